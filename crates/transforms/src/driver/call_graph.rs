@@ -1,0 +1,118 @@
+//! Which function refers to which.
+
+use super::Unit;
+use loopwright_ir::{Constant, EntityRef, Function, Globals, Linkage, Symbol, Value};
+
+/// References between the bodies of a module, which are named by their position.
+pub(super) struct CallGraph {
+    /// The position of each symbol's body.
+    bodies: Vec<Option<usize>>,
+    /// For each body, the bodies that it calls, and those that it names otherwise.
+    references: Vec<Vec<Reference>>,
+    /// Whether something other than a body may reach it.
+    rooted: Vec<bool>,
+    reference_counts: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Reference {
+    to: usize,
+    is_call: bool,
+}
+
+impl CallGraph {
+    pub fn new(globals: &Globals, units: &[Option<Unit>]) -> Self {
+        let mut bodies = vec![None; globals.symbols().len()];
+        let mut rooted = vec![false; units.len()];
+        for (at, unit) in units.iter().enumerate() {
+            let Some(Unit { func, .. }) = unit else { continue };
+            let symbol = &globals[func.symbol()];
+            bodies[func.symbol().index()] = Some(at);
+            rooted[at] = symbol.linkage != Linkage::Internal || symbol.hidden_uses;
+        }
+        let initializers = globals.symbols().filter_map(|(_, symbol)| symbol.data()?.initializer.as_ref());
+        for at in initializers.flat_map(|data| &data.pointers).filter_map(|(_, to, _)| bodies[to.index()]) {
+            rooted[at] = true;
+        }
+        let references: Vec<Vec<Reference>> = units
+            .iter()
+            .map(|unit| unit.as_ref().map(|unit| references(&unit.func, &bodies)).unwrap_or_default())
+            .collect();
+        let mut reference_counts = vec![0; units.len()];
+        for reference in references.iter().flatten() {
+            reference_counts[reference.to] += 1;
+        }
+        Self { bodies, references, rooted, reference_counts }
+    }
+
+    pub fn body(&self, symbol: Symbol) -> Option<usize> {
+        self.bodies[symbol.index()]
+    }
+
+    /// Whether the body at `at` can go once its only reference does.
+    pub fn has_single_use(&self, at: usize) -> bool {
+        !self.rooted[at] && self.reference_counts[at] == 1
+    }
+
+    /// Groups of bodies, each after those that it calls, except for the calls that close a cycle.
+    pub fn bottom_up(&self) -> Vec<Vec<usize>> {
+        let count = self.references.len();
+        let (mut seen, mut wave_of) = (vec![false; count], vec![None; count]);
+        let mut waves: Vec<Vec<usize>> = Vec::new();
+        let callees = |at: usize| self.references[at].iter().filter(|r| r.is_call).map(|r| r.to);
+        for root in 0..count {
+            if std::mem::replace(&mut seen[root], true) {
+                continue;
+            }
+            let mut stack = vec![(root, callees(root))];
+            while let Some((at, rest)) = stack.last_mut() {
+                if let Some(next) = rest.find(|&next| !std::mem::replace(&mut seen[next], true)) {
+                    stack.push((next, callees(next)));
+                    continue;
+                }
+                let wave = callees(*at)
+                    .filter_map(|callee| wave_of[callee])
+                    .max()
+                    .map_or(0, |below: usize| below + 1);
+                wave_of[*at] = Some(wave);
+                waves.resize_with(waves.len().max(wave + 1), Vec::new);
+                waves[wave].push(*at);
+                stack.pop();
+            }
+        }
+        waves
+    }
+
+    /// The bodies that nothing can reach.
+    pub fn unused(&self) -> Vec<usize> {
+        let mut reached = self.rooted.clone();
+        let mut work: Vec<usize> = (0..reached.len()).filter(|&at| reached[at]).collect();
+        while let Some(at) = work.pop() {
+            work.extend(
+                self.references[at]
+                    .iter()
+                    .map(|r| r.to)
+                    .filter(|&to| !std::mem::replace(&mut reached[to], true)),
+            );
+        }
+        (0..reached.len()).filter(|&at| !reached[at]).collect()
+    }
+}
+
+fn references(func: &Function, bodies: &[Option<usize>]) -> Vec<Reference> {
+    let mut found = Vec::new();
+    let mut note = |value: Value, is_call: bool| {
+        if let Some(Constant::Address(symbol, _)) = func.as_constant(func.resolve(value)) {
+            found.extend(bodies[symbol.index()].map(|to| Reference { to, is_call }));
+        }
+    };
+    for block in func.blocks() {
+        for inst in func.insts_and_records(block) {
+            for (index, &arg) in func.args(inst).iter().enumerate() {
+                note(arg, index == 0 && func.op(inst).is_call());
+            }
+        }
+        func.outgoing(block).iter().flat_map(|&edge| func.edge_args(edge)).for_each(|&arg| note(arg, false));
+    }
+    found
+}

@@ -1,0 +1,225 @@
+//! What a pass gets to work with on one function.
+
+use super::Unit;
+use super::call_graph::CallGraph;
+use crate::passes::Kind;
+use crate::pipeline::{Args, Entry};
+use crate::tools::form;
+use crate::{Error, Level, Options, Outcome, PassCost, Pipeline, Remark, Report, Step};
+use loopwright_cfg::DomTree;
+use loopwright_ir::{Block, Function, Globals, Symbol, Traits, verify};
+use loopwright_loops::LoopForest;
+use std::fmt::Display;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+/// What all functions of a wave can read.
+pub(super) struct Shared<'a> {
+    pub globals: &'a Globals,
+    pub options: &'a Options,
+    pub pipeline: &'a Pipeline,
+    /// The functions that are not in this wave.
+    pub units: &'a [Option<Unit>],
+    pub calls: &'a CallGraph,
+    pub last_step: &'a Mutex<Option<Step>>,
+}
+
+/// One function's share of the report, and what the driver remembers of it between stages.
+#[derive(Default)]
+pub(super) struct Journal {
+    remarks: Vec<Remark>,
+    costs: Vec<(usize, PassCost)>,
+    snapshots: Vec<Function>,
+    error: Option<Error>,
+    /// The revision that each function pass left.
+    left_by: Vec<(&'static str, u64)>,
+}
+
+impl Journal {
+    pub fn add_to(self, report: &mut Report) -> Result<(), Error> {
+        report.remarks.extend(self.remarks);
+        report.snapshots.extend(self.snapshots);
+        for (at, cost) in self.costs {
+            let total = &mut report.costs[at];
+            total.time += cost.time;
+            total.changed += cost.changed;
+            total.growth += cost.growth;
+        }
+        self.error.map_or(Ok(()), Err)
+    }
+}
+
+/// The analyses that depend on blocks and edges alone.
+pub(crate) struct Graphs {
+    pub dom: DomTree<Block>,
+    pub loops: LoopForest<Block>,
+    revision: u64,
+}
+
+impl Graphs {
+    pub fn new(func: &Function) -> Self {
+        let dom = DomTree::new(func);
+        Self { loops: LoopForest::new(func, &dom), dom, revision: func.graph_revision() }
+    }
+}
+
+/// One pass at work on one function.
+pub(crate) struct Context<'a> {
+    pub func: &'a mut Function,
+    pub globals: &'a Globals,
+    pub options: &'a Options,
+    pub level: Level,
+    /// The options of this pass.
+    pub args: &'a Args,
+    /// How many instructions loop passes may still add.
+    pub(super) budget: usize,
+    pass: &'static str,
+    shared: &'a Shared<'a>,
+    journal: &'a mut Journal,
+    graphs: Option<Rc<Graphs>>,
+    /// The revisions of the graph when loops were last simplified, and of the function when they were closed.
+    simplified_at: Option<u64>,
+    closed_at: Option<u64>,
+}
+
+impl Shared<'_> {
+    /// Runs these entries of the pipeline on one function.
+    pub fn run(&self, unit: &mut Unit, stage: Range<usize>) {
+        let Unit { func, journal } = unit;
+        if self.globals.traits(func).contains(Traits::NO_OPTIMIZE) {
+            return;
+        }
+        let first = &self.pipeline.entries[stage.start];
+        let mut cx = Context {
+            budget: match self.pipeline.level {
+                Level::O0 | Level::O1 => 100 + func.size() / 4,
+                Level::O2 => 1000 + func.size(),
+                Level::O3 => 6000 + 4 * func.size(),
+            },
+            func,
+            globals: self.globals,
+            options: self.options,
+            level: self.pipeline.level,
+            args: &first.args,
+            pass: first.pass.name,
+            shared: self,
+            journal,
+            graphs: None,
+            simplified_at: None,
+            closed_at: None,
+        };
+        for at in stage {
+            if cx.journal.error.is_none() {
+                cx.run(at, &self.pipeline.entries[at]);
+            }
+        }
+    }
+}
+
+impl<'a> Context<'a> {
+    fn run(&mut self, at: usize, Entry { pass, args }: &'a Entry) {
+        (self.pass, self.args) = (pass.name, args);
+        let (revision, size) = (self.func.revision(), self.func.size());
+        let started = self.options.time_passes.then(Instant::now);
+        let wanted = match pass.kind {
+            Kind::Function => {
+                !self.journal.left_by.contains(&(pass.name, revision)) && self.step(self.func.entry())
+            }
+            Kind::Calls => self.step(self.func.entry()),
+            Kind::Loop => !self.graphs().loops.is_empty(),
+        };
+        if wanted {
+            (pass.run)(self);
+            if pass.kind == Kind::Function {
+                self.journal.left_by.push((pass.name, self.func.revision()));
+            }
+        }
+        let changed = self.func.revision() != revision;
+        if let Some(started) = started {
+            let growth = self.func.size() as isize - size as isize;
+            let cost = PassCost { pass: pass.name, time: started.elapsed(), changed: changed.into(), growth };
+            self.journal.costs.push((at, cost));
+        }
+        if changed {
+            self.verify();
+        }
+        if self.options.snapshot_after.as_deref() == Some(pass.name) {
+            self.journal.snapshots.push(self.func.clone());
+        }
+    }
+
+    /// Under `verify_each`, records an error if the function is broken. Returns whether to go on.
+    pub(super) fn verify(&mut self) -> bool {
+        if self.options.verify_each && self.journal.error.is_none() {
+            self.journal.error =
+                verify(self.func).err().map(|error| Error::Broken { pass: self.pass, source: error.into() });
+        }
+        self.journal.error.is_none()
+    }
+
+    /// Counts one step of a bisection, and says whether it may be taken.
+    pub(super) fn step(&self, header: Block) -> bool {
+        let Some(limit) = self.options.bisect_limit else { return true };
+        let mut last = self.shared.last_step.lock().unwrap_or_else(PoisonError::into_inner);
+        let number = last.as_ref().map_or(1, |step| step.number + 1);
+        if number <= limit {
+            let (function, header) = (self.func.name().to_owned(), self.func.block_label(header));
+            *last = Some(Step { number, pass: self.pass, function, header });
+        }
+        number <= limit
+    }
+
+    /// Says what the pass did about the loop or the call at `block`. Call it before changing the block.
+    pub fn remark(&mut self, block: Block, outcome: Outcome, reason: impl Display) {
+        if self.options.remarks {
+            let func = &*self.func;
+            let branch = func.terminator(block).into_iter();
+            self.journal.remarks.push(Remark {
+                pass: self.pass,
+                function: func.name().to_owned(),
+                header: func.block_label(block),
+                outcome,
+                reason: reason.to_string(),
+                location: branch.chain(func.insts(block)).find_map(|inst| func.notes(inst).location),
+            });
+        }
+    }
+
+    /// The dominators and loops of the function as it is now, once its unreachable blocks are gone.
+    pub fn graphs(&mut self) -> Rc<Graphs> {
+        if let Some(graphs) =
+            self.graphs.as_ref().filter(|graphs| graphs.revision == self.func.graph_revision())
+        {
+            return Rc::clone(graphs);
+        }
+        crate::tools::prune::remove_unreachable(self.func);
+        Rc::clone(self.graphs.insert(Rc::new(Graphs::new(self.func))))
+    }
+
+    /// Gives each loop a preheader, one back edge and exits of its own, where no indirect jump prevents it.
+    pub fn simplify_loops(&mut self) {
+        if self.simplified_at != Some(self.func.graph_revision()) {
+            let graphs = self.graphs();
+            form::simplify_loops(self.func, &graphs.loops);
+            self.simplified_at = Some(self.func.graph_revision());
+        }
+    }
+
+    /// Simplifies the loops, and lets values leave them only as arguments of exit edges.
+    pub fn close_loops(&mut self) {
+        if self.closed_at != Some(self.func.revision()) {
+            self.simplify_loops();
+            let graphs = self.graphs();
+            form::close_loops(self.func, &graphs.dom, &graphs.loops);
+            self.closed_at = Some(self.func.revision());
+        }
+    }
+
+    /// The body of a function that is not being edited now, and whether this is the only reference to it.
+    pub fn callee(&self, symbol: Symbol) -> Option<(&'a Function, bool)> {
+        let at = self.shared.calls.body(symbol)?;
+        Some((&self.shared.units[at].as_ref()?.func, self.shared.calls.has_single_use(at)))
+    }
+}

@@ -1,0 +1,181 @@
+//! Runs a loop pass in rounds.
+//!
+//! A round takes loops that are disjoint. It plans them all on one set of analyses, applies what the growth
+//! budget allows, and then restores the form and the analyses once. So an `apply` must keep to its own loop,
+//! its preheader and its exit edges. It may replace a value outside (edits follow replacements) but must not
+//! otherwise delete one, and it finds its preheader afresh, because a neighbour may have split that block.
+//! It may leave unreachable blocks, shared exit blocks, and values that leave the loop unclosed, provided
+//! that they are not those of a neighbour.
+
+use super::{Context, Graphs};
+use crate::pipeline::Args;
+use crate::{Level, Outcome, Target};
+use loopwright_cfg::DomTree;
+use loopwright_ir::{Block, EntityRef, Function, Globals, Value};
+use loopwright_loops::{Loop, LoopForest};
+use rustc_hash::FxHashSet;
+use std::fmt::Display;
+
+/// Loops with more levels inside them are left alone, which keeps the work linear in a nest's depth.
+const MAX_HEIGHT: usize = 10;
+/// The most rounds that change the function in one run of a pass.
+const MAX_ROUNDS: usize = 40;
+
+/// What `plan` can read.
+pub(crate) struct LoopView<'a> {
+    pub func: &'a Function,
+    pub globals: &'a Globals,
+    pub dom: &'a DomTree<Block>,
+    pub loops: &'a LoopForest<Block>,
+    pub target: &'a Target,
+    pub level: Level,
+    /// The options of this pass.
+    pub args: &'a Args,
+    /// Whether to skip the profit test.
+    pub force: bool,
+    /// How many instructions could still be added to the function when the round began.
+    pub budget: usize,
+}
+
+impl LoopView<'_> {
+    /// Whether `value` is defined outside `lp`.
+    pub fn is_invariant(&self, lp: Loop, value: Value) -> bool {
+        self.func.def_block(value).is_none_or(|block| !self.loops.contains(lp, block))
+    }
+}
+
+/// What `apply` will do. It owns what it needs and borrows no analysis.
+pub(crate) trait Plan {
+    /// The text of the remark, such as "unrolled by 4".
+    fn summary(&self) -> String;
+
+    /// The number of instructions that it adds.
+    fn growth(&self) -> usize {
+        0
+    }
+}
+
+/// The order in which a pass sees loops.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Visit {
+    /// Each loop once, after the loops inside it. Copies that `apply` makes are not visited.
+    InnerFirst,
+    /// Each loop once, before the loops inside it. Copies that `apply` makes are not visited.
+    OuterFirst,
+    /// Inner loops first, and a changed loop and its copies again until `plan` refuses.
+    Repeatedly,
+}
+
+impl Context<'_> {
+    /// Plans and applies a transform on each loop, in simplified and loop-closed form.
+    pub fn each_loop<P: Plan, R: Display>(
+        &mut self,
+        visit: Visit,
+        plan: impl Fn(&LoopView<'_>, Loop) -> Result<P, R>,
+        apply: impl Fn(&mut Function, P),
+    ) {
+        self.close_loops();
+        let graphs = self.graphs();
+        let mut pending: FxHashSet<Block> = graphs.loops.loops().map(|lp| graphs.loops.header(lp)).collect();
+        for round in 1.. {
+            let graphs = self.graphs();
+            let mut applied = false;
+            let first_new_block = self.func.block_bound();
+            for (header, verdict) in self.plan_round(&graphs, visit, &mut pending, &plan) {
+                match verdict {
+                    Verdict::TooDeep => {
+                        self.remark(header, Outcome::Missed, "the nest inside it is too deep")
+                    }
+                    Verdict::Refused(reason) => self.remark(header, Outcome::Missed, reason),
+                    Verdict::Planned(plan) if plan.growth() > self.budget => {
+                        self.remark(header, Outcome::Missed, "the function's growth budget is used up");
+                    }
+                    Verdict::Planned(plan) if self.step(header) => {
+                        self.budget -= plan.growth();
+                        if self.options.remarks {
+                            self.remark(header, Outcome::Applied, plan.summary());
+                        }
+                        apply(self.func, plan);
+                        pending.extend((visit == Visit::Repeatedly).then_some(header));
+                        applied = true;
+                    }
+                    Verdict::Planned(_) => {}
+                }
+            }
+            if applied {
+                self.graphs();
+            }
+            if pending.is_empty() || !self.verify() {
+                return;
+            }
+            self.close_loops();
+            let loops = &self.graphs().loops;
+            let headers = loops.loops().map(|lp| loops.header(lp));
+            let revisited = |header: Block| visit == Visit::Repeatedly && header.index() >= first_new_block;
+            pending = headers.filter(|&header| pending.contains(&header) || revisited(header)).collect();
+            if round == MAX_ROUNDS {
+                for header in
+                    loops.loops().map(|lp| loops.header(lp)).filter(|header| pending.contains(header))
+                {
+                    self.remark(header, Outcome::Missed, "the pass ran out of rounds");
+                }
+                return;
+            }
+        }
+    }
+
+    /// Plans layer after layer of pending loops, until one has a plan or none is left.
+    fn plan_round<P, R>(
+        &self,
+        Graphs { dom, loops, .. }: &Graphs,
+        visit: Visit,
+        pending: &mut FxHashSet<Block>,
+        plan: impl Fn(&LoopView<'_>, Loop) -> Result<P, R>,
+    ) -> Vec<(Block, Verdict<P, R>)> {
+        let view = LoopView {
+            func: self.func,
+            globals: self.globals,
+            dom,
+            loops,
+            target: &self.options.target,
+            level: self.level,
+            args: self.args,
+            force: self.options.force,
+            budget: self.budget,
+        };
+        let too_deep = loops.loops().filter(|&lp| loops.height(lp) > MAX_HEIGHT).map(|lp| loops.header(lp));
+        let mut verdicts: Vec<_> =
+            too_deep.filter(|header| pending.remove(header)).map(|h| (h, Verdict::TooDeep)).collect();
+        let mut planned = false;
+        while !planned && !pending.is_empty() {
+            for lp in next_layer(loops, visit, pending) {
+                pending.remove(&loops.header(lp));
+                let verdict = plan(&view, lp);
+                planned |= verdict.is_ok();
+                verdicts.push((loops.header(lp), verdict.map_or_else(Verdict::Refused, Verdict::Planned)));
+            }
+        }
+        verdicts
+    }
+}
+
+enum Verdict<P, R> {
+    Planned(P),
+    Refused(R),
+    TooDeep,
+}
+
+/// The pending loops that wait for no other, in program order.
+fn next_layer(loops: &LoopForest<Block>, visit: Visit, pending: &FxHashSet<Block>) -> Vec<Loop> {
+    let is_pending = |lp: Loop| pending.contains(&loops.header(lp));
+    let mut waits = vec![false; loops.len()];
+    let nested = loops.loops().filter_map(|lp| Some((loops.parent(lp)?, lp)));
+    if visit == Visit::OuterFirst {
+        nested.for_each(|(outer, inner)| waits[inner.index()] = waits[outer.index()] || is_pending(outer));
+    } else {
+        nested
+            .rev()
+            .for_each(|(outer, inner)| waits[outer.index()] |= waits[inner.index()] || is_pending(inner));
+    }
+    loops.loops().filter(|&lp| is_pending(lp) && !waits[lp.index()]).collect()
+}

@@ -1,0 +1,102 @@
+//! The driver: which function gets which pass when.
+//!
+//! A pipeline is cut into stages. Inlining and the clean-up after it form a stage that runs bottom-up over
+//! the call graph, so that a callee is small when it is judged. Other stages take all functions at once.
+
+mod call_graph;
+mod context;
+mod each_loop;
+
+pub(crate) use context::{Context, Graphs};
+pub(crate) use each_loop::{LoopView, Plan, Visit};
+
+use crate::passes::Kind;
+use crate::pipeline::Entry;
+use crate::{Error, Options, PassCost, Pipeline, Report};
+use context::{Journal, Shared};
+use loopwright_ir::{Function, Module};
+use std::ops::Range;
+use std::sync::Mutex;
+
+/// Runs `pipeline` on every function of a module that verifies.
+///
+/// # Errors
+/// Only with [`Options::verify_each`], if a pass broke a function.
+pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Result<Report, Error> {
+    let functions = std::mem::take(&mut module.functions);
+    let mut units: Vec<Option<Unit>> =
+        functions.into_iter().map(|func| Some(Unit { func, journal: Journal::default() })).collect();
+    let last_step = Mutex::new(None);
+    let mut retired = Vec::new();
+    for stage in stages(&pipeline.entries) {
+        let inlines = pipeline.entries[stage.start].pass.kind == Kind::Calls;
+        let calls = call_graph::CallGraph::new(&module.globals, &units);
+        let waves = if inlines { calls.bottom_up() } else { vec![(0..units.len()).collect()] };
+        for wave in waves {
+            let mut batch: Vec<(usize, Unit)> =
+                wave.iter().filter_map(|&at| Some((at, units[at].take()?))).collect();
+            let shared = Shared {
+                globals: &module.globals,
+                options,
+                pipeline,
+                units: &units,
+                calls: &calls,
+                last_step: &last_step,
+            };
+            for_each(&mut batch, options, |(_, unit)| shared.run(unit, stage.clone()));
+            for (at, unit) in batch {
+                units[at] = Some(unit);
+            }
+        }
+        if inlines {
+            let unused = call_graph::CallGraph::new(&module.globals, &units).unused();
+            retired.extend(unused.into_iter().filter_map(|at| Some((at, units[at].take()?.journal))));
+        }
+    }
+
+    let mut report = Report { last_step: last_step.into_inner().unwrap_or_default(), ..Report::default() };
+    if options.time_passes {
+        report.costs =
+            pipeline.passes().map(|pass| PassCost { pass: pass.name, ..PassCost::default() }).collect();
+    }
+    for (at, unit) in units.into_iter().enumerate() {
+        if let Some(Unit { func, journal }) = unit {
+            module.functions.push(func);
+            retired.push((at, journal));
+        }
+    }
+    retired.sort_by_key(|&(at, _)| at);
+    retired.into_iter().try_for_each(|(_, journal)| journal.add_to(&mut report))?;
+    Ok(report)
+}
+
+/// A function and what has happened to it.
+struct Unit {
+    func: Function,
+    journal: Journal,
+}
+
+/// A stage starts at `inline`, and again at the first loop pass after it.
+fn stages(entries: &[Entry]) -> Vec<Range<usize>> {
+    let mut stages: Vec<Range<usize>> = Vec::new();
+    for (at, entry) in entries.iter().enumerate() {
+        match (stages.last_mut(), entry.pass.kind) {
+            (Some(stage), Kind::Function) => stage.end += 1,
+            (Some(stage), Kind::Loop) if entries[stage.start].pass.kind == Kind::Loop => stage.end += 1,
+            _ => stages.push(at..at + 1),
+        }
+    }
+    stages
+}
+
+fn for_each<T: Send>(items: &mut [T], options: &Options, work: impl Fn(&mut T) + Sync) {
+    // Steps are numbered in one order, so a bisection keeps to one thread.
+    if items.len() > 1 && options.bisect_limit.is_none() {
+        #[cfg(feature = "parallel")]
+        {
+            use rayon::prelude::*;
+            return items.par_iter_mut().with_max_len(1).for_each(&work);
+        }
+    }
+    items.iter_mut().for_each(work);
+}

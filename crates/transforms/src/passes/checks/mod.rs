@@ -1,0 +1,5 @@
+//! Taking checks out of loops.
+
+use super::Pass;
+
+pub(super) const PASSES: &[Pass] = &[];

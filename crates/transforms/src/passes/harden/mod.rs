@@ -1,0 +1,5 @@
+//! Hardening against transient hardware faults.
+
+use super::Pass;
+
+pub(super) const PASSES: &[Pass] = &[];

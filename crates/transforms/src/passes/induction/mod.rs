@@ -1,0 +1,5 @@
+//! Passes on induction variables.
+
+use super::Pass;
+
+pub(super) const PASSES: &[Pass] = &[];

@@ -1,0 +1,5 @@
+//! Reordering loop nests.
+
+use super::Pass;
+
+pub(super) const PASSES: &[Pass] = &[];

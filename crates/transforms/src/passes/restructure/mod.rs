@@ -1,0 +1,5 @@
+//! Passes that copy a loop or a part of it.
+
+use super::Pass;
+
+pub(super) const PASSES: &[Pass] = &[];

@@ -1,0 +1,136 @@
+//! Pipelines: lists of passes with their options, in LLVM's spelling.
+
+mod levels;
+
+use crate::passes::{OptionKind, Pass, passes};
+use crate::{Backend, Level};
+use std::str::FromStr;
+
+/// The passes to run, in order. Parse one from `rotate,unroll<factor=4;remainder=prolog>`.
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    pub(crate) entries: Vec<Entry>,
+    /// Sets budgets and thresholds.
+    pub(crate) level: Level,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub pass: &'static Pass,
+    pub args: Args,
+}
+
+/// The options that a pipeline gives one pass, checked against the pass's table.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Args(Vec<(&'static str, String)>);
+
+impl Args {
+    /// The value of a `Choice` or `Text` option.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.iter().rev().find(|(key, _)| *key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn number(&self, name: &str) -> Option<u32> {
+        self.text(name)?.parse().ok()
+    }
+
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.text(name)?.parse().ok()
+    }
+}
+
+/// Why a list of passes was not understood.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PipelineError {
+    /// No pass has this name; the second is the nearest name.
+    #[error("there is no pass `{0}`{hint}", hint = .1.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default())]
+    UnknownPass(String, Option<&'static str>),
+    /// The pass has no such option, or the option no such value.
+    #[error("`{option}` is not an option of `{pass}`, which takes {expected}")]
+    BadOption {
+        /// The pass.
+        pass: &'static str,
+        /// The text that was given.
+        option: String,
+        /// What the pass takes.
+        expected: String,
+    },
+    /// The options of this pass do not end in `>`.
+    #[error("the options of `{0}` must end in `>`, and are separated by `;`")]
+    Unclosed(&'static str),
+}
+
+impl Pipeline {
+    /// The standard pipeline of a level, for this code generator.
+    pub fn standard(level: Level, backend: Backend) -> Self {
+        let entries = levels::standard(level, backend)
+            .map(|text| parse_entry(text).expect("a test parses every level"));
+        Self { entries: entries.collect(), level }
+    }
+
+    /// The passes, in order.
+    pub fn passes(&self) -> impl ExactSizeIterator<Item = &'static Pass> {
+        self.entries.iter().map(|entry| entry.pass)
+    }
+}
+
+/// A list that names its passes gets the budgets of `-O3`.
+impl FromStr for Pipeline {
+    type Err = PipelineError;
+
+    fn from_str(list: &str) -> Result<Self, PipelineError> {
+        let entries = list.split(',').map(str::trim).filter(|text| !text.is_empty()).map(parse_entry);
+        Ok(Self { entries: entries.collect::<Result<_, _>>()?, level: Level::O3 })
+    }
+}
+
+fn parse_entry(text: &str) -> Result<Entry, PipelineError> {
+    let (name, options) = text.split_once('<').unwrap_or((text, ">"));
+    let pass = passes().find(|pass| pass.name == name).ok_or_else(|| {
+        let scored = passes().map(|pass| (strsim::jaro_winkler(name, pass.name), pass.name));
+        let nearest = scored.filter(|&(score, _)| score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0));
+        PipelineError::UnknownPass(name.to_owned(), nearest.map(|(_, name)| name))
+    })?;
+    let options = options.strip_suffix('>').ok_or(PipelineError::Unclosed(pass.name))?;
+    let args = options.split(';').map(str::trim).filter(|option| !option.is_empty()).map(|option| {
+        parse_option(pass, option).ok_or_else(|| PipelineError::BadOption {
+            pass: pass.name,
+            option: option.to_owned(),
+            expected: match pass.options {
+                [] => "none".to_owned(),
+                options => options.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+            },
+        })
+    });
+    Ok(Entry { pass, args: Args(args.collect::<Result<_, _>>()?) })
+}
+
+fn parse_option(pass: &Pass, text: &str) -> Option<(&'static str, String)> {
+    pass.options.iter().find_map(|option| {
+        let given = || text.strip_prefix(option.name)?.strip_prefix('=');
+        let value = match option.kind {
+            OptionKind::Flag if text == option.name => "true",
+            OptionKind::Flag => (text.strip_prefix("no-") == Some(option.name)).then_some("false")?,
+            OptionKind::Number(least, most) => {
+                given().filter(|n| n.parse().is_ok_and(|n| (least..=most).contains(&n)))?
+            }
+            OptionKind::Choice(words) => given().filter(|word| words.contains(word))?,
+            OptionKind::Text => given().filter(|text| !text.is_empty())?,
+        };
+        Some((option.name, value.to_owned()))
+    })
+}
+
+/// The spelling, such as `factor=2..16`.
+impl std::fmt::Display for crate::PassOption {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let name = self.name;
+        f.pad(&match self.kind {
+            OptionKind::Flag => format!("[no-]{name}"),
+            OptionKind::Number(least, most) => format!("{name}={least}..{most}"),
+            OptionKind::Choice(words) => format!("{name}={}", words.join("|")),
+            OptionKind::Text => format!("{name}=NAME"),
+        })
+    }
+}

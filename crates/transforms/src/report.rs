@@ -1,0 +1,94 @@
+//! What a run tells its caller.
+
+use loopwright_ir::{Function, Payload, VerifyError};
+use std::time::Duration;
+
+/// What happened in a run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// What each pass did to each loop that it looked at, by function and then in the order of events.
+    pub remarks: Vec<Remark>,
+    /// What each step of the pipeline cost, summed over functions.
+    pub costs: Vec<PassCost>,
+    /// The functions as they were after the pass that the options name.
+    pub snapshots: Vec<Function>,
+    /// Under a bisect limit, the last step that was taken.
+    pub last_step: Option<Step>,
+}
+
+/// What a pass did to a loop, or why it did not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The pass.
+    pub pass: &'static str,
+    /// The function's name.
+    pub function: String,
+    /// The label of the loop's header; for other passes, of the block concerned.
+    pub header: String,
+    /// Whether the code changed.
+    pub outcome: Outcome,
+    /// What was done, or what stood in the way.
+    pub reason: String,
+    /// The source location, which the bridge can spell out.
+    pub location: Option<Payload>,
+}
+
+/// Whether a pass changed a loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Outcome {
+    /// It did.
+    Applied,
+    /// It did not.
+    Missed,
+}
+
+impl Outcome {
+    /// `applied` or `missed`.
+    pub fn name(self) -> &'static str {
+        if self == Self::Applied { "applied" } else { "missed" }
+    }
+}
+
+/// What one step of the pipeline cost.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PassCost {
+    /// The pass.
+    pub pass: &'static str,
+    /// The time in the pass and in the analyses that it asked for, on all threads.
+    pub time: Duration,
+    /// The number of functions that it changed.
+    pub changed: usize,
+    /// The number of instructions that it added.
+    pub growth: isize,
+}
+
+/// One numbered step of a bisection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Step {
+    /// The number, from 1.
+    pub number: u64,
+    /// The pass.
+    pub pass: &'static str,
+    /// The function's name.
+    pub function: String,
+    /// The label of the loop's header, or of the entry block.
+    pub header: String,
+}
+
+/// Why a run stopped. The module is then not fit for use.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A pass broke a function, which is a bug in Loopwright.
+    #[error("internal error: {pass} left invalid IR: {source}")]
+    Broken {
+        /// The pass.
+        pass: &'static str,
+        /// What the verifier found.
+        source: Box<VerifyError>,
+    },
+}

@@ -1,0 +1,167 @@
+//! A loop as a plan keeps it: its parts by name, with no analysis borrowed.
+
+use super::clone::Copies;
+use super::cost;
+use super::form::is_jump;
+use crate::driver::LoopView;
+use loopwright_ir::{Block, Disabled, Edge, Effects, Function, Inst, Traits, Type, Value};
+use loopwright_loops::Loop;
+use rustc_hash::FxHashSet;
+
+/// Reasons for a refusal that many passes share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("an indirect jump keeps the loop from having a preheader, one latch and exits of its own")]
+    NotSimplified,
+    #[error("the loop has an instruction or a block that must not be copied")]
+    NotDuplicable,
+    #[error("the loop has a convergent operation")]
+    Convergent,
+    #[error("a hint or an earlier pass turned this off for the loop")]
+    Disabled,
+    #[error("the loop is cold")]
+    Cold,
+    #[error("the function is optimized for size")]
+    OptimizedForSize,
+}
+
+/// A loop in simplified, loop-closed form.
+#[derive(Clone, Debug)]
+pub struct LoopBody {
+    /// The header first, and every block after those that dominate it.
+    pub blocks: Vec<Block>,
+    /// The jump from the preheader.
+    pub entry: Edge,
+    pub back_edge: Edge,
+    /// The edges that leave the loop, in the order of `blocks`.
+    pub exits: Vec<Edge>,
+    /// The number of instructions, which is what a copy takes from the growth budget.
+    pub size: usize,
+    /// The size as [`cost`] counts it.
+    pub cost: usize,
+    /// All that its instructions may do.
+    pub effects: Effects,
+    members: FxHashSet<Block>,
+}
+
+impl LoopBody {
+    pub fn new(view: &LoopView<'_>, lp: Loop) -> Result<Self, Obstacle> {
+        let LoopView { func, loops, .. } = *view;
+        let is_inside = |edge: Edge| loops.contains(lp, func.source(edge));
+        let (entry, back_edge) = match *func.incoming(loops.header(lp)) {
+            [a, b] if is_inside(a) != is_inside(b) => {
+                if is_inside(b) {
+                    (a, b)
+                } else {
+                    (b, a)
+                }
+            }
+            _ => return Err(Obstacle::NotSimplified),
+        };
+        let blocks = loops.blocks(lp);
+        let edges = blocks.iter().flat_map(|&block| func.outgoing(block)).copied();
+        let exits: Vec<Edge> = edges.filter(|&edge| !loops.contains(lp, func.target(edge))).collect();
+        // Each exit block is checked once, through its first edge.
+        let is_dedicated = |&exit: &Edge| {
+            let incoming = func.incoming(func.target(exit));
+            is_inside(incoming[0]) && (incoming[0] != exit || incoming.iter().all(|&edge| is_inside(edge)))
+        };
+        if !is_jump(func, entry) || !exits.iter().all(is_dedicated) {
+            return Err(Obstacle::NotSimplified);
+        }
+        let (mut size, mut cost, mut effects) = (0, 0, Effects::empty());
+        for &block in blocks {
+            if func.is_address_taken(block) {
+                effects |= Effects::NO_DUPLICATE;
+            }
+            for inst in func.insts(block) {
+                (size, cost) = (size + 1, cost + cost::of_inst(func, inst));
+                effects |= func.effects(inst);
+                // A token cannot leave through an exit argument, so a copy could not hand its own on.
+                let escapes = |token| func.uses(token).any(|site| !loops.contains(lp, func.use_block(site)));
+                if func.results(inst).any(|result| func.ty(result) == Type::Token && escapes(result)) {
+                    effects |= Effects::NO_DUPLICATE;
+                }
+            }
+        }
+        Ok(Self {
+            blocks: blocks.to_vec(),
+            entry,
+            back_edge,
+            exits,
+            size,
+            cost,
+            effects,
+            members: blocks.iter().copied().collect(),
+        })
+    }
+
+    /// A loop that may be copied and put under new conditions, by a pass that hints call `pass`.
+    pub fn duplicable(view: &LoopView<'_>, lp: Loop, pass: Disabled) -> Result<Self, Obstacle> {
+        if view.func.loop_hints(view.loops.header(lp)).disabled.intersects(pass | Disabled::GROWTH) {
+            return Err(Obstacle::Disabled);
+        }
+        let body = Self::new(view, lp)?;
+        body.check_duplicable()?;
+        Ok(body)
+    }
+
+    /// Whether it is legal to copy the loop and put the copies under new conditions.
+    pub fn check_duplicable(&self) -> Result<(), Obstacle> {
+        if self.effects.intersects(Effects::NO_DUPLICATE | Effects::RETURNS_TWICE) {
+            Err(Obstacle::NotDuplicable)
+        } else if self.effects.contains(Effects::CONVERGENT) {
+            Err(Obstacle::Convergent)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The first part of every profit test of a pass that makes code larger.
+    pub fn check_worth_growing(&self, view: &LoopView<'_>) -> Result<(), Obstacle> {
+        let traits = view.globals.traits(view.func);
+        if view.force {
+            Ok(())
+        } else if traits.contains(Traits::OPTIMIZE_SIZE) {
+            Err(Obstacle::OptimizedForSize)
+        } else if traits.contains(Traits::COLD) || view.func.is_cold(self.header()) {
+            Err(Obstacle::Cold)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn header(&self) -> Block {
+        self.blocks[0]
+    }
+
+    pub fn preheader(&self, func: &Function) -> Block {
+        func.source(self.entry)
+    }
+
+    pub fn latch(&self, func: &Function) -> Block {
+        func.source(self.back_edge)
+    }
+
+    pub fn contains(&self, block: Block) -> bool {
+        self.members.contains(&block)
+    }
+
+    /// Whether `value` is defined outside the loop.
+    pub fn is_invariant(&self, func: &Function, value: Value) -> bool {
+        func.def_block(value).is_none_or(|block| !self.contains(block))
+    }
+
+    /// The instructions, each after those that dominate it.
+    pub fn insts<'f>(&'f self, func: &'f Function) -> impl Iterator<Item = Inst> {
+        self.blocks.iter().flat_map(|&block| func.insts(block))
+    }
+
+    /// The same parts of a plain copy, which `entry` enters.
+    pub fn copied(&self, copies: &Copies, entry: Edge) -> Self {
+        let blocks: Vec<Block> = self.blocks.iter().map(|&block| copies.block(block)).collect();
+        let exits = self.exits.iter().filter_map(|&exit| copies.edge(exit)).collect();
+        let back_edge = copies.edge(self.back_edge).unwrap_or(self.back_edge);
+        Self { members: blocks.iter().copied().collect(), blocks, entry, back_edge, exits, ..*self }
+    }
+}

@@ -1,0 +1,12 @@
+//! The editing tools that all passes share.
+
+pub(crate) mod body;
+pub(crate) mod clone;
+pub(crate) mod cost;
+pub(crate) mod fold;
+pub(crate) mod form;
+pub(crate) mod known;
+pub(crate) mod prune;
+pub(crate) mod recipe;
+pub(crate) mod ssa;
+pub(crate) mod version;
