@@ -1,0 +1,107 @@
+//! What one loop does to memory.
+
+use crate::{Aliases, Location};
+use loopwright_ir::{Block, Effects, Inst};
+use loopwright_loops::{Loop, LoopForest};
+use std::cell::Cell;
+
+/// The comparisons that any loop may spend, and those that each memory instruction adds.
+const BASE_BUDGET: usize = 4096;
+const BUDGET_PER_INST: usize = 48;
+
+/// The memory instructions and effects of a loop, its inner loops included.
+///
+/// Its answers hold across iterations. All queries together take time linear in the loop's size: once the
+/// budget is spent, every instruction is taken to touch everything.
+#[derive(Debug)]
+pub struct LoopMemory<'a> {
+    aliases: Aliases<'a>,
+    effects: Effects,
+    readers: Vec<Inst>,
+    writers: Vec<Inst>,
+    budget: Cell<usize>,
+}
+
+impl<'a> LoopMemory<'a> {
+    /// Walks `lp` once.
+    pub fn new(aliases: &Aliases<'a>, loops: &'a LoopForest<Block>, lp: Loop) -> Self {
+        let func = aliases.func;
+        let (mut effects, mut readers, mut writers) = (Effects::empty(), Vec::new(), Vec::new());
+        for inst in loops.blocks(lp).iter().flat_map(|&block| func.insts(block)) {
+            let own = func.effects(inst);
+            effects |= own;
+            readers.extend((own.reads() || func.op(inst).is_call()).then_some(inst));
+            writers.extend((own.writes() || own.contains(Effects::RETURNS_TWICE)).then_some(inst));
+        }
+        let budget = Cell::new(BASE_BUDGET + BUDGET_PER_INST * (readers.len() + writers.len()));
+        Self { aliases: aliases.across(loops, lp), effects, readers, writers, budget }
+    }
+
+    /// Alias analysis across the iterations of the loop.
+    pub fn aliases(&self) -> &Aliases<'a> {
+        &self.aliases
+    }
+
+    /// The effects of all instructions together.
+    pub fn effects(&self) -> Effects {
+        self.effects
+    }
+
+    /// The instructions that may read memory, in the order of the loop's blocks.
+    pub fn readers(&self) -> &[Inst] {
+        &self.readers
+    }
+
+    /// The instructions that may write memory, in the order of the loop's blocks.
+    pub fn writers(&self) -> &[Inst] {
+        &self.writers
+    }
+
+    /// The instructions that may read `location`.
+    pub fn readers_of(&self, location: Location) -> impl Iterator<Item = Inst> {
+        self.readers
+            .iter()
+            .copied()
+            .filter(move |&inst| !self.spend() || self.aliases.may_read(inst, location))
+    }
+
+    /// The instructions that may write `location`.
+    pub fn writers_of(&self, location: Location) -> impl Iterator<Item = Inst> {
+        let writers = if self.aliases.is_constant(location) { &[] } else { &self.writers[..] };
+        writers.iter().copied().filter(move |&inst| !self.spend() || self.aliases.may_write(inst, location))
+    }
+
+    /// Whether the loop may read `location`.
+    pub fn is_read(&self, location: Location) -> bool {
+        self.readers_of(location).next().is_some()
+    }
+
+    /// Whether the loop may write `location`.
+    pub fn is_written(&self, location: Location) -> bool {
+        self.writers_of(location).next().is_some()
+    }
+
+    /// Whether the loop may change what `reader`, a load or any other instruction, reads.
+    pub fn clobbers(&self, reader: Inst) -> bool {
+        let func = self.aliases.func;
+        match Location::source(func, reader) {
+            Some(location) => self.is_written(location),
+            None => {
+                func.effects(reader).reads()
+                    && self
+                        .writers
+                        .iter()
+                        .any(|&writer| !self.spend() || self.aliases.may_clobber(writer, reader))
+            }
+        }
+    }
+
+    /// Whether the budget is spent, so that answers have become pessimistic.
+    pub fn is_exhausted(&self) -> bool {
+        self.budget.get() == 0
+    }
+
+    fn spend(&self) -> bool {
+        self.budget.replace(self.budget.get().saturating_sub(1)) > 0
+    }
+}

@@ -1,0 +1,79 @@
+//! Whether an access may be added, and who can see a store.
+
+use crate::{Aliases, Base, Location, Object};
+use loopwright_ir::{Linkage, Op};
+
+impl Aliases<'_> {
+    /// Whether `location` can be read wherever its pointer is available, and is aligned to `align`.
+    ///
+    /// The answer may rest on the promises of the instruction that yields the pointer, which lapse if that
+    /// instruction is speculated.
+    pub fn is_dereferenceable(&self, location: Location, align: u64) -> bool {
+        let fits = || {
+            let (base, offset) = self.base_and_offset(location.pointer)?;
+            let (size, base_align) = self.extent(base)?;
+            let (offset, align) = (u64::try_from(offset).ok()?, align.max(1));
+            Some(
+                offset.checked_add(location.size?)? <= size
+                    && base_align.max(1) >= align
+                    && offset % align == 0,
+            )
+        };
+        fits().unwrap_or(false)
+    }
+
+    /// Whether a store to `location`, if it can be read, neither faults nor races with another thread.
+    pub fn is_writable_and_unshared(&self, location: Location) -> bool {
+        self.pointer(location.pointer).objects.iter().all(|&object| {
+            let writable = match object {
+                Object::Stack(_) | Object::Allocation(_) => true,
+                Object::Restricted(param) => {
+                    self.globals.attributes(self.func, param).is_some_and(|promised| promised.writable)
+                        && self.is_dereferenceable(location, 1)
+                }
+                _ => false,
+            };
+            writable && !self.has_escaped(object)
+        })
+    }
+
+    /// Whether a caller can read `location` once an exception has left the function.
+    pub fn is_visible_after_unwinding(&self, location: Location) -> bool {
+        self.pointer(location.pointer).objects.iter().any(|&object| match object {
+            Object::Stack(_) => false,
+            Object::Allocation(_) => self.has_escaped(object),
+            _ => true,
+        })
+    }
+
+    /// Whether anyone can read `location` after a trap, or during a call that never returns and is not
+    /// handed the pointer.
+    pub fn is_visible_after_trap(&self, location: Location) -> bool {
+        let is_own = |object| matches!(object, Object::Stack(_) | Object::Allocation(_));
+        self.pointer(location.pointer)
+            .objects
+            .iter()
+            .any(|&object| !is_own(object) || self.has_escaped(object))
+    }
+
+    /// The number of readable bytes at `base`, and its alignment.
+    fn extent(&self, base: Base) -> Option<(u64, u64)> {
+        match base {
+            Base::Symbol(symbol) => {
+                let symbol = &self.globals[symbol];
+                let data = symbol.data().filter(|_| symbol.linkage != Linkage::Replaceable)?;
+                Some((data.size, data.align))
+            }
+            Base::Value(value) => {
+                if let Some((Op::Alloca(element), count)) = self.func.def_op(value) {
+                    let count = count
+                        .first()
+                        .map_or(Some(1), |&n| self.func.as_int(n)?.unsigned().try_into().ok())?;
+                    return Some((u64::from(element.size()).checked_mul(count)?, element.align()));
+                }
+                let promised = self.globals.attributes(self.func, value)?;
+                Some((promised.dereferenceable.max(promised.byval.unwrap_or(0)), promised.align))
+            }
+        }
+    }
+}
