@@ -20,6 +20,7 @@ mod module;
 mod notes;
 mod op;
 pub mod semantics;
+pub mod text;
 mod types;
 mod verify;
 

@@ -1,0 +1,97 @@
+//! The text format.
+
+use loopwright_ir::text::{display_inst, display_value, parse};
+use loopwright_ir::{BinOp, Module, Type};
+
+/// Every construct of version 1. Later releases must read it, so it is never edited.
+const VERSION_1: &str = include_str!("version1.lw");
+
+#[test]
+fn a_stored_file_of_version_1_reads_and_prints_unchanged() {
+    let printed = parse(VERSION_1).unwrap().to_string();
+    for (printed, stored) in printed.lines().zip(VERSION_1.lines()) {
+        assert_eq!(printed, stored);
+    }
+    assert_eq!(printed.lines().count(), VERSION_1.lines().count());
+}
+
+#[test]
+fn the_way_a_file_is_saved_changes_nothing() {
+    let odd = format!("\u{feff}{}", VERSION_1.replace("    ", "\t").replace('\n', " ; note \"\r\n"));
+    assert_eq!(parse(&odd).unwrap().to_string(), parse(VERSION_1).unwrap().to_string());
+}
+
+#[test]
+fn every_truncation_is_read_or_refused_within_the_text() {
+    for end in 0..VERSION_1.len() {
+        assert!(parse(&VERSION_1[..end]).err().is_none_or(|error| error.offset <= end));
+    }
+}
+
+#[test]
+fn types_are_inferred_through_forward_references_and_signatures() {
+    let module = parse(
+        "fn @f(%n: i8) -> i8 {
+                 jump first
+         second: %c = add 255, %b
+                 %d = call @g(3)
+                 ret %d
+         first:  %b = mul %n, %n
+                 jump second
+         }
+         fn @g(i16) -> i8",
+    );
+    let text = module.unwrap().to_string();
+    assert!(text.contains("%c = add -1, %b") && text.contains("%d: i8 = call @g(i16 3)"), "{text}");
+}
+
+#[test]
+fn a_long_chain_of_forward_references_needs_no_stack() {
+    let chain: String = (0..100_000).map(|i| format!("%{i} = add %{}, 1\n", i + 1)).collect();
+    let text = format!("fn @f() {{\nret\ndead:\n{chain}%100000 = add i8 1, 1\nret\n}}");
+    assert_eq!(parse(&text).unwrap().functions[0].size(), 100_003);
+}
+
+#[test]
+fn errors_point_at_the_fault() {
+    for (text, place, message) in [
+        ("version 2\n#new", "2", "needs a newer release"),
+        ("fn @f() { ret %x }", "%x", "`%x` is not defined"),
+        ("fn @f() -> i8 { ret 256 }", "256", "a value of type i8"),
+        ("fn @f() { jump nowhere }", "nowhere", "`nowhere` is not defined"),
+        ("fn @f(%p: ptr) { store %p, 1\nret }", "1", "needs a type"),
+        ("fn @f(%p: ptr) { %x = load %p\nret }", "%x", "cannot be inferred"),
+        ("fn @f() { %x = add %x, 1\nret }", "%x, 1", "cannot be inferred"),
+        ("fn @f() { %x: i8 = add %x, 1\nret }", "%x:", "does not dominate"),
+        ("fn @f(%a: i8, %a: i8) { ret }", "%a: i8)", "defined twice"),
+        ("fn @f() { assume true\nnext: ret }", "next", "a terminator"),
+        ("fn @f() [fast]", "fast", "unknown here"),
+        ("data @d [size(1)] = \"ab\"", "@d", "larger than"),
+        ("data @d = \"ab", "\"ab", "does not end"),
+    ] {
+        let error = parse(text).unwrap_err();
+        assert!(
+            text[error.offset..].starts_with(place) && error.message.contains(message),
+            "{text}: {error:?}"
+        );
+    }
+}
+
+#[test]
+fn shared_and_missing_names_are_made_unique() {
+    let mut module = Module::new(64);
+    let func = module.define("f", &[Type::I8], &[Type::I8]);
+    let (entry, param) = (func.entry(), func.params(func.entry())[0]);
+    let sums = ["x", "x", "x.1", "1"].map(|name| {
+        let sum = func.at_end(entry).binary_int(BinOp::Add, param, 1);
+        func.set_value_name(sum, name);
+        sum
+    });
+    let ret = func.at_end(entry).ret(&sums[1..2]);
+    let text = module.to_string();
+    assert!(text.contains("%x.2 = add %2, 1"), "{text}");
+    assert_eq!(parse(&text).unwrap().to_string(), text);
+    let (globals, func) = (&module.globals, &module.functions[0]);
+    assert_eq!(display_inst(globals, func, ret).to_string(), "ret %x");
+    assert_eq!(display_value(globals, func, param).to_string(), "%v0");
+}
