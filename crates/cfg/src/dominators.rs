@@ -109,7 +109,7 @@ impl<N: Node> DomTree<N> {
 
     /// The tree in preorder, with children in reverse postorder.
     ///
-    /// In a reducible graph this is a topological order of all edges but the back edges.
+    /// Here too, a node comes before its successors except along an edge that closes a cycle.
     pub fn preorder(&self) -> &[N] {
         &self.preorder
     }

@@ -1,93 +1,75 @@
-//! Dominance frontiers.
+//! Dominance frontiers, and control dependence, which is the same thing in the reversed graph.
 
-use std::collections::BinaryHeap;
+use crate::postdominators::unshift;
+use crate::table::Table;
+use crate::{DomTree, Graph, Node, PostDomTree};
 
-use crate::{DomTree, Graph, Node};
-
-/// Finds iterated dominance frontiers, where SSA construction merges values, by Sreedhar and Gao's
-/// method. It keeps its tables between calls, so a call costs only the part of the graph it visits.
+/// The dominance frontier of every node. Together they can be quadratic in size, so SSA construction
+/// is better served by [`IteratedFrontier`](crate::IteratedFrontier).
 #[derive(Clone, Debug)]
-pub struct IteratedFrontier<N> {
-    /// By node index. All zero between calls.
-    marks: Vec<u8>,
-    marked: Vec<N>,
-    /// The depth and index of each definition that is still to be searched from.
-    roots: BinaryHeap<(u32, u32)>,
-    stack: Vec<N>,
-    frontier: Vec<N>,
-}
+pub struct Frontiers<N>(Table<N>);
 
-const QUEUED: u8 = 1;
-const SEARCHED: u8 = 2;
-const JOINED: u8 = 4;
+impl<N: Node> Frontiers<N> {
+    /// Computes all frontiers, in time proportional to the graph and the result.
+    pub fn new<G: Graph<Node = N>>(graph: &G, dominators: &DomTree<N>) -> Self {
+        let pairs = frontier_pairs(graph, dominators);
+        Self(Table::new(graph.node_bound(), pairs.iter().map(|&(node, join)| (node.index(), join))))
+    }
 
-impl<N: Node> Default for IteratedFrontier<N> {
-    fn default() -> Self {
-        Self::new()
+    /// The nodes that `node` does not strictly dominate, although it dominates one of their
+    /// predecessors. In reverse postorder.
+    pub fn of(&self, node: N) -> &[N] {
+        self.0.row(node.index())
     }
 }
 
-impl<N: Node> IteratedFrontier<N> {
-    /// Empty tables, which serve any graph.
-    pub fn new() -> Self {
-        let roots = BinaryHeap::new();
-        Self { marks: Vec::new(), marked: Vec::new(), roots, stack: Vec::new(), frontier: Vec::new() }
-    }
+/// Which branches decide whether a node runs. A node depends on a branch if it post-dominates one of
+/// the branch's successors but does not strictly post-dominate the branch.
+#[derive(Clone, Debug)]
+pub struct ControlDependence<N> {
+    controllers: Table<N>,
+    dependents: Table<N>,
+}
 
-    /// The nodes where a variable defined in `defs` needs a merge, in reverse postorder.
-    ///
-    /// A node for which `live_in` is false gets no merge, and so does not count as a definition.
-    pub fn compute<G: Graph<Node = N>>(
-        &mut self,
-        graph: &G,
-        tree: &DomTree<N>,
-        defs: impl IntoIterator<Item = N>,
-        live_in: impl Fn(N) -> bool,
-    ) -> &[N] {
-        self.frontier.clear();
-        self.marks.resize(self.marks.len().max(graph.node_bound()), 0);
-        for def in defs.into_iter().filter(|&def| tree.is_reachable(def)) {
-            self.enqueue(tree, def);
+impl<N: Node> ControlDependence<N> {
+    /// Computes the relation, in time proportional to the graph and the result.
+    pub fn new(post_dominators: &PostDomTree<N>) -> Self {
+        let pairs = frontier_pairs(&post_dominators.reversed, &post_dominators.tree);
+        let pairs = pairs.iter().filter_map(|&(node, branch)| unshift::<N>(node).zip(unshift::<N>(branch)));
+        let rows = post_dominators.reversed.node_bound();
+        Self {
+            controllers: Table::new(rows, pairs.clone().map(|(node, branch)| (node.index(), branch))),
+            dependents: Table::new(rows, pairs.map(|(node, branch)| (branch.index(), node))),
         }
+    }
 
-        // Deepest first: what a deeper root has searched holds nothing new for a shallower one.
-        while let Some((depth, root)) = self.roots.pop() {
-            self.stack.push(N::from_index(root as usize));
-            while let Some(node) = self.stack.pop() {
-                if !self.mark(node, SEARCHED) {
-                    continue;
-                }
-                for next in graph.successors(node) {
-                    let leaves = tree.is_reachable(next) && tree.depth(next) <= depth as usize;
-                    if leaves && self.mark(next, JOINED) && live_in(next) {
-                        self.frontier.push(next);
-                        self.enqueue(tree, next);
-                    }
-                }
-                self.stack.extend(tree.children(node));
+    /// The branches that `node` depends on.
+    pub fn controllers(&self, node: N) -> &[N] {
+        self.controllers.row(node.index())
+    }
+
+    /// The nodes that depend on `branch`.
+    pub fn dependents(&self, branch: N) -> &[N] {
+        self.dependents.row(branch.index())
+    }
+}
+
+/// Each node with each member of its frontier. A join is in the frontier of all nodes on the way from
+/// its predecessors up to its immediate dominator.
+fn frontier_pairs<G: Graph>(graph: &G, dominators: &DomTree<G::Node>) -> Vec<(G::Node, G::Node)> {
+    let mut pairs = Vec::new();
+    let mut latest_join = vec![None; graph.node_bound()];
+    for &join in dominators.reverse_postorder() {
+        for source in graph.predecessors(join).filter(|&source| dominators.is_reachable(source)) {
+            let mut above = Some(source);
+            while let Some(node) = above
+                && above != dominators.idom(join)
+                && latest_join[node.index()].replace(join) != Some(join)
+            {
+                pairs.push((node, join));
+                above = dominators.idom(node);
             }
         }
-
-        for node in self.marked.drain(..) {
-            self.marks[node.index()] = 0;
-        }
-        self.frontier.sort_unstable_by_key(|&node| tree.rpo_index(node));
-        &self.frontier
     }
-
-    fn enqueue(&mut self, tree: &DomTree<N>, node: N) {
-        if self.mark(node, QUEUED) {
-            self.roots.push((tree.depth(node) as u32, node.index() as u32));
-        }
-    }
-
-    /// Sets a mark and tells whether it is new.
-    fn mark(&mut self, node: N, mark: u8) -> bool {
-        let before = self.marks[node.index()];
-        if before == 0 {
-            self.marked.push(node);
-        }
-        self.marks[node.index()] |= mark;
-        before & mark == 0
-    }
+    pairs
 }

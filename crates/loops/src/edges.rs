@@ -1,6 +1,6 @@
 //! The edges into, around and out of a loop. These queries read the graph as it is now.
 
-use loopwright_cfg::{Graph, Node};
+use loopwright_cfg::{Graph, Node, only};
 
 use crate::{Loop, LoopForest};
 
@@ -42,11 +42,6 @@ impl<N: Node> LoopForest<N> {
     pub fn exit_blocks<G: Graph<Node = N>>(&self, graph: &G, lp: Loop) -> Vec<N> {
         distinct(self.exit_edges(graph, lp).map(|(_, target)| target))
     }
-}
-
-fn only<N>(mut nodes: impl Iterator<Item = N>) -> Option<N> {
-    let first = nodes.next()?;
-    nodes.next().is_none().then_some(first)
 }
 
 fn distinct<N: Node>(nodes: impl Iterator<Item = N>) -> Vec<N> {
