@@ -1,0 +1,78 @@
+//! What can go wrong.
+
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::print_errors::pretty_verifier_error;
+use cranelift_codegen::settings::{self, Flags};
+
+/// Why a function was left as it was, or a program was not compiled.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text is not CLIF, or Cranelift's verifier rejects it.
+    #[error("{message}")]
+    Invalid {
+        /// What is wrong.
+        message: String,
+        /// The byte offset of the line in the text, if there is a text.
+        offset: Option<usize>,
+    },
+    /// Cranelift has no way to express something.
+    #[error("cannot compile @{symbol}: {what} is not supported")]
+    Unsupported {
+        /// The function or variable.
+        symbol: String,
+        /// What stands in the way.
+        what: String,
+        /// The byte offset of the instruction in the text that it was read from.
+        offset: Option<usize>,
+    },
+    /// Neither the program nor this process defines the symbol.
+    #[error("@{0} is not defined")]
+    Undefined(String),
+    /// A call from outside does not fit the function's signature.
+    #[error("@{function} takes {expected} arguments, not {given}")]
+    Arguments {
+        /// The function.
+        function: String,
+        /// The number of its parameters.
+        expected: usize,
+        /// The number of arguments.
+        given: usize,
+    },
+    /// Cranelift's code generator or linker failed.
+    #[error("Cranelift failed: {0}")]
+    Backend(String),
+    /// We produced a function that Cranelift's verifier rejects, which is a bug in Loopwright.
+    #[error("internal error: the result is invalid CLIF: {0}")]
+    Broken(String),
+    /// A pass failed.
+    #[error(transparent)]
+    Pass(#[from] loopwright_transforms::Error),
+}
+
+impl Error {
+    /// The byte offset in the input's text that the error is about.
+    pub fn offset(&self) -> Option<usize> {
+        match *self {
+            Self::Invalid { offset, .. } | Self::Unsupported { offset, .. } => offset,
+            _ => None,
+        }
+    }
+}
+
+/// The name of something that cannot be lowered. The lowering adds the place.
+#[derive(Debug)]
+pub(crate) struct Refusal(pub String);
+
+pub(crate) fn refuse<T>(what: impl Into<String>) -> Result<T, Refusal> {
+    Err(Refusal(what.into()))
+}
+
+/// Runs the checks of Cranelift's verifier that need no target.
+pub(crate) fn verify(func: &Function) -> Result<(), cranelift_codegen::verifier::VerifierErrors> {
+    cranelift_codegen::verify_function(func, &Flags::new(settings::builder()))
+}
+
+pub(crate) fn verify_output(func: &Function) -> Result<(), Error> {
+    verify(func).map_err(|errors| Error::Broken(pretty_verifier_error(func, None, errors)))
+}

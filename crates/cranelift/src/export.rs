@@ -1,0 +1,214 @@
+//! From the IR back to the CLIF function that it was imported from.
+
+use crate::Error;
+use crate::error::{Refusal, refuse};
+use crate::import::Origin;
+use crate::lower::{Environment, Site, Values, lower};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{
+    self as clif, ExceptionTableData, ExceptionTableItem, InstBuilder, InstructionData, MemFlagsData,
+    SourceLoc, ValueLabelAssignments, ValueList,
+};
+use cranelift_entity::EntityRef;
+use loopwright_ir::{Constant, Function, Notes, Op, Payload};
+use rustc_hash::FxHashMap;
+
+/// A function with the entities of `source` and the body of `func`.
+pub(crate) fn export(
+    func: &Function,
+    source: &clif::Function,
+    origin: &Origin,
+) -> Result<clif::Function, Error> {
+    let mut out = without_body(source);
+    // Cranelift takes a load without a region to be apart from the stores that have one.
+    let is_new_access =
+        |inst| matches!(func.op(inst), Op::Load(_) | Op::Store(_)) && func.notes(inst).kept.is_none();
+    let keeps_regions = source.dfg.alias_regions.len() == 0
+        || !func.blocks().flat_map(|block| func.insts(block)).any(is_new_access);
+    let mut exporter = Exporter {
+        source,
+        origin,
+        keeps_regions,
+        try_calls: FxHashMap::default(),
+        handler_addresses: Vec::new(),
+    };
+    lower(func, &mut out, &mut exporter)?;
+    for inst in exporter.handler_addresses {
+        if let InstructionData::ExceptionHandlerAddress { block, .. } = &mut out.dfg.insts[inst] {
+            *block = *exporter.try_calls.get(block).ok_or_else(|| Error::Unsupported {
+                symbol: func.name().to_owned(),
+                what: "the address of a handler whose `try_call` cannot be reached".to_owned(),
+                offset: None,
+            })?;
+        }
+    }
+    Ok(out)
+}
+
+fn without_body(source: &clif::Function) -> clif::Function {
+    let mut out = clif::Function::with_name_signature(source.name.clone(), source.signature.clone());
+    out.params.clone_from(&source.params);
+    out.sized_stack_slots.clone_from(&source.sized_stack_slots);
+    out.dynamic_stack_slots.clone_from(&source.dynamic_stack_slots);
+    out.global_values.clone_from(&source.global_values);
+    out.stack_limit = source.stack_limit;
+    let (to, from) = (&mut out.dfg, &source.dfg);
+    to.dynamic_types.clone_from(&from.dynamic_types);
+    to.signatures.clone_from(&from.signatures);
+    to.ext_funcs.clone_from(&from.ext_funcs);
+    to.constants.clone_from(&from.constants);
+    to.immediates.clone_from(&from.immediates);
+    to.mem_flags.clone_from(&from.mem_flags);
+    to.alias_regions.clone_from(&from.alias_regions);
+    to.values_labels = from.values_labels.as_ref().map(|_| Default::default());
+    out
+}
+
+struct Exporter<'a> {
+    source: &'a clif::Function,
+    origin: &'a Origin,
+    keeps_regions: bool,
+    /// The block that each `try_call` ended, and the one that it ends now.
+    try_calls: FxHashMap<clif::Block, clif::Block>,
+    /// The new instructions that still name a block of the source.
+    handler_addresses: Vec<clif::Inst>,
+}
+
+impl Exporter<'_> {
+    /// Appends a copy of `old` with other operands and edges.
+    fn copy(
+        &mut self,
+        at: &mut FuncCursor<'_>,
+        old: clif::Inst,
+        args: &[clif::Value],
+        edges: &[clif::BlockCall],
+    ) -> Result<Values, Refusal> {
+        let (from, dfg) = (&self.source.dfg, &mut at.func.dfg);
+        let (args, contexts) = args.split_at(from.inst_args(old).len());
+        let mut data = from.insts[old];
+        match &mut data {
+            InstructionData::Call { args: list, .. }
+            | InstructionData::CallIndirect { args: list, .. }
+            | InstructionData::MultiAry { args: list, .. }
+            | InstructionData::TryCall { args: list, .. }
+            | InstructionData::TryCallIndirect { args: list, .. } => {
+                *list = ValueList::from_slice(args, &mut dfg.value_lists);
+            }
+            fixed => fixed.arguments_mut(&mut dfg.value_lists).copy_from_slice(args),
+        }
+        if let InstructionData::TryCall { exception, .. }
+        | InstructionData::TryCallIndirect { exception, .. } = &mut data
+        {
+            let table = with_operands(&from.exception_tables[*exception], edges, contexts);
+            *exception = dfg.exception_tables.push(table);
+            self.try_calls.extend(self.source.layout.inst_block(old).zip(at.current_block()));
+        }
+        if let Some(flags) = data.memflags_mut().filter(|_| !self.keeps_regions) {
+            let anywhere = from.mem_flags[*flags].with_alias_region(None);
+            *flags =
+                at.func.dfg.mem_flags.insert(anywhere).or_else(|_| refuse("one more set of memory flags"))?;
+        }
+
+        let (new, dfg) = clif::InstBuilderBase::build(at.ins(), data, from.ctrl_typevar(old));
+        let results = Values::from_slice(dfg.inst_results(new));
+        if let Some(entries) = from.user_stack_map_entries(old) {
+            dfg.append_user_stack_map_entries(new, entries.iter().cloned());
+        }
+        if self.source.debug_tags.has(old) {
+            at.func.debug_tags.set(new, self.source.debug_tags.get(old).iter().cloned());
+        }
+        if let InstructionData::ExceptionHandlerAddress { .. } = data {
+            self.handler_addresses.push(new);
+        }
+        Ok(results)
+    }
+}
+
+/// `table` with these edges, the one for a return last, and these contexts.
+fn with_operands(
+    table: &ExceptionTableData,
+    edges: &[clif::BlockCall],
+    contexts: &[clif::Value],
+) -> ExceptionTableData {
+    let (mut handlers, mut contexts) = (edges.iter().copied(), contexts.iter().copied());
+    let items = table.items().filter_map(|item| match item {
+        ExceptionTableItem::Tag(tag, _) => handlers.next().map(|edge| ExceptionTableItem::Tag(tag, edge)),
+        ExceptionTableItem::Default(_) => handlers.next().map(ExceptionTableItem::Default),
+        ExceptionTableItem::Context(_) => contexts.next().map(ExceptionTableItem::Context),
+    });
+    ExceptionTableData::new(table.signature(), edges[edges.len() - 1], items)
+}
+
+impl Environment for Exporter<'_> {
+    fn opaque_type(&self, payload: Payload) -> Option<clif::Type> {
+        self.origin.types.get(payload.index()).copied()
+    }
+
+    fn address(&mut self, at: &mut FuncCursor<'_>, constant: Constant) -> Result<clif::Value, Refusal> {
+        let Constant::Opaque(payload) = constant else { return refuse("a new symbol") };
+        let (dfg, old) = (&self.source.dfg, clif::Inst::new(payload.index()));
+        match dfg.insts[old] {
+            InstructionData::StackAddr { stack_slot, .. } => {
+                Ok(at.ins().stack_addr(dfg.ctrl_typevar(old), stack_slot, 0))
+            }
+            InstructionData::UnaryGlobalValue { .. } => Ok(self.copy(at, old, &[], &[])?[0]),
+            _ => refuse("a callee as a value"),
+        }
+    }
+
+    fn foreign(&mut self, at: &mut FuncCursor<'_>, site: &Site<'_>) -> Result<Values, Refusal> {
+        let payload = match site.func.op(site.inst) {
+            Op::Opaque(payload, _) | Op::OpaqueTerminator(payload, _) => Some(payload),
+            _ => site.func.notes(site.inst).kept,
+        };
+        let Some(payload) = payload else { return refuse("a new call") };
+        self.copy(at, clif::Inst::new(payload.index()), site.args, site.edges)
+    }
+
+    fn returned_count(&self, payload: Payload) -> usize {
+        let dfg = &self.source.dfg;
+        dfg.call_signature(clif::Inst::new(payload.index()))
+            .map_or(0, |sig| dfg.signatures[sig].returns.len())
+    }
+
+    fn library(
+        &mut self,
+        _: &mut FuncCursor<'_>,
+        name: &str,
+        _: &[clif::Value],
+        _: clif::Type,
+    ) -> Result<clif::Value, Refusal> {
+        refuse(format!("a new call to `{name}`"))
+    }
+
+    fn has_library(&self) -> bool {
+        false
+    }
+
+    fn mem_flags(&self, notes: Notes) -> MemFlagsData {
+        let kept = notes.kept.map(|kept| self.source.dfg.mem_flags[clif::MemFlags::new(kept.index())]);
+        let flags = kept.unwrap_or(MemFlagsData::new());
+        flags.with_alias_region(flags.alias_region().filter(|_| self.keeps_regions))
+    }
+
+    fn location(&self, notes: Notes) -> SourceLoc {
+        notes.location.map(|bits| SourceLoc::new(bits.as_u32())).unwrap_or_default()
+    }
+
+    fn label(&self, out: &mut clif::Function, record: Payload, value: clif::Value) {
+        let (Some(old), Some(new)) = (&self.source.dfg.values_labels, &mut out.dfg.values_labels) else {
+            return;
+        };
+        let aliases =
+            std::iter::successors(old.get(&clif::Value::new(record.index())), |labels| match labels {
+                ValueLabelAssignments::Alias { value, .. } => old.get(value),
+                ValueLabelAssignments::Starts(_) => None,
+            });
+        if let Some(ValueLabelAssignments::Starts(starts)) = aliases.take(old.len()).last()
+            && let ValueLabelAssignments::Starts(known) =
+                new.entry(value).or_insert(ValueLabelAssignments::Starts(Vec::new()))
+        {
+            known.extend_from_slice(starts);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! `.clif` files, as Cranelift's tools save them.
+
+use crate::import::{self, Order, Origin};
+use crate::{Error, Options, error, export};
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::settings::Flags;
+use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
+use loopwright_ir::Module;
+use std::fmt;
+
+/// The functions of a `.clif` file. Displaying it keeps all that precedes the first function, and the
+/// `; run` and `; print` lines after each. Other comments describe the old code and are dropped.
+#[derive(Clone)]
+pub struct ClifFile {
+    header: String,
+    flags: Flags,
+    functions: Vec<Function>,
+    /// By function.
+    commands: Vec<Vec<String>>,
+}
+
+/// What [`ClifFile::export`] needs to know of an import.
+#[derive(Clone, Debug)]
+pub struct Imported {
+    /// For each function of the module, its index in the file.
+    origins: Vec<(usize, Origin)>,
+}
+
+impl ClifFile {
+    /// Reads and verifies a file. `target` lines for other machines are kept and otherwise ignored.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`], with the offset of the line at fault.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let start_of =
+            |line: usize| text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+        let invalid = |line, message| Error::Invalid { message, offset: Some(start_of(line)) };
+        // The reader has assertions that some malformed texts reach.
+        let parsed = std::panic::catch_unwind(|| parse_test(text, ParseOptions::default()))
+            .map_err(|_| invalid(1, "Cranelift's reader failed on this text".to_owned()))?
+            .map_err(|error| invalid(error.location.line_number, error.message))?;
+        let first = parsed.functions.first().map(|(_, details)| details.location.line_number);
+        let mut file = Self {
+            header: text[..first.map_or(text.len(), start_of)].to_owned(),
+            flags: match parsed.isa_spec {
+                IsaSpec::None(flags) => flags,
+                IsaSpec::Some(targets) => targets[0].flags().clone(),
+            },
+            functions: Vec::new(),
+            commands: Vec::new(),
+        };
+        for (func, details) in parsed.functions {
+            if let Some(fault) = error::verify(&func).err().and_then(|errors| errors.0.into_iter().next()) {
+                let place = details.map.location(fault.location).unwrap_or(details.location);
+                return Err(invalid(place.line_number, fault.message));
+            }
+            let comments = details.comments.iter().map(|comment| comment.text.trim_end());
+            file.commands.push(comments.filter(|text| is_command(text)).map(str::to_owned).collect());
+            file.functions.push(func);
+        }
+        Ok(file)
+    }
+
+    /// The functions, in order.
+    pub fn functions(&self) -> &[Function] {
+        &self.functions
+    }
+
+    /// The functions, for editing.
+    pub fn functions_mut(&mut self) -> &mut [Function] {
+        &mut self.functions
+    }
+
+    /// The `; run` and `; print` lines of the function at `index`.
+    pub fn commands(&self, index: usize) -> &[String] {
+        self.commands.get(index).map_or(&[], Vec::as_slice)
+    }
+
+    /// What the `set` lines say.
+    pub fn flags(&self) -> &Flags {
+        &self.flags
+    }
+
+    /// The functions that have a body, as one module. Blocks and values keep their names, and the number of
+    /// a location's payload is the source location.
+    pub fn import(&self) -> (Module, Imported) {
+        let options = Options::new(crate::Level::O0);
+        let mut module = Module::new(import::pointer_bits(&self.functions));
+        let bodies =
+            self.functions.iter().enumerate().filter(|(_, func)| func.layout.entry_block().is_some());
+        let origins = bodies
+            .map(|(index, func)| {
+                (index, import::import(&mut module, func, &Order::new(func), &options, true))
+            })
+            .collect();
+        (module, Imported { origins })
+    }
+
+    /// The file with the bodies of `module`, which [`import`](Self::import) made of it and passes may have
+    /// changed.
+    ///
+    /// # Errors
+    /// If a body cannot be expressed in CLIF.
+    pub fn export(&self, module: &Module, imported: &Imported) -> Result<Self, Error> {
+        let mut file = self.clone();
+        for (func, (index, origin)) in module.functions.iter().zip(&imported.origins) {
+            file.functions[*index] = export::export(func, &self.functions[*index], origin)?;
+            error::verify_output(&file.functions[*index])?;
+        }
+        Ok(file)
+    }
+}
+
+fn is_command(comment: &str) -> bool {
+    let word = comment.trim_start_matches([';', ' ']).split([':', ' ']).next();
+    matches!(word, Some("run" | "print"))
+}
+
+impl fmt::Display for ClifFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.header)?;
+        for (index, (func, commands)) in self.functions.iter().zip(&self.commands).enumerate() {
+            write!(f, "{}{func}", if index == 0 { "" } else { "\n" })?;
+            commands.iter().try_for_each(|command| writeln!(f, "{command}"))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for ClifFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,185 @@
+//! Loads, stores, stack slots and block copies.
+
+use super::{Lowering, int_container};
+use crate::error::{Refusal, refuse};
+use cranelift_codegen::ir::{
+    self as clif, InstBuilder, MemFlagsData, Opcode, StackSlotData, StackSlotKind, TrapCode, types,
+};
+use loopwright_ir::{Access, Flags, Inst, Op, Type, Value};
+use smallvec::SmallVec;
+
+/// The alignment that every back end gives a stack slot that asks for it.
+const STACK_ALIGN: u64 = 16;
+/// The largest stack slot; offsets in a frame must fit in 32 bits.
+const LARGEST_SLOT: u128 = 1 << 30;
+/// Copies and fills of up to this many bytes need no call.
+const LARGEST_INLINE: u128 = 64;
+
+/// The offsets and types of integers that cover `size` bytes, the largest first.
+fn pieces(size: u32) -> impl Iterator<Item = (i32, clif::Type)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let bytes = 1 << (size - done).min(8).checked_ilog2()?;
+        done += bytes;
+        Some(((done - bytes) as i32, int_container(8 * bytes)))
+    })
+}
+
+impl Lowering<'_> {
+    /// A base and a displacement that leaves room for the pieces of an access.
+    fn place(&mut self, mut address: Value) -> Result<(clif::Value, i32), Refusal> {
+        let mut displacement = 0;
+        if let Some((Op::PtrAdd, &[base, bytes])) = self.func.def_op(address)
+            && let Some(bytes) =
+                self.func.as_int(bytes).filter(|bytes| bytes.signed().unsigned_abs() < 1 << 30)
+        {
+            (address, displacement) = (base, bytes.signed() as i32);
+        }
+        Ok((self.value(address)?, displacement))
+    }
+
+    /// What the IR says now decides, since a pass may have made this access from another.
+    fn access_flags(&mut self, inst: Inst, is_aligned: bool) -> Result<MemFlagsData, Refusal> {
+        let (flags, kept) = (self.func.flags(inst), self.env.mem_flags(self.func.notes(inst)));
+        // A load that may trap is not removed, and so stands for a volatile one.
+        let trap = (flags.intersects(Flags::TRAPS | Flags::VOLATILE))
+            .then(|| kept.trap_code().unwrap_or(TrapCode::HEAP_OUT_OF_BOUNDS));
+        let mut new = MemFlagsData::new().with_trap_code(trap).with_alias_region(kept.alias_region());
+        if let Some(order) = kept.explicit_endianness() {
+            new.set_endianness(order);
+        }
+        if is_aligned {
+            new.set_aligned();
+        }
+        if flags.contains(Flags::INVARIANT) {
+            new.set_readonly();
+        }
+        if flags.contains(Flags::CAN_MOVE) {
+            new.set_can_move();
+        }
+        // The builder would panic on a full table.
+        self.at.func.dfg.mem_flags.insert(new).or_else(|_| refuse("one more set of memory flags"))?;
+        if flags.contains(Flags::VOLATILE) {
+            self.at.ins().sequence_point();
+        }
+        Ok(new)
+    }
+
+    pub(super) fn load(&mut self, inst: Inst, access: Access) -> Result<clif::Value, Refusal> {
+        let result = self.func.result(inst);
+        let ty = self.container(self.func.ty(result))?;
+        let (base, at) = self.place(self.func.args(inst)[0])?;
+        let flags = self.access_flags(inst, access.align() >= ty.bytes().into())?;
+        let Type::Int(width) = self.func.ty(result) else {
+            return Ok(self.at.ins().load(ty, flags, base, at));
+        };
+        let mut whole;
+        if access.size() == ty.bytes() {
+            whole = self.at.ins().load(ty, flags, base, at);
+        } else {
+            whole = self.constant(ty, 0);
+            for (offset, piece) in pieces(access.size()) {
+                let part = self.at.ins().load(piece, flags, base, at + offset);
+                let part = self.resize(part, ty, false);
+                let part = self.emit_with(Opcode::Ishl, part, 8 * offset as u128);
+                whole = self.at.ins().bor(whole, part);
+            }
+        }
+        Ok(self.wrap(whole, width.into()))
+    }
+
+    pub(super) fn store(&mut self, inst: Inst, access: Access) -> Result<(), Refusal> {
+        let args = self.func.args(inst);
+        let ((base, at), value) = (self.place(args[0])?, self.value(args[1])?);
+        let ty = self.type_of(value);
+        let flags = self.access_flags(inst, access.align() >= ty.bytes().into())?;
+        if access.size() == ty.bytes() || !self.func.ty(args[1]).is_int() {
+            self.at.ins().store(flags, value, base, at);
+            return Ok(());
+        }
+        for (offset, piece) in pieces(access.size()) {
+            let part = self.emit_with(Opcode::Ushr, value, 8 * offset as u128);
+            let part = self.resize(part, piece, false);
+            self.at.ins().store(flags, part, base, at + offset);
+        }
+        Ok(())
+    }
+
+    /// `memcpy`, `memmove` or `memset`.
+    pub(super) fn bulk(&mut self, inst: Inst) -> Result<(), Refusal> {
+        let (op, args) = (self.func.op(inst), self.func.args(inst));
+        let Some(size) =
+            self.func.as_int(args[2]).map(|size| size.unsigned()).filter(|&n| n <= LARGEST_INLINE)
+        else {
+            let (mut args, pointer) = (self.all(args)?, self.container(Type::Ptr)?);
+            args[2] = self.resize(args[2], pointer, false);
+            let name = match op {
+                Op::MemCopy => "memcpy",
+                Op::MemMove => "memmove",
+                _ => {
+                    args[1] = self.resize(args[1], types::I32, false);
+                    "memset"
+                }
+            };
+            return self.env.library(&mut self.at, name, &args, pointer).map(drop);
+        };
+        let flags = self.access_flags(inst, false)?;
+        // All loads come before the first store, in case the ranges overlap.
+        let parts: SmallVec<[clif::Value; 8]> = if op == Op::MemSet {
+            let byte = self.value(args[1])?;
+            let byte = self.resize(byte, types::I64, false);
+            let pattern = self.emit_with(Opcode::Imul, byte, u128::MAX / 255);
+            pieces(size as u32).map(|(_, piece)| self.resize(pattern, piece, false)).collect()
+        } else {
+            let (from, at) = self.place(args[1])?;
+            pieces(size as u32)
+                .map(|(offset, piece)| self.at.ins().load(piece, flags, from, at + offset))
+                .collect()
+        };
+        let (to, at) = self.place(args[0])?;
+        for ((offset, _), part) in pieces(size as u32).zip(parts) {
+            self.at.ins().store(flags, part, to, at + offset);
+        }
+        Ok(())
+    }
+
+    pub(super) fn alloca(&mut self, inst: Inst, element: Access) -> Result<clif::Value, Refusal> {
+        let (func, block) = (self.func, self.func.block_of(inst));
+        let count = match func.args(inst).first().map(|&count| func.as_int(count)) {
+            None => 1,
+            Some(Some(count)) => count.unsigned(),
+            Some(None) => return refuse("`alloca` of a variable size"),
+        };
+        if block != func.entry() && (self.loops.innermost(block).is_some() || !self.loops.is_reducible()) {
+            return refuse("`alloca` in a loop");
+        }
+        let slack = element.align().saturating_sub(STACK_ALIGN);
+        let size = count.saturating_mul(element.size().into()).saturating_add(slack.into());
+        if size > LARGEST_SLOT {
+            return refuse("`alloca` of more than 1 GiB");
+        }
+        let address = self.stack_slot((size as u32).max(1), element.align().min(STACK_ALIGN))?;
+        if slack == 0 {
+            return Ok(address);
+        }
+        let beyond = self.emit_with(Opcode::Iadd, address, slack.into());
+        Ok(self.emit_with(Opcode::Band, beyond, u128::from(element.align()).wrapping_neg()))
+    }
+
+    fn stack_slot(&mut self, size: u32, align: u64) -> Result<clif::Value, Refusal> {
+        let pointer = self.container(Type::Ptr)?;
+        let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, size, align.ilog2() as u8);
+        let slot = self.at.func.create_sized_stack_slot(slot);
+        Ok(self.at.ins().stack_addr(pointer, slot, 0))
+    }
+
+    /// Passes a value through the stack, across a barrier that Cranelift forwards no store over.
+    pub(super) fn hide(&mut self, value: Value) -> Result<clif::Value, Refusal> {
+        let value = self.value(value)?;
+        let ty = self.type_of(value);
+        let address = self.stack_slot(ty.bytes(), STACK_ALIGN.min(ty.bytes().into()))?;
+        self.at.ins().store(MemFlagsData::trusted(), value, address, 0);
+        self.at.ins().sequence_point();
+        Ok(self.at.ins().load(ty, MemFlagsData::trusted(), address, 0))
+    }
+}

@@ -1,0 +1,95 @@
+//! What the caller of [`optimize`](crate::optimize) decides and promises.
+
+use cranelift_codegen::ir::{Endianness, FuncRef, TrapCode};
+use cranelift_codegen::isa::TargetIsa;
+use loopwright_transforms::{Backend, Level, Pipeline, Target};
+
+/// How to optimize, and the facts that CLIF cannot state. The default is `-O2` for this machine.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(crate) pipeline: Pipeline,
+    pub(crate) driver: loopwright_transforms::Options,
+    pub(crate) endianness: Endianness,
+    pub(crate) without_loops: bool,
+    pub(crate) guards: Vec<TrapCode>,
+    pub(crate) noalias: Vec<usize>,
+    pub(crate) pure: Vec<FuncRef>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new(Level::default())
+    }
+}
+
+impl Options {
+    /// The standard pipeline of `level`, for this machine.
+    pub fn new(level: Level) -> Self {
+        Self::with_pipeline(Pipeline::standard(level, Backend::Cranelift))
+    }
+
+    /// A pipeline of the caller's choice, such as `"rotate,licm".parse()?`.
+    pub fn with_pipeline(pipeline: Pipeline) -> Self {
+        let mut driver = loopwright_transforms::Options::default();
+        driver.target = Target::new(Backend::Cranelift);
+        Self {
+            pipeline,
+            driver,
+            endianness: if cfg!(target_endian = "big") { Endianness::Big } else { Endianness::Little },
+            without_loops: false,
+            guards: Vec::new(),
+            noalias: Vec::new(),
+            pure: Vec::new(),
+        }
+    }
+
+    /// Takes the byte order from `isa`. A cross compiler must call this.
+    pub fn isa(mut self, isa: &dyn TargetIsa) -> Self {
+        self.endianness = isa.endianness();
+        self
+    }
+
+    /// Promises that a check with this trap code may fail earlier than written, and even where it would
+    /// have passed, as a deoptimization may. Such checks are widened and leave their loops.
+    pub fn guard(mut self, code: TrapCode) -> Self {
+        self.guards.push(code);
+        self
+    }
+
+    /// Promises what C's `restrict` does of the parameter at `index`: memory that is reached through it and
+    /// written during the call is reached through nothing else.
+    pub fn noalias(mut self, index: usize) -> Self {
+        self.noalias.push(index);
+        self
+    }
+
+    /// Promises that `callee` always returns, touches no memory, and has results that depend on its
+    /// arguments alone. The promise is ignored at a call with a stack map.
+    pub fn pure(mut self, callee: FuncRef) -> Self {
+        self.pure.push(callee);
+        self
+    }
+
+    /// Fills [`Report::remarks`](crate::Report::remarks).
+    pub fn remarks(mut self, wanted: bool) -> Self {
+        self.driver.remarks = wanted;
+        self
+    }
+
+    /// Skips the profit tests, and takes functions without loops too. Legality is still tested.
+    pub fn force(mut self, wanted: bool) -> Self {
+        (self.driver.force, self.without_loops) = (wanted, wanted);
+        self
+    }
+
+    /// Verifies the input, the function after each pass, and the output.
+    pub fn verify(mut self, wanted: bool) -> Self {
+        self.driver.verify_each = wanted;
+        self
+    }
+
+    /// The remaining settings of the pass driver, such as register counts and cache sizes.
+    pub fn driver_mut(&mut self) -> &mut loopwright_transforms::Options {
+        &mut self.driver
+    }
+}
