@@ -1,6 +1,6 @@
 //! Checks the trip through the IR against the `; run:` lines of `.clif` files.
 //!
-//!     cargo run -p loopwright-cranelift --features jit,reader --example runtests -- FOLDER
+//!     cargo run -p loopwright-cranelift --example runtests -- FOLDER
 //!
 //! Each line that holds on this machine must still hold after `-O0` and after a forced `-O3`. Every run has
 //! a process of its own, because a trap or an instruction that the processor lacks ends it.

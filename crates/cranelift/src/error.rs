@@ -1,8 +1,10 @@
 //! What can go wrong.
 
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, InstructionData, Opcode, TrapCode};
 use cranelift_codegen::print_errors::pretty_verifier_error;
 use cranelift_codegen::settings::{self, Flags};
+use cranelift_codegen::verifier::VerifierErrors;
+use std::borrow::Cow;
 
 /// Why a function was left as it was, or a program was not compiled.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -69,8 +71,22 @@ pub(crate) fn refuse<T>(what: impl Into<String>) -> Result<T, Refusal> {
 }
 
 /// Runs the checks of Cranelift's verifier that need no target.
-pub(crate) fn verify(func: &Function) -> Result<(), cranelift_codegen::verifier::VerifierErrors> {
-    cranelift_codegen::verify_function(func, &Flags::new(settings::builder()))
+pub(crate) fn verify(func: &Function) -> Result<(), VerifierErrors> {
+    // Without a target it gives up at the instructions for special registers, so it sees stand-ins.
+    let mut checked = Cow::Borrowed(func);
+    for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
+        let stand_in = match func.dfg.insts[inst] {
+            InstructionData::NullAry {
+                opcode: Opcode::GetPinnedReg | Opcode::GetFramePointer | Opcode::GetReturnAddress,
+            } => InstructionData::UnaryImm { opcode: Opcode::Iconst, imm: 0.into() },
+            InstructionData::Unary { opcode: Opcode::SetPinnedReg, arg } => {
+                InstructionData::CondTrap { opcode: Opcode::Trapnz, arg, code: TrapCode::STACK_OVERFLOW }
+            }
+            _ => continue,
+        };
+        checked.to_mut().dfg.insts[inst] = stand_in;
+    }
+    cranelift_codegen::verify_function(&checked, &Flags::new(settings::builder()))
 }
 
 pub(crate) fn verify_output(func: &Function) -> Result<(), Error> {

@@ -27,7 +27,7 @@ pub struct Imported {
 }
 
 impl ClifFile {
-    /// Reads and verifies a file. `target` lines for other machines are kept and otherwise ignored.
+    /// Reads and verifies a file. `target` lines are kept and otherwise ignored.
     ///
     /// # Errors
     /// [`Error::Invalid`], with the offset of the line at fault.
@@ -35,8 +35,9 @@ impl ClifFile {
         let start_of =
             |line: usize| text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
         let invalid = |line, message| Error::Invalid { message, offset: Some(start_of(line)) };
+        let portable = without_targets(text);
         // The reader has assertions that some malformed texts reach.
-        let parsed = std::panic::catch_unwind(|| parse_test(text, ParseOptions::default()))
+        let parsed = std::panic::catch_unwind(|| parse_test(&portable, ParseOptions::default()))
             .map_err(|_| invalid(1, "Cranelift's reader failed on this text".to_owned()))?
             .map_err(|error| invalid(error.location.line_number, error.message))?;
         let first = parsed.functions.first().map(|(_, details)| details.location.line_number);
@@ -109,6 +110,12 @@ impl ClifFile {
         }
         Ok(file)
     }
+}
+
+/// The reader rejects some headers unless Cranelift is built with the back ends that they name.
+fn without_targets(text: &str) -> String {
+    let is_target = |line: &str| line.split_whitespace().next() == Some("target");
+    text.lines().flat_map(|line| [if is_target(line) { "" } else { line }, "\n"]).collect()
 }
 
 fn is_command(comment: &str) -> bool {

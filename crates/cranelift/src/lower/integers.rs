@@ -69,20 +69,20 @@ impl Lowering<'_> {
                     if matches!(kind, UMin | UMax) { IntCC::UnsignedLessThan } else { IntCC::SignedLessThan };
                 let less = self.at.ins().icmp(less, x, y);
                 let (first, second) = if matches!(kind, UMin | SMin) { (x, y) } else { (y, x) };
-                self.at.ins().select(less, first, second)
+                self.select(less, first, second)
             }
             (UAddSat, _) => {
                 let sum = self.at.ins().iadd(x, y);
                 let sum = self.wrap(sum, width);
                 let wrapped = self.at.ins().icmp(IntCC::UnsignedLessThan, sum, x);
                 let most = self.constant(self.type_of(x), Int::unsigned_max(width).unsigned());
-                return Ok(self.at.ins().select(wrapped, most, sum));
+                return Ok(self.select(wrapped, most, sum));
             }
             (USubSat, _) => {
                 let difference = self.at.ins().isub(x, y);
                 let wraps = self.at.ins().icmp(IntCC::UnsignedLessThan, x, y);
                 let zero = self.constant(self.type_of(x), 0);
-                return Ok(self.at.ins().select(wraps, zero, difference));
+                return Ok(self.select(wraps, zero, difference));
             }
             (_, Some(opcode)) => self.emit_binary(opcode, x, y),
             (_, None) => return refuse(format!("`{}`", kind.name())),

@@ -130,7 +130,27 @@ pub(crate) fn lower(
             lowering.inst(inst).map_err(|refusal| failure(Some(inst), refusal))?;
         }
     }
+    sweep(out);
     Ok(())
+}
+
+/// Removes the comparisons, masks and sums that every user has absorbed.
+fn sweep(func: &mut clif::Function) {
+    use clif::Opcode::{Band, Bxor, Fcmp, Iadd, Icmp, Iconst};
+    let mut used = SecondaryMap::<_, bool>::with_capacity(func.dfg.num_values());
+    let mut at = FuncCursor::new(func);
+    while at.prev_block().is_some() {
+        while let Some(inst) = at.prev_inst() {
+            let dfg = &at.func.dfg;
+            if matches!(dfg.insts[inst].opcode(), Band | Bxor | Fcmp | Iadd | Icmp | Iconst)
+                && !used[dfg.first_result(inst)]
+            {
+                at.remove_inst();
+            } else {
+                dfg.inst_values(inst).for_each(|value| used[value] = true);
+            }
+        }
+    }
 }
 
 struct Lowering<'a> {
@@ -291,7 +311,7 @@ impl Lowering<'_> {
             }
             Op::Select => {
                 let args = self.all(args)?;
-                Ok(self.at.ins().select(args[0], args[1], args[2]))
+                Ok(self.select(args[0], args[1], args[2]))
             }
             Op::Freeze => self.value(args[0]),
             Op::Hide => self.hide(args[0]),
@@ -302,6 +322,16 @@ impl Lowering<'_> {
             Op::StackSave => Ok(self.constant(self.container(Type::Ptr)?, 0)),
             other => refuse(format!("the operation {other:?}")),
         }
+    }
+
+    fn select(&mut self, condition: clif::Value, a: clif::Value, b: clif::Value) -> clif::Value {
+        if self.type_of(a) != types::I128 {
+            return self.at.ins().select(condition, a, b);
+        }
+        // Cranelift would rewrite some whole selections into a `umin.i128`, which it then cannot compile.
+        let (a, b) = (self.at.ins().isplit(a), self.at.ins().isplit(b));
+        let [low, high] = [(a.0, b.0), (a.1, b.1)].map(|(a, b)| self.at.ins().select(condition, a, b));
+        self.at.ins().iconcat(low, high)
     }
 
     fn emit_binary(&mut self, opcode: clif::Opcode, a: clif::Value, b: clif::Value) -> clif::Value {

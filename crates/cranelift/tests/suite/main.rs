@@ -1,0 +1,8 @@
+//! The bridge, tested through its public interface. What runs natively is limited to this machine.
+
+#![allow(unsafe_code)]
+
+mod files;
+mod operations;
+mod programs;
+mod trips;
