@@ -1,0 +1,122 @@
+//! Terminators that decide nothing, and blocks that need not exist.
+
+use super::Headers;
+use super::algebra::negated;
+use super::effects::call_effects;
+use crate::tools::fold::taken_edge;
+use crate::tools::form::is_jump;
+use loopwright_ir::{
+    Block, Edge, Effects, Flags, Function, Globals, Inst, IntPred, Op, Type, Value, ValueDef,
+};
+use smallvec::SmallVec;
+
+pub fn fold_terminator(func: &mut Function, globals: &Globals, block: Block, inst: Inst) {
+    if let Some(taken) = taken_edge(func, inst) {
+        return func.keep_only_edge(func.outgoing(block)[taken]);
+    }
+    match (func.op(inst), func.outgoing(block)) {
+        (Op::Branch, &[a, b]) if are_alike(func, a, b) || is_impossible(func, b) => func.keep_only_edge(a),
+        (Op::Branch, &[a, b]) if is_impossible(func, a) => func.keep_only_edge(b),
+        (Op::Branch, _) => {
+            if let Some(plain) = negated(func, func.args(inst)[0]) {
+                func.set_arg(inst, 0, plain);
+                func.swap_edges(block);
+            }
+        }
+        (Op::Switch, _) => prune_switch(func, block, inst),
+        (Op::Invoke(effects, handlers), &[normal, _]) => match call_effects(func, globals, inst, effects) {
+            refined if !refined.contains(Effects::MAY_UNWIND) => invoke_to_call(func, inst, refined, normal),
+            refined if refined != effects => func.set_op(inst, Op::Invoke(refined, handlers)),
+            _ => {}
+        },
+        _ => {}
+    }
+}
+
+fn are_alike(func: &Function, a: Edge, b: Edge) -> bool {
+    func.target(a) == func.target(b) && func.edge_args(a) == func.edge_args(b)
+}
+
+/// Whether taking `edge` is undefined at once.
+fn is_impossible(func: &Function, edge: Edge) -> bool {
+    func.first_inst(func.target(edge)).is_some_and(|inst| func.op(inst) == Op::Unreachable)
+}
+
+/// Drops the cases that act as the default does, and turns what has two outcomes into a branch.
+fn prune_switch(func: &mut Function, block: Block, inst: Inst) {
+    let default = func.outgoing(block)[0];
+    let is_redundant = |&edge: &Edge| edge != default && are_alike(func, edge, default);
+    if func.outgoing(block).iter().any(is_redundant) {
+        let redundant: Vec<bool> = func.outgoing(block).iter().map(is_redundant).collect();
+        let args: Vec<Value> =
+            func.args(inst).iter().zip(&redundant).filter(|(_, gone)| !**gone).map(|(&arg, _)| arg).collect();
+        let mut redundant = redundant.into_iter();
+        func.remove_edges(block, |_| redundant.next() == Some(true));
+        func.set_args(inst, &args);
+    }
+    match (func.args(inst), func.outgoing(block)) {
+        (_, &[only]) => func.keep_only_edge(only),
+        (&[subject, case, ..], edges)
+            if edges.len() == 2 || edges.len() == 3 && is_impossible(func, default) =>
+        {
+            let is_dropped = edges.len() == 3;
+            let matches = func.before(inst).icmp(IntPred::Eq, subject, case);
+            func.set_op(inst, Op::Branch);
+            func.set_args(inst, &[matches]);
+            func.notes_mut(inst).kept = None;
+            if is_dropped { func.remove_edges(block, |edge| edge == default) } else { func.swap_edges(block) }
+        }
+        _ => {}
+    }
+}
+
+fn invoke_to_call(func: &mut Function, invoke: Inst, effects: Effects, normal: Edge) {
+    let mut types: SmallVec<[Type; 2]> = func.results(invoke).map(|result| func.ty(result)).collect();
+    types.pop();
+    let (args, flags, notes) = (func.args(invoke).to_vec(), func.flags(invoke), func.notes(invoke));
+    let call =
+        func.before(invoke).annotated(notes).inst(Op::Call(effects), flags - Flags::TAIL, &args, &types);
+    func.results(invoke).zip(func.results(call)).for_each(|(old, new)| func.replace_uses(old, new));
+    let (target, args) = (func.target(normal), func.edge_args(normal).to_vec());
+    func.before(invoke).jump(target, &args);
+}
+
+/// Merges the blocks that only `block` jumps to into it, and bypasses it if it is empty.
+pub fn tidy(func: &mut Function, block: Block, headers: &Headers) {
+    while func.has_block(block)
+        && let &[edge] = func.outgoing(block)
+        && is_jump(func, edge)
+    {
+        let next = func.target(edge);
+        if headers.contains(next) {
+            return;
+        }
+        if func.incoming(next).len() > 1 || func.is_address_taken(next) {
+            return if headers.contains(block) { () } else { bypass(func, block, edge) };
+        }
+        func.merge_blocks(edge);
+    }
+}
+
+/// Leads the edges into a block that only jumps on straight to its target.
+fn bypass(func: &mut Function, block: Block, onward: Edge) {
+    let is_local = |&param: &Value| func.uses(param).all(|site| func.use_block(site) == block);
+    if block == func.entry()
+        || func.first_inst(block) != func.terminator(block)
+        || func.is_address_taken(block)
+        || func.is_cold(block) && !func.is_cold(func.target(onward))
+        || func.incoming(block).iter().any(|&edge| func.is_fixed(edge))
+        || !func.params(block).iter().all(is_local)
+    {
+        return;
+    }
+    while let Some(&edge) = func.incoming(block).last() {
+        let through = |&arg: &Value| match func.def(arg) {
+            ValueDef::Param(owner, index) if owner == block => func.edge_args(edge)[index],
+            _ => arg,
+        };
+        let args: SmallVec<[Value; 8]> = func.edge_args(onward).iter().map(through).collect();
+        func.redirect(edge, func.target(onward), &args);
+    }
+    func.remove_block(block);
+}

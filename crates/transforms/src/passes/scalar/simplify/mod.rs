@@ -1,0 +1,125 @@
+//! The clean-up pass: folding, algebra, control flow and dead code, until nothing changes.
+//!
+//! It keeps loops recognisable: it never bypasses a loop header, so it neither merges two loops nor makes a
+//! cycle irreducible.
+
+mod algebra;
+mod branches;
+mod dead;
+mod effects;
+mod flatten;
+mod thread;
+
+use crate::driver::Context;
+use crate::tools::fold::fold;
+use crate::tools::prune::{drop_trivial_params, remove_unreachable};
+use fixedbitset::FixedBitSet;
+use loopwright_cfg::reverse_postorder;
+use loopwright_ir::{Block, EntityRef, Function, Globals, Inst, LoopHints};
+
+const MAX_ROUNDS: usize = 8;
+/// How often one instruction may be rewritten in a row.
+const MAX_REWRITES: usize = 6;
+
+pub(super) fn run(cx: &mut Context<'_>) {
+    let (func, globals) = (&mut *cx.func, cx.globals);
+    for _ in 0..MAX_ROUNDS {
+        remove_unreachable(func);
+        let order = reverse_postorder(func);
+        let headers = Headers::find(func, &order);
+        let graph_before = func.graph_revision();
+        for &block in &order {
+            simplify_block(func, globals, block, &headers);
+        }
+        // Values of blocks that were just cut off must be gone before anything follows them again.
+        if func.graph_revision() != graph_before {
+            remove_unreachable(func);
+        }
+        let replaced_late =
+            order.iter().any(|&block| headers.contains(block) && has_trivial_param(func, block));
+        dead::remove(func);
+        for &block in order.iter().rev() {
+            if func.has_block(block) && !headers.contains(block) {
+                thread::constant_edges(func, block);
+            }
+        }
+        for &block in &order {
+            branches::tidy(func, block, &headers);
+        }
+        for &block in order.iter().rev() {
+            if func.has_block(block) {
+                flatten::to_selects(func, block, &headers);
+            }
+        }
+        if func.graph_revision() == graph_before && !replaced_late {
+            return;
+        }
+    }
+    remove_unreachable(func);
+}
+
+fn has_trivial_param(func: &Function, block: Block) -> bool {
+    (0..func.params(block).len())
+        .any(|index| crate::tools::prune::only_argument(func, block, index).is_some())
+}
+
+/// The targets of retreating edges: loop headers, and entries of irreducible cycles.
+struct Headers(FixedBitSet);
+
+impl Headers {
+    fn find(func: &mut Function, order: &[Block]) -> Self {
+        let mut seen = FixedBitSet::with_capacity(func.block_bound());
+        let mut headers = seen.clone();
+        for &block in order {
+            if func.incoming(block).iter().any(|&edge| !seen.contains(func.source(edge).index())) {
+                headers.insert(block.index());
+            } else {
+                *func.loop_hints_mut(block) = LoopHints::default();
+            }
+            seen.insert(block.index());
+        }
+        Self(headers)
+    }
+
+    fn contains(&self, block: Block) -> bool {
+        self.0.contains(block.index())
+    }
+}
+
+fn simplify_block(func: &mut Function, globals: &Globals, block: Block, headers: &Headers) {
+    if block != func.entry() && func.incoming(block).is_empty() && !func.is_address_taken(block) {
+        // Its edges go at once, so that the parameters after it can be simplified in this round.
+        func.at_end(block).unreachable();
+        return;
+    }
+    // A cycle that has lost its entry is left for `remove_unreachable`: there a value could replace itself.
+    if !headers.contains(block) || func.incoming(block).len() > 1 {
+        drop_trivial_params(func, block);
+    }
+    let mut next = func.first_inst(block);
+    while let Some(inst) = next {
+        next = func.next_inst(inst);
+        if next.is_some() {
+            simplify_inst(func, globals, inst);
+        } else {
+            branches::fold_terminator(func, globals, block, inst);
+        }
+    }
+}
+
+fn simplify_inst(func: &mut Function, globals: &Globals, inst: Inst) {
+    effects::simplify(func, globals, inst);
+    for _ in 0..MAX_REWRITES {
+        if !func.has_inst(inst) || func.results(inst).len() != 1 {
+            return;
+        }
+        let (result, ty) = (func.result(inst), func.ty(func.result(inst)));
+        match fold(func, func.op(inst), func.flags(inst), func.args(inst), ty)
+            .map(|folded| folded.value(func, ty))
+        {
+            Some(value) if value != result => func.replace_inst(inst, value),
+            _ if algebra::rewrite(func, inst) => {}
+            _ => return,
+        }
+    }
+}
