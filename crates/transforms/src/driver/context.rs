@@ -7,8 +7,9 @@ use crate::pipeline::{Args, Entry};
 use crate::tools::form;
 use crate::{Error, Level, Options, Outcome, PassCost, Pipeline, Remark, Report, Step};
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, Function, Globals, Symbol, Traits, verify};
+use loopwright_ir::{Block, Callable, Function, Globals, Payload, Symbol, Traits, verify};
 use loopwright_loops::LoopForest;
+use loopwright_memory::infer_effects;
 use std::fmt::Display;
 use std::ops::Range;
 use std::rc::Rc;
@@ -73,6 +74,8 @@ pub(crate) struct Context<'a> {
     pub level: Level,
     /// The options of this pass.
     pub args: &'a Args,
+    /// The function's exception routine, which inlining may give it.
+    pub personality: Option<Payload>,
     /// How many instructions loop passes may still add.
     pub(super) budget: usize,
     pass: &'static str,
@@ -85,12 +88,14 @@ pub(crate) struct Context<'a> {
 }
 
 impl Shared<'_> {
-    /// Runs these entries of the pipeline on one function.
-    pub fn run(&self, unit: &mut Unit, stage: Range<usize>) {
+    /// Runs these entries of the pipeline on one function. In a bottom-up stage, returns what its callers
+    /// may now assume of it.
+    pub fn run(&self, unit: &mut Unit, stage: Range<usize>) -> Option<Callable> {
         let Unit { func, journal } = unit;
         if self.globals.traits(func).contains(Traits::NO_OPTIMIZE) {
-            return;
+            return None;
         }
+        let symbol = func.symbol();
         let first = &self.pipeline.entries[stage.start];
         let mut cx = Context {
             budget: match self.pipeline.level {
@@ -103,6 +108,7 @@ impl Shared<'_> {
             options: self.options,
             level: self.pipeline.level,
             args: &first.args,
+            personality: self.globals[symbol].callable().and_then(|callable| callable.personality),
             pass: first.pass.name,
             shared: self,
             journal,
@@ -115,6 +121,13 @@ impl Shared<'_> {
                 cx.run(at, &self.pipeline.entries[at]);
             }
         }
+        if first.pass.kind != Kind::Calls {
+            return None;
+        }
+        let mut callable = self.globals[symbol].callable()?.clone();
+        callable.personality = cx.personality;
+        infer_effects(cx.func, self.globals).refine(&mut callable);
+        Some(callable)
     }
 }
 
@@ -127,7 +140,11 @@ impl<'a> Context<'a> {
             Kind::Function => {
                 !self.journal.left_by.contains(&(pass.name, revision)) && self.step(self.func.entry())
             }
-            Kind::Calls => self.step(self.func.entry()),
+            Kind::Calls => {
+                // What is known of its callees has changed, though the function has not.
+                self.journal.left_by.clear();
+                self.step(self.func.entry())
+            }
             Kind::Loop => !self.graphs().loops.is_empty(),
         };
         if wanted {
@@ -215,6 +232,11 @@ impl<'a> Context<'a> {
             form::close_loops(self.func, &graphs.dom, &graphs.loops);
             self.closed_at = Some(self.func.revision());
         }
+    }
+
+    /// Whether the module has a body for `symbol`.
+    pub fn is_defined(&self, symbol: Symbol) -> bool {
+        self.shared.calls.body(symbol).is_some()
     }
 
     /// The body of a function that is not being edited now, and whether this is the only reference to it.

@@ -13,8 +13,9 @@ pub(crate) use each_loop::{LoopView, Plan, Visit};
 use crate::passes::Kind;
 use crate::pipeline::Entry;
 use crate::{Error, Options, PassCost, Pipeline, Report};
+use call_graph::CallGraph;
 use context::{Journal, Shared};
-use loopwright_ir::{Function, Module};
+use loopwright_ir::{Function, Module, SymbolKind};
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -30,26 +31,22 @@ pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> 
     let mut retired = Vec::new();
     for stage in stages(&pipeline.entries) {
         let inlines = pipeline.entries[stage.start].pass.kind == Kind::Calls;
-        let calls = call_graph::CallGraph::new(&module.globals, &units);
+        let calls = CallGraph::new(&module.globals, if inlines { &units } else { &[] });
         let waves = if inlines { calls.bottom_up() } else { vec![(0..units.len()).collect()] };
         for wave in waves {
-            let mut batch: Vec<(usize, Unit)> =
-                wave.iter().filter_map(|&at| Some((at, units[at].take()?))).collect();
-            let shared = Shared {
-                globals: &module.globals,
-                options,
-                pipeline,
-                units: &units,
-                calls: &calls,
-                last_step: &last_step,
-            };
-            for_each(&mut batch, options, |(_, unit)| shared.run(unit, stage.clone()));
-            for (at, unit) in batch {
+            let mut batch: Vec<_> = wave.iter().filter_map(|&at| Some((at, units[at].take()?, None))).collect();
+            let (globals, last_step) = (&module.globals, &last_step);
+            let shared = Shared { globals, options, pipeline, units: &units, calls: &calls, last_step };
+            for_each(&mut batch, options, |(_, unit, learnt)| *learnt = shared.run(unit, stage.clone()));
+            for (at, unit, learnt) in batch {
+                if let Some(callable) = learnt {
+                    module.globals[unit.func.symbol()].kind = SymbolKind::Function(callable);
+                }
                 units[at] = Some(unit);
             }
         }
         if inlines {
-            let unused = call_graph::CallGraph::new(&module.globals, &units).unused();
+            let unused = CallGraph::new(&module.globals, &units).unused();
             retired.extend(unused.into_iter().filter_map(|at| Some((at, units[at].take()?.journal))));
         }
     }

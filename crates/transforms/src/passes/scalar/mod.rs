@@ -1,9 +1,11 @@
 //! Passes on whole functions, which prepare for the loop passes and clean up after them.
 
+mod gvn;
+mod inline;
 mod mem2reg;
 mod simplify;
 
-use super::{Kind, Pass};
+use super::{Kind, OptionKind, Pass, PassOption};
 
 pub(super) const PASSES: &[Pass] = &[
     Pass {
@@ -19,6 +21,24 @@ pub(super) const PASSES: &[Pass] = &[
         options: &[],
         kind: Kind::Function,
         run: simplify::run,
+    },
+    Pass {
+        name: "gvn",
+        summary: "remove repeated computations, loads and stores, and tests that earlier ones decide",
+        options: &[],
+        kind: Kind::Function,
+        run: gvn::run,
+    },
+    Pass {
+        name: "inline",
+        summary: "replace calls by their callees, bottom-up, favouring calls in loops",
+        options: &[PassOption {
+            name: "threshold",
+            kind: OptionKind::Number(0, 10_000),
+            help: "the cost of a callee that is inlined outside loops; in loops it is multiplied",
+        }],
+        kind: Kind::Calls,
+        run: inline::run,
     },
     Pass {
         name: "loop-simplify",

@@ -1,0 +1,197 @@
+//! Inlining, bottom-up: which calls. `splice` does the copying.
+//!
+//! A call is inlined if the callee is no larger than a threshold, which is higher inside loops and for
+//! constant arguments, or if it is the only use of an internal function.
+
+mod splice;
+
+use crate::driver::Context;
+use crate::tools::cost;
+use crate::{Level, Outcome};
+use loopwright_cfg::reverse_postorder;
+use loopwright_ir::{Block, Callable, Effects, Flags, Function, Inst, Linkage, Op, Symbol, Traits};
+use rustc_hash::FxHashMap;
+
+/// Inlining stops once the caller has this many instructions more than it began with, or twice as many.
+const MAX_GROWTH: usize = 6000;
+/// The most stack that a callee may add to a frame, which matters if the caller is recursive.
+const MAX_FRAME: u64 = 1024;
+/// The cost up to which the only call of an internal function is inlined.
+const SINGLE_USE_THRESHOLD: usize = 400;
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+enum Reason {
+    #[error("the call closes a cycle of calls")]
+    Recursive,
+    #[error("the call or the callee is marked as not to be inlined")]
+    Forbidden,
+    #[error("the linker may replace the callee")]
+    Replaceable,
+    #[error("the call does not match the callee's signature")]
+    Mismatch,
+    #[error("the callee needs another processor, mode or exception routine")]
+    Incompatible,
+    #[error("the callee has something that must not be copied")]
+    NotDuplicable,
+    #[error("the callee may unwind from an operation that cannot be given a handler")]
+    OpaqueUnwinding,
+    #[error("the callee's frame is too large")]
+    LargeFrame,
+    #[error("the callee's loops would lose what its `noalias` parameters promise")]
+    LosesNoalias,
+    #[error("the callee costs more than the threshold of {0}")]
+    TooLarge(usize),
+    #[error("the caller's growth budget is used up")]
+    Budget,
+}
+
+/// What inlining needs to know of a body.
+struct Summary {
+    /// The reachable blocks in reverse postorder.
+    order: Vec<Block>,
+    cost: usize,
+    frame: u64,
+    effects: Effects,
+    has_cycle: bool,
+    is_recursive: bool,
+    unwinds_opaquely: bool,
+}
+
+impl Summary {
+    fn of(callee: &Function) -> Self {
+        let order = reverse_postorder(callee);
+        let mut seen = fixedbitset::FixedBitSet::with_capacity(callee.block_bound());
+        let (mut cost, mut frame, mut effects) = (0, 0, Effects::empty());
+        let (mut has_cycle, mut is_recursive, mut unwinds_opaquely) = (false, false, false);
+        for &block in &order {
+            seen.insert(block.as_u32() as usize);
+            has_cycle |= callee.outgoing(block).iter().any(|&edge| seen.contains(callee.target(edge).as_u32() as usize));
+            effects.set(Effects::NO_DUPLICATE, effects.contains(Effects::NO_DUPLICATE) || callee.is_address_taken(block));
+            for inst in callee.insts(block) {
+                let op = callee.op(inst);
+                cost += cost::of_inst(callee, inst);
+                effects |= callee.effects(inst);
+                is_recursive |= callee.callee(inst) == Some(callee.symbol());
+                unwinds_opaquely |= callee.effects(inst).contains(Effects::MAY_UNWIND) && !op.is_call() && op != Op::Resume;
+                if let Op::Alloca(access) = op {
+                    frame += u64::from(access.size());
+                }
+            }
+        }
+        Self { order, cost, frame, effects, has_cycle, is_recursive, unwinds_opaquely }
+    }
+}
+
+pub(super) fn run(cx: &mut Context<'_>) {
+    let has_body = |cx: &Context<'_>, inst: Inst| cx.func.callee(inst).is_some_and(|symbol| cx.is_defined(symbol));
+    if !cx.func.blocks().any(|block| cx.func.insts(block).any(|inst| has_body(cx, inst))) {
+        return;
+    }
+    let graphs = cx.graphs();
+    let mut sites: Vec<(usize, Inst)> = Vec::new();
+    for &block in graphs.dom.reverse_postorder() {
+        let depth = graphs.loops.innermost(block).map_or(0, |lp| graphs.loops.depth(lp));
+        sites.extend(cx.func.insts(block).filter(|&inst| has_body(cx, inst)).map(|inst| (depth, inst)));
+    }
+    // The deepest calls get the budget first. Within a block the last goes first, so that splitting it is cheap.
+    sites.sort_by_key(|&(depth, _)| depth);
+    let limit = cx.func.size() + cx.func.size().max(MAX_GROWTH);
+    let mut summaries = FxHashMap::default();
+    for (depth, call) in sites.into_iter().rev() {
+        let Some(symbol) = cx.func.callee(call) else { continue };
+        let (block, name) = (cx.func.block_of(call), &cx.globals[symbol].name);
+        match judge(cx, call, symbol, depth, limit, &mut summaries) {
+            Ok((callee, declared)) => {
+                cx.remark(block, Outcome::Applied, format_args!("inlined {name}"));
+                cx.personality = cx.personality.or(declared.personality);
+                splice::inline(cx.func, call, callee, declared, &summaries[&symbol].order);
+            }
+            Err(reason) if depth > 0 => cx.remark(block, Outcome::Missed, format_args!("{name}: {reason}")),
+            Err(_) => {}
+        }
+    }
+}
+
+fn judge<'a>(
+    cx: &Context<'a>,
+    call: Inst,
+    symbol: Symbol,
+    depth: usize,
+    limit: usize,
+    summaries: &mut FxHashMap<Symbol, Summary>,
+) -> Result<(&'a Function, &'a Callable), Reason> {
+    let func = &*cx.func;
+    let (callee, is_only_use) = cx.callee(symbol).ok_or(Reason::Recursive)?;
+    let declared = cx.globals[symbol].callable().ok_or(Reason::Mismatch)?;
+    check_interface(cx, call, callee, declared)?;
+    let is_required = func.flags(call).contains(Flags::ALWAYS_INLINE) || declared.traits.contains(Traits::ALWAYS_INLINE);
+    let threshold = (!is_required && !cx.options.force).then(|| threshold(cx, call, callee, declared, depth, is_only_use));
+    // Few instructions are free, so a callee far above the threshold is not worth a walk.
+    if let Some(threshold) = threshold.filter(|&threshold| callee.size() > 4 * threshold + 16) {
+        return Err(Reason::TooLarge(threshold));
+    }
+    if func.size() + callee.size() > if is_required { 8 * limit } else { limit } {
+        return Err(Reason::Budget);
+    }
+    let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(callee));
+    match threshold {
+        _ if summary.is_recursive => Err(Reason::Recursive),
+        _ if summary.effects.intersects(Effects::NO_DUPLICATE | Effects::RETURNS_TWICE) => Err(Reason::NotDuplicable),
+        _ if summary.unwinds_opaquely && func.op(call).is_terminator() => Err(Reason::OpaqueUnwinding),
+        _ if summary.frame > MAX_FRAME && !is_required => Err(Reason::LargeFrame),
+        Some(threshold) if summary.cost > threshold => Err(Reason::TooLarge(threshold)),
+        Some(_) if summary.has_cycle && declared.params.iter().filter(|param| param.noalias).count() > 1 => Err(Reason::LosesNoalias),
+        _ => Ok((callee, declared)),
+    }
+}
+
+fn check_interface(cx: &Context<'_>, call: Inst, callee: &Function, declared: &Callable) -> Result<(), Reason> {
+    let func = &*cx.func;
+    let caller = cx.globals[func.symbol()].callable().ok_or(Reason::Mismatch)?;
+    let results = func.results(call).take(func.results(call).len() - usize::from(func.op(call).is_terminator()));
+    let params = callee.params(callee.entry()).iter().map(|&param| callee.ty(param));
+    if func.flags(call).intersects(Flags::NO_INLINE | Flags::MUST_TAIL)
+        || func.effects(call).contains(Effects::SAFEPOINT)
+        || declared.traits.intersects(Traits::NO_INLINE | Traits::NO_OPTIMIZE)
+    {
+        Err(Reason::Forbidden)
+    } else if cx.globals[callee.symbol()].linkage == Linkage::Replaceable {
+        Err(Reason::Replaceable)
+    } else if !func.args(call)[1..].iter().map(|&arg| func.ty(arg)).eq(params)
+        || !results.map(|result| func.ty(result)).eq(callee.returns().iter().copied())
+        || declared.params.iter().any(|param| param.byval.is_some_and(|size| size > u32::MAX.into()))
+    {
+        Err(Reason::Mismatch)
+    } else if declared.target != caller.target
+        || (declared.traits - caller.traits).intersects(Traits::NULL_IS_VALID | Traits::NO_BUILTINS | Traits::NO_PREDICATE)
+        || cx.personality.zip(declared.personality).is_some_and(|(ours, theirs)| ours != theirs)
+    {
+        Err(Reason::Incompatible)
+    } else {
+        Ok(())
+    }
+}
+
+/// The greatest cost of a callee that is worth inlining here.
+fn threshold(cx: &Context<'_>, call: Inst, callee: &Function, declared: &Callable, depth: usize, is_only_use: bool) -> usize {
+    let func = &*cx.func;
+    let block = func.block_of(call);
+    let call_cost = cost::of_inst(func, call) + 1;
+    let ends_program = func.terminator(block).is_some_and(|inst| matches!(func.op(inst), Op::Unreachable | Op::Resume));
+    let is_rare = func.flags(call).contains(Flags::COLD) || func.is_cold(block) || ends_program || declared.traits.contains(Traits::COLD);
+    if is_rare {
+        return call_cost;
+    }
+    if is_only_use {
+        return SINGLE_USE_THRESHOLD;
+    }
+    if cx.globals.traits(func).intersects(Traits::OPTIMIZE_SIZE | Traits::COLD) {
+        return call_cost;
+    }
+    let base = cx.args.number("threshold").map_or(if cx.level == Level::O3 { 30 } else { 12 }, |given| given as usize);
+    let factor = 1 + 3 * depth.min(2) + usize::from(declared.traits.contains(Traits::INLINE_HINT));
+    // What uses a constant or the address of a local is likely to fold.
+    let helps = |arg| func.is_constant(arg) || matches!(func.def_op(arg), Some((Op::Alloca(_), _)));
+    let bound = func.args(call)[1..].iter().zip(callee.params(callee.entry())).filter(|&(&arg, _)| helps(arg));
+    call_cost + base * factor + bound.map(|(_, &param)| 2 * callee.uses(param).take(8).count()).sum::<usize>()
+}
