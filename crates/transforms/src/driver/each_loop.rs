@@ -13,6 +13,7 @@ use crate::{Level, Outcome, Target};
 use loopwright_cfg::DomTree;
 use loopwright_ir::{Block, EntityRef, Function, Globals, Value};
 use loopwright_loops::{Loop, LoopForest};
+use loopwright_memory::Aliases;
 use rustc_hash::FxHashSet;
 use std::fmt::Display;
 
@@ -27,6 +28,7 @@ pub(crate) struct LoopView<'a> {
     pub globals: &'a Globals,
     pub dom: &'a DomTree<Block>,
     pub loops: &'a LoopForest<Block>,
+    pub aliases: Aliases<'a>,
     pub target: &'a Target,
     pub level: Level,
     /// The options of this pass.
@@ -137,6 +139,7 @@ impl Context<'_> {
             globals: self.globals,
             dom,
             loops,
+            aliases: Aliases::new(self.func, self.globals),
             target: &self.options.target,
             level: self.level,
             args: self.args,

@@ -34,7 +34,8 @@ pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> 
         let calls = CallGraph::new(&module.globals, if inlines { &units } else { &[] });
         let waves = if inlines { calls.bottom_up() } else { vec![(0..units.len()).collect()] };
         for wave in waves {
-            let mut batch: Vec<_> = wave.iter().filter_map(|&at| Some((at, units[at].take()?, None))).collect();
+            let mut batch: Vec<_> =
+                wave.iter().filter_map(|&at| Some((at, units[at].take()?, None))).collect();
             let (globals, last_step) = (&module.globals, &last_step);
             let shared = Shared { globals, options, pipeline, units: &units, calls: &calls, last_step };
             for_each(&mut batch, options, |(_, unit, learnt)| *learnt = shared.run(unit, stage.clone()));

@@ -8,13 +8,50 @@ const ANY: Option<Backend> = None;
 /// Each pass, the lowest level that runs it, and the only back end that needs it.
 const STANDARD: &[(&str, Level, Option<Backend>)] = &[
     // Into SSA, with calls out of the way.
-    ("loop-simplify", O1, ANY),
-    // Canonical loops: rotate, licm, indvars.
-    ("lcssa", O2, ANY),
-    // Checks and invariant branches leave: predicate, rce, unswitch, peel.
-    ("lcssa", O3, ANY),
+    ("mem2reg", O1, ANY),
+    ("simplify", O1, ANY),
+    ("inline", O2, ANY),
+    ("mem2reg", O2, ANY),
+    ("simplify", O2, ANY),
+    ("gvn", O1, ANY),
+    ("simplify", O1, ANY),
+    // Canonical loops. Hoisting first keeps headers small enough to rotate.
+    ("licm", O1, ANY),
+    ("rotate", O1, ANY),
+    ("simplify", O1, ANY),
+    ("licm", O1, ANY),
+    ("unswitch<no-nontrivial>", O1, ANY),
+    ("indvars", O2, ANY),
+    ("loop-delete", O1, ANY),
+    ("unroll<full>", O2, ANY),
+    ("mem2reg", O2, ANY),
+    ("gvn", O2, ANY),
+    ("simplify", O1, ANY),
+    // Checks and invariant branches leave the loops.
+    ("predicate", O2, ANY),
+    ("rce", O2, ANY),
+    ("simplify", O2, ANY),
+    ("licm", O2, ANY),
+    ("unswitch", O2, ANY),
+    ("peel", O2, ANY),
+    ("gvn", O2, ANY),
+    ("simplify", O2, ANY),
+    ("licm", O2, ANY),
     // Nests are reordered.
-    // Unrolling, and what is left for the back end.
+    ("interchange", O3, ANY),
+    ("tile", O3, ANY),
+    ("licm", O3, ANY),
+    ("unroll-and-jam", O3, ANY),
+    ("gvn", O3, ANY),
+    ("simplify", O3, ANY),
+    ("licm", O3, ANY),
+    // Unrolling, and what the back end cannot do itself.
+    ("indvars", O2, ANY),
+    ("loop-delete", O2, ANY),
+    ("unroll", O2, ANY),
+    ("gvn", O2, ANY),
+    ("strength-reduce", O2, Some(Backend::Cranelift)),
+    ("simplify", O2, ANY),
 ];
 
 pub(super) fn standard(level: Level, backend: Backend) -> impl Iterator<Item = &'static str> {

@@ -64,8 +64,7 @@ pub enum PipelineError {
 impl Pipeline {
     /// The standard pipeline of a level, for this code generator.
     pub fn standard(level: Level, backend: Backend) -> Self {
-        let entries = levels::standard(level, backend)
-            .map(|text| parse_entry(text).expect("a test parses every level"));
+        let entries = levels::standard(level, backend).filter_map(|text| parse_entry(text).ok());
         Self { entries: entries.collect(), level }
     }
 

@@ -22,7 +22,8 @@ struct Orders(u8);
 
 impl Orders {
     fn of(pred: IntPred) -> Self {
-        let samples = [(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)].map(|(a, b)| pred.holds(Int::from_signed(8, a), Int::from_signed(8, b)));
+        let samples = [(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)]
+            .map(|(a, b)| pred.holds(Int::from_signed(8, a), Int::from_signed(8, b)));
         Self(samples.into_iter().fold(0, |set, holds| set << 1 | u8::from(holds)))
     }
 }
@@ -33,12 +34,17 @@ struct Bounds([(Int, Int); 2]);
 
 impl Bounds {
     fn full(width: u32) -> Self {
-        Self([(Int::new(width, 0), Int::unsigned_max(width)), (Int::signed_min(width), Int::signed_max(width))])
+        Self([
+            (Int::new(width, 0), Int::unsigned_max(width)),
+            (Int::signed_min(width), Int::signed_max(width)),
+        ])
     }
 
     fn decide(self, pred: IntPred, c: Int) -> Option<bool> {
         if pred.is_equality() {
-            let is_outside = [IntPred::Ult, IntPred::Ugt, IntPred::Slt, IntPred::Sgt].iter().any(|&side| self.decide(side, c) == Some(true));
+            let is_outside = [IntPred::Ult, IntPred::Ugt, IntPred::Slt, IntPred::Sgt]
+                .iter()
+                .any(|&side| self.decide(side, c) == Some(true));
             return is_outside.then_some(pred == IntPred::Ne);
         }
         let (least, most) = self.0[usize::from(pred.is_signed())];
@@ -68,7 +74,9 @@ impl Conditions {
         let source = func.source(edge);
         let Some(inst) = func.terminator(source) else { return };
         match (func.op(inst), func.args(inst)) {
-            (Op::Branch, &[condition]) => self.assume(func, scope, condition, edge == func.outgoing(source)[0]),
+            (Op::Branch, &[condition]) => {
+                self.assume(func, scope, condition, edge == func.outgoing(source)[0])
+            }
             // Edges are made in order, so a search by handle finds the case unless the switch was edited.
             (Op::Switch, args) => {
                 let at = func.outgoing(source).binary_search(&edge).ok().filter(|&at| at > 0);
@@ -82,7 +90,9 @@ impl Conditions {
 
     /// Learns what holds once `inst` has been passed.
     pub fn learn_from(&mut self, func: &Function, scope: Scope<'_>, inst: Inst) {
-        if let (op @ (Op::Assume | Op::Guard(_) | Op::TrapIf(_)), &[condition, ..]) = (func.op(inst), func.args(inst)) {
+        if let (op @ (Op::Assume | Op::Guard(_) | Op::TrapIf(_)), &[condition, ..]) =
+            (func.op(inst), func.args(inst))
+        {
             self.assume(func, scope, condition, !matches!(op, Op::TrapIf(_)));
         }
     }
@@ -98,7 +108,9 @@ impl Conditions {
                 Some((Op::Binary(BinOp::Or), both)) if !truth => parts.extend_from_slice(both),
                 Some((Op::Select, &[a, b, other])) if truth && is(other, false) => parts.extend([a, b]),
                 Some((Op::Select, &[a, other, b])) if !truth && is(other, true) => parts.extend([a, b]),
-                Some((Op::ICmp(pred), &[a, b])) => self.relate(func, scope, if truth { pred } else { pred.inverse() }, a, b),
+                Some((Op::ICmp(pred), &[a, b])) => {
+                    self.relate(func, scope, if truth { pred } else { pred.inverse() }, a, b)
+                }
                 _ => {}
             }
             if !func.is_constant(part) {
@@ -134,7 +146,9 @@ impl Conditions {
     pub fn substitute(&mut self, func: &mut Function, scope: Scope<'_>, inst: Inst) {
         for index in 0..func.args(inst).len() {
             let arg = func.args(inst)[index];
-            if self.mentioned.contains(arg.index()) && let Some(constant) = self.constants.get(scope, &arg) {
+            if self.mentioned.contains(arg.index())
+                && let Some(constant) = self.constants.get(scope, &arg)
+            {
                 let constant = func.int_constant(constant);
                 func.set_use(Use::Operand(inst, index), constant);
             }

@@ -48,7 +48,16 @@ fn writes(func: &Function, inst: Inst) -> bool {
 impl<'a> Memory<'a> {
     pub fn new(func: &Function, globals: &'a Globals, dom: &'a DomTree<Block>) -> Self {
         let (history, at_end) = (Vec::new(), vec![0; func.block_bound()]);
-        Self { globals, dom, aliases: AliasCache::default(), history, now: 0, at_end, accesses: Scoped::default(), unseen: Vec::new() }
+        Self {
+            globals,
+            dom,
+            aliases: AliasCache::default(),
+            history,
+            now: 0,
+            at_end,
+            accesses: Scoped::default(),
+            unseen: Vec::new(),
+        }
     }
 
     pub fn enter(&mut self, func: &Function, block: Block) {
@@ -70,16 +79,22 @@ impl<'a> Memory<'a> {
 
     pub fn visit(&mut self, func: &mut Function, scope: Scope<'_>, inst: Inst) {
         let location = Location::of(func, inst).filter(|_| !func.flags(inst).contains(Flags::VOLATILE));
-        let value = |func: &Function, access: Inst| func.args(access).get(1).copied().unwrap_or_else(|| func.result(access));
+        let value = |func: &Function, access: Inst| {
+            func.args(access).get(1).copied().unwrap_or_else(|| func.result(access))
+        };
         if let Some(location) = location {
             let key = (func.args(inst)[0], func.ty(value(func, inst)));
             let earlier = self.accesses.get(scope, &key).filter(|&(earlier, _)| func.has_inst(earlier));
             let is_load = matches!(func.op(inst), Op::Load(_));
             // A store that may trap stays unless a store has shown the memory to be writable.
             let is_redundant = |earlier: Inst| {
-                is_load || value(func, earlier) == value(func, inst) && (writes(func, earlier) || !func.effects(inst).may_leave())
+                is_load
+                    || value(func, earlier) == value(func, inst)
+                        && (writes(func, earlier) || !func.effects(inst).may_leave())
             };
-            if let Some((earlier, _)) = earlier.filter(|&(earlier, since)| is_redundant(earlier) && self.is_intact(func, location, since)) {
+            if let Some((earlier, _)) = earlier
+                .filter(|&(earlier, since)| is_redundant(earlier) && self.is_intact(func, location, since))
+            {
                 return match func.op(earlier) {
                     _ if !is_load => func.remove_inst(inst),
                     Op::Load(_) => replace(func, inst, earlier),
@@ -95,7 +110,9 @@ impl<'a> Memory<'a> {
             self.record(Event::Write(inst));
         }
         let effects = func.effects(inst);
-        if effects.may_leave() || effects.intersects(Effects::OBSERVABLE | Effects::SAFEPOINT | Effects::RETURNS_TWICE) {
+        if effects.may_leave()
+            || effects.intersects(Effects::OBSERVABLE | Effects::SAFEPOINT | Effects::RETURNS_TWICE)
+        {
             self.unseen.clear();
         } else if effects.reads() || location.is_some() {
             self.unseen.push(inst);
@@ -104,12 +121,26 @@ impl<'a> Memory<'a> {
 
     /// Removes an earlier store to the bytes of `store` that nothing can have seen.
     fn remove_overwritten(&mut self, func: &mut Function, location: Location, store: Inst) {
-        let is_twin = |&inst: &Inst| func.has_inst(inst) && func.op(inst) == func.op(store) && func.args(inst)[0] == func.args(store)[0];
-        let Some(back) = self.unseen.iter().rev().take(MAX_OVERWRITE_DISTANCE).position(is_twin) else { return };
+        let is_twin = |&inst: &Inst| {
+            func.has_inst(inst)
+                && func.op(inst) == func.op(store)
+                && func.args(inst)[0] == func.args(store)[0]
+        };
+        let Some(back) = self.unseen.iter().rev().take(MAX_OVERWRITE_DISTANCE).position(is_twin) else {
+            return;
+        };
         let at = self.unseen.len() - 1 - back;
         let (aliases, twin) = (self.aliases.view(func, self.globals), self.unseen[at]);
-        let Some(written) = Location::of(func, twin).filter(|&written| aliases.alias(written, location) == Alias::Must) else { return };
-        if !func.effects(store).may_leave() && !self.unseen[at + 1..].iter().any(|&inst| func.has_inst(inst) && aliases.may_read(inst, written)) {
+        let Some(written) =
+            Location::of(func, twin).filter(|&written| aliases.alias(written, location) == Alias::Must)
+        else {
+            return;
+        };
+        if !func.effects(store).may_leave()
+            && !self.unseen[at + 1..]
+                .iter()
+                .any(|&inst| func.has_inst(inst) && aliases.may_read(inst, written))
+        {
             func.remove_inst(twin);
         }
     }
@@ -130,9 +161,12 @@ impl<'a> Memory<'a> {
             };
             let Some(left) = budget.checked_sub(writers.len().max(1)) else { return false };
             // The address is the same in every turn of such a cycle, but an alias scope may not be.
-            let location = if is_cyclic { location.without_scopes() } else { location };
+            let mut location = location;
+            location.scopes = location.scopes.filter(|_| !is_cyclic);
             let clobbers = |&inst: &Inst| {
-                func.has_inst(inst) && (func.effects(inst).intersects(Effects::SAFEPOINT | Effects::RETURNS_TWICE) || aliases.may_write(inst, location))
+                func.has_inst(inst)
+                    && (func.effects(inst).intersects(Effects::SAFEPOINT | Effects::RETURNS_TWICE)
+                        || aliases.may_write(inst, location))
             };
             if writers.iter().any(clobbers) {
                 return false;

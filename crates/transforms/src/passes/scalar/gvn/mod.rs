@@ -36,8 +36,11 @@ pub(super) fn run(cx: &mut Context<'_>) {
             conditions.substitute(func, scope, inst);
             if func.results(inst).len() == 1 && !func.op(inst).is_terminator() {
                 let ty = func.ty(func.result(inst));
-                let folded = fold(func, func.op(inst), func.flags(inst), func.args(inst), ty).map(|it| it.value(func, ty));
-                if let Some(value) = folded.or_else(|| conditions.outcome(func, scope, inst).map(|it| func.int_constant(it))) {
+                let folded = fold(func, func.op(inst), func.flags(inst), func.args(inst), ty)
+                    .map(|it| it.value(func, ty));
+                if let Some(value) =
+                    folded.or_else(|| conditions.outcome(func, scope, inst).map(|it| func.int_constant(it)))
+                {
                     func.replace_inst(inst, value);
                     continue;
                 }
@@ -62,7 +65,10 @@ pub(super) fn run(cx: &mut Context<'_>) {
 
 fn key(func: &Function, inst: Inst) -> Option<Key> {
     let (mut op, ty) = (func.op(inst), func.ty(func.results(inst).next()?));
-    if op.is_terminator() || func.flags(inst).contains(Flags::MUST_TAIL) || func.effects(inst).contains(Effects::CONVERGENT) {
+    if op.is_terminator()
+        || func.flags(inst).contains(Flags::MUST_TAIL)
+        || func.effects(inst).contains(Effects::CONVERGENT)
+    {
         return None;
     }
     let mut args: SmallVec<[Value; 3]> = func.args(inst).into();

@@ -65,14 +65,21 @@ impl Summary {
         let (mut has_cycle, mut is_recursive, mut unwinds_opaquely) = (false, false, false);
         for &block in &order {
             seen.insert(block.as_u32() as usize);
-            has_cycle |= callee.outgoing(block).iter().any(|&edge| seen.contains(callee.target(edge).as_u32() as usize));
-            effects.set(Effects::NO_DUPLICATE, effects.contains(Effects::NO_DUPLICATE) || callee.is_address_taken(block));
+            has_cycle |= callee
+                .outgoing(block)
+                .iter()
+                .any(|&edge| seen.contains(callee.target(edge).as_u32() as usize));
+            effects.set(
+                Effects::NO_DUPLICATE,
+                effects.contains(Effects::NO_DUPLICATE) || callee.is_address_taken(block),
+            );
             for inst in callee.insts(block) {
                 let op = callee.op(inst);
                 cost += cost::of_inst(callee, inst);
                 effects |= callee.effects(inst);
                 is_recursive |= callee.callee(inst) == Some(callee.symbol());
-                unwinds_opaquely |= callee.effects(inst).contains(Effects::MAY_UNWIND) && !op.is_call() && op != Op::Resume;
+                unwinds_opaquely |=
+                    callee.effects(inst).contains(Effects::MAY_UNWIND) && !op.is_call() && op != Op::Resume;
                 if let Op::Alloca(access) = op {
                     frame += u64::from(access.size());
                 }
@@ -83,7 +90,8 @@ impl Summary {
 }
 
 pub(super) fn run(cx: &mut Context<'_>) {
-    let has_body = |cx: &Context<'_>, inst: Inst| cx.func.callee(inst).is_some_and(|symbol| cx.is_defined(symbol));
+    let has_body =
+        |cx: &Context<'_>, inst: Inst| cx.func.callee(inst).is_some_and(|symbol| cx.is_defined(symbol));
     if !cx.func.blocks().any(|block| cx.func.insts(block).any(|inst| has_body(cx, inst))) {
         return;
     }
@@ -124,8 +132,10 @@ fn judge<'a>(
     let (callee, is_only_use) = cx.callee(symbol).ok_or(Reason::Recursive)?;
     let declared = cx.globals[symbol].callable().ok_or(Reason::Mismatch)?;
     check_interface(cx, call, callee, declared)?;
-    let is_required = func.flags(call).contains(Flags::ALWAYS_INLINE) || declared.traits.contains(Traits::ALWAYS_INLINE);
-    let threshold = (!is_required && !cx.options.force).then(|| threshold(cx, call, callee, declared, depth, is_only_use));
+    let is_required =
+        func.flags(call).contains(Flags::ALWAYS_INLINE) || declared.traits.contains(Traits::ALWAYS_INLINE);
+    let threshold = (!is_required && !cx.options.force)
+        .then(|| threshold(cx, call, callee, declared, depth, is_only_use));
     // Few instructions are free, so a callee far above the threshold is not worth a walk.
     if let Some(threshold) = threshold.filter(|&threshold| callee.size() > 4 * threshold + 16) {
         return Err(Reason::TooLarge(threshold));
@@ -136,19 +146,29 @@ fn judge<'a>(
     let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(callee));
     match threshold {
         _ if summary.is_recursive => Err(Reason::Recursive),
-        _ if summary.effects.intersects(Effects::NO_DUPLICATE | Effects::RETURNS_TWICE) => Err(Reason::NotDuplicable),
+        _ if summary.effects.intersects(Effects::NO_DUPLICATE | Effects::RETURNS_TWICE) => {
+            Err(Reason::NotDuplicable)
+        }
         _ if summary.unwinds_opaquely && func.op(call).is_terminator() => Err(Reason::OpaqueUnwinding),
         _ if summary.frame > MAX_FRAME && !is_required => Err(Reason::LargeFrame),
         Some(threshold) if summary.cost > threshold => Err(Reason::TooLarge(threshold)),
-        Some(_) if summary.has_cycle && declared.params.iter().filter(|param| param.noalias).count() > 1 => Err(Reason::LosesNoalias),
+        Some(_) if summary.has_cycle && declared.params.iter().filter(|param| param.noalias).count() > 1 => {
+            Err(Reason::LosesNoalias)
+        }
         _ => Ok((callee, declared)),
     }
 }
 
-fn check_interface(cx: &Context<'_>, call: Inst, callee: &Function, declared: &Callable) -> Result<(), Reason> {
+fn check_interface(
+    cx: &Context<'_>,
+    call: Inst,
+    callee: &Function,
+    declared: &Callable,
+) -> Result<(), Reason> {
     let func = &*cx.func;
     let caller = cx.globals[func.symbol()].callable().ok_or(Reason::Mismatch)?;
-    let results = func.results(call).take(func.results(call).len() - usize::from(func.op(call).is_terminator()));
+    let results =
+        func.results(call).take(func.results(call).len() - usize::from(func.op(call).is_terminator()));
     let params = callee.params(callee.entry()).iter().map(|&param| callee.ty(param));
     if func.flags(call).intersects(Flags::NO_INLINE | Flags::MUST_TAIL)
         || func.effects(call).contains(Effects::SAFEPOINT)
@@ -163,7 +183,8 @@ fn check_interface(cx: &Context<'_>, call: Inst, callee: &Function, declared: &C
     {
         Err(Reason::Mismatch)
     } else if declared.target != caller.target
-        || (declared.traits - caller.traits).intersects(Traits::NULL_IS_VALID | Traits::NO_BUILTINS | Traits::NO_PREDICATE)
+        || (declared.traits - caller.traits)
+            .intersects(Traits::NULL_IS_VALID | Traits::NO_BUILTINS | Traits::NO_PREDICATE)
         || cx.personality.zip(declared.personality).is_some_and(|(ours, theirs)| ours != theirs)
     {
         Err(Reason::Incompatible)
@@ -173,12 +194,23 @@ fn check_interface(cx: &Context<'_>, call: Inst, callee: &Function, declared: &C
 }
 
 /// The greatest cost of a callee that is worth inlining here.
-fn threshold(cx: &Context<'_>, call: Inst, callee: &Function, declared: &Callable, depth: usize, is_only_use: bool) -> usize {
+fn threshold(
+    cx: &Context<'_>,
+    call: Inst,
+    callee: &Function,
+    declared: &Callable,
+    depth: usize,
+    is_only_use: bool,
+) -> usize {
     let func = &*cx.func;
     let block = func.block_of(call);
     let call_cost = cost::of_inst(func, call) + 1;
-    let ends_program = func.terminator(block).is_some_and(|inst| matches!(func.op(inst), Op::Unreachable | Op::Resume));
-    let is_rare = func.flags(call).contains(Flags::COLD) || func.is_cold(block) || ends_program || declared.traits.contains(Traits::COLD);
+    let ends_program =
+        func.terminator(block).is_some_and(|inst| matches!(func.op(inst), Op::Unreachable | Op::Resume));
+    let is_rare = func.flags(call).contains(Flags::COLD)
+        || func.is_cold(block)
+        || ends_program
+        || declared.traits.contains(Traits::COLD);
     if is_rare {
         return call_cost;
     }
@@ -188,10 +220,14 @@ fn threshold(cx: &Context<'_>, call: Inst, callee: &Function, declared: &Callabl
     if cx.globals.traits(func).intersects(Traits::OPTIMIZE_SIZE | Traits::COLD) {
         return call_cost;
     }
-    let base = cx.args.number("threshold").map_or(if cx.level == Level::O3 { 30 } else { 12 }, |given| given as usize);
+    let base = cx
+        .args
+        .number("threshold")
+        .map_or(if cx.level == Level::O3 { 30 } else { 12 }, |given| given as usize);
     let factor = 1 + 3 * depth.min(2) + usize::from(declared.traits.contains(Traits::INLINE_HINT));
     // What uses a constant or the address of a local is likely to fold.
     let helps = |arg| func.is_constant(arg) || matches!(func.def_op(arg), Some((Op::Alloca(_), _)));
-    let bound = func.args(call)[1..].iter().zip(callee.params(callee.entry())).filter(|&(&arg, _)| helps(arg));
+    let bound =
+        func.args(call)[1..].iter().zip(callee.params(callee.entry())).filter(|&(&arg, _)| helps(arg));
     call_cost + base * factor + bound.map(|(_, &param)| 2 * callee.uses(param).take(8).count()).sum::<usize>()
 }

@@ -10,7 +10,9 @@
 //! marked, and others are freed by restoring the stack's height.
 
 use crate::tools::clone::{Cloner, concatenate};
-use loopwright_ir::{Access, Block, Callable, Chain, Edge, Effects, Flags, Function, Inst, Op, Traits, Type, Value};
+use loopwright_ir::{
+    Access, Block, Callable, Chain, Edge, Effects, Flags, Function, Inst, Op, Traits, Type, Value,
+};
 
 /// Where the callee's code goes on.
 struct Continuations {
@@ -24,9 +26,13 @@ pub fn inline(func: &mut Function, call: Inst, callee: &Function, declared: &Cal
     let mut args = func.args(call)[1..].to_vec();
     let mut locals = copy_byval_args(func, call, declared, &mut args);
     let is_fixed = |inst: Inst| callee.block_of(inst) == callee.entry() && callee.args(inst).is_empty();
-    let allocas = order.iter().flat_map(|&block| callee.insts(block)).filter(|&inst| matches!(callee.op(inst), Op::Alloca(_)));
+    let allocas = order
+        .iter()
+        .flat_map(|&block| callee.insts(block))
+        .filter(|&inst| matches!(callee.op(inst), Op::Alloca(_)));
     let (fixed, dynamic): (Vec<Inst>, Vec<Inst>) = allocas.partition(|&inst| is_fixed(inst));
-    let height = (!dynamic.is_empty()).then(|| func.before(call).value(Op::StackSave, Flags::empty(), &[], Type::Ptr));
+    let height =
+        (!dynamic.is_empty()).then(|| func.before(call).value(Op::StackSave, Flags::empty(), &[], Type::Ptr));
     let next = cut_out(func, call);
 
     let mut cloner = Cloner::inlining(callee, func, notes);
@@ -46,7 +52,8 @@ pub fn inline(func: &mut Function, call: Inst, callee: &Function, declared: &Cal
         height.into_iter().for_each(|height| _ = b.inst(Op::StackRestore, Flags::empty(), &[height], &[]));
     }
     for &copy in &copies.new_blocks[1..] {
-        func.loop_hints_mut(copy).must_progress |= declared.traits.contains(Traits::MUST_PROGRESS) && func.incoming(copy).len() > 1;
+        func.loop_hints_mut(copy).must_progress |=
+            declared.traits.contains(Traits::MUST_PROGRESS) && func.incoming(copy).len() > 1;
     }
     let originals: Vec<Inst> = order.iter().flat_map(|&block| callee.insts(block)).collect();
     for inst in originals.into_iter().rev().filter_map(|inst| copies.inst(inst)) {
@@ -63,7 +70,12 @@ fn copy_byval_args(func: &mut Function, call: Inst, declared: &Callable, args: &
         let Some(size) = param.byval else { continue };
         let bytes = func.int(func.offset_type(), size.into());
         let mut b = func.before(call);
-        let alloca = b.inst(Op::Alloca(Access::new(size as u32, param.align.max(16))), Flags::empty(), &[], &[Type::Ptr]);
+        let alloca = b.inst(
+            Op::Alloca(Access::new(size as u32, param.align.max(16))),
+            Flags::empty(),
+            &[],
+            &[Type::Ptr],
+        );
         let copy = b.func().result(alloca);
         b.inst(Op::LifetimeStart, Flags::empty(), &[copy], &[]);
         b.inst(Op::MemCopy, Flags::empty(), &[copy, *arg, bytes], &[]);
@@ -86,7 +98,10 @@ fn cut_out(func: &mut Function, call: Inst) -> Continuations {
     let results: Vec<Value> = func.results(call).collect();
     let next = if let (Op::Invoke(_, handlers), &[normal, unwind]) = (func.op(call), func.outgoing(block)) {
         let (values, exception) = results.split_at(results.len() - 1);
-        Continuations { returned: receive(func, normal, values), unwound: Some((receive(func, unwind, exception), handlers)) }
+        Continuations {
+            returned: receive(func, normal, values),
+            unwound: Some((receive(func, unwind, exception), handlers)),
+        }
     } else {
         let returned = func.split_block(func.next_inst(call).expect("a call is no terminator"));
         take_as_params(func, returned, &results);
@@ -128,10 +143,16 @@ fn connect(func: &mut Function, inst: Inst, next: &Continuations) {
             func.set_op(inst, Op::Invoke(effects, handlers));
         }
         (Op::Call(effects), Some((unwound, handlers))) if effects.contains(Effects::MAY_UNWIND) => {
-            let (block, args, flags, notes) = (func.block_of(inst), func.args(inst).to_vec(), func.flags(inst), func.notes(inst));
-            let types: Vec<Type> = func.results(inst).chain(func.params(unwound).iter().copied()).map(|value| func.ty(value)).collect();
+            let (block, args, flags, notes) =
+                (func.block_of(inst), func.args(inst).to_vec(), func.flags(inst), func.notes(inst));
+            let types: Vec<Type> = func
+                .results(inst)
+                .chain(func.params(unwound).iter().copied())
+                .map(|value| func.ty(value))
+                .collect();
             let Continuations { returned, .. } = cut_out(func, inst);
-            let invoke = func.at_end(block).annotated(notes).inst(Op::Invoke(effects, handlers), flags, &args, &types);
+            let invoke =
+                func.at_end(block).annotated(notes).inst(Op::Invoke(effects, handlers), flags, &args, &types);
             let results: Vec<Value> = func.results(invoke).collect();
             let (values, exception) = results.split_at(results.len() - 1);
             func.add_edge(block, returned, values);

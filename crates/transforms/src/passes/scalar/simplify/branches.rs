@@ -92,7 +92,10 @@ pub fn tidy(func: &mut Function, block: Block, headers: &Headers) {
             return;
         }
         if func.incoming(next).len() > 1 || func.is_address_taken(next) {
-            return if headers.contains(block) { () } else { bypass(func, block, edge) };
+            if !headers.contains(block) {
+                bypass(func, block, edge);
+            }
+            return;
         }
         func.merge_blocks(edge);
     }
