@@ -1,0 +1,87 @@
+//! The target's data layout: the sizes and alignments that addresses are computed with.
+
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PointerLayout {
+    pub bits: u64,
+    pub align: u64,
+    /// The width in which `getelementptr` computes.
+    pub index_bits: u64,
+}
+
+/// Alignments are in bytes, and tables are keyed by width in bits.
+#[derive(Clone, Debug)]
+pub(crate) struct DataLayout {
+    pub big_endian: bool,
+    pub aggregate_align: u64,
+    ints: BTreeMap<u64, u64>,
+    floats: BTreeMap<u64, u64>,
+    vectors: BTreeMap<u64, u64>,
+    /// By address space.
+    pointers: BTreeMap<u64, PointerLayout>,
+}
+
+impl Default for DataLayout {
+    fn default() -> Self {
+        Self {
+            big_endian: false,
+            aggregate_align: 1,
+            ints: [(8, 1), (16, 2), (32, 4), (64, 4)].into(),
+            floats: BTreeMap::new(),
+            vectors: BTreeMap::new(),
+            pointers: [(0, PointerLayout { bits: 64, align: 8, index_bits: 64 })].into(),
+        }
+    }
+}
+
+impl DataLayout {
+    /// Reads a `target datalayout` string; none if it is malformed.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut layout = Self::default();
+        for spec in text.split('-') {
+            let (letter, rest) = spec.split_at_checked(1).unwrap_or_default();
+            // Letters between `p` and the address space say how pointers are represented.
+            let mut fields = rest.trim_start_matches(char::is_alphabetic).split(':').map(|field| {
+                if field.is_empty() { Some(0) } else { field.parse::<u32>().ok().map(u64::from) }
+            });
+            let mut next = || fields.next().flatten();
+            let bytes = |bits: u64| Some((bits / 8).max(1)).filter(|bytes| bytes.is_power_of_two());
+            match letter {
+                "e" | "E" => layout.big_endian = letter == "E",
+                "i" => drop(layout.ints.insert(next()?, bytes(next()?)?)),
+                "f" => drop(layout.floats.insert(next()?, bytes(next()?)?)),
+                "v" => drop(layout.vectors.insert(next()?, bytes(next()?)?)),
+                "a" => layout.aggregate_align = bytes(next().and_then(|_| next())?)?,
+                "p" => {
+                    let (space, bits, align) = (next()?, next()?, bytes(next()?)?);
+                    let index_bits = next().and_then(|_| next()).unwrap_or(bits);
+                    layout.pointers.insert(space, PointerLayout { bits, align, index_bits });
+                }
+                _ => {}
+            }
+        }
+        (8..=128).contains(&layout.pointer(0).bits).then_some(layout)
+    }
+
+    pub(crate) fn pointer(&self, space: u64) -> PointerLayout {
+        *self.pointers.get(&space).unwrap_or(&self.pointers[&0])
+    }
+
+    /// An integer is aligned as the next wider one that is listed, or else as the widest.
+    pub(crate) fn int_align(&self, bits: u64) -> u64 {
+        self.ints.range(bits..).next().or(self.ints.last_key_value()).map_or(1, |(_, &align)| align)
+    }
+
+    pub(crate) fn float_align(&self, bits: u64) -> u64 {
+        self.floats.get(&bits).copied().unwrap_or_else(|| natural_align(bits))
+    }
+
+    pub(crate) fn vector_align(&self, bits: u64) -> u64 {
+        self.vectors.get(&bits).copied().unwrap_or_else(|| natural_align(bits))
+    }
+}
+
+fn natural_align(bits: u64) -> u64 {
+    bits.div_ceil(8).next_power_of_two()
+}

@@ -1,0 +1,321 @@
+//! A cursor over LLVM's tokens. It borrows the text and is cheap to copy, which is how one looks ahead.
+
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Word,
+    Number,
+    String,
+    /// A word, number or string with a colon.
+    Label,
+    /// `%name`
+    Local,
+    /// `@name`
+    Global,
+    /// `!name` or `!7`
+    Meta,
+    /// `#7` or `#dbg_value`
+    Hash,
+    Punct(u8),
+    /// The end of the text, or a string that is never closed.
+    End,
+}
+
+/// The name of a value, block, type or symbol, without sigil and quotes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Name<'a> {
+    Number(u32),
+    Text(&'a str),
+}
+
+impl<'a> Name<'a> {
+    fn new(spelling: &'a str) -> Self {
+        match spelling.as_bytes() {
+            [b'"', .., b'"'] => Self::Text(&spelling[1..spelling.len() - 1]),
+            [b'0'..=b'9', ..] => spelling.parse().map_or(Self::Text(spelling), Self::Number),
+            _ => Self::Text(spelling),
+        }
+    }
+
+    pub(crate) fn with_text<T>(self, use_text: impl FnOnce(&str) -> T) -> T {
+        match self {
+            Self::Number(number) => use_text(itoa::Buffer::new().format(number)),
+            Self::Text(text) => use_text(text),
+        }
+    }
+}
+
+impl std::fmt::Display for Name<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.with_text(|text| f.write_str(text))
+    }
+}
+
+const fn byte_set(members: &[u8]) -> [bool; 256] {
+    let (mut set, mut index) = ([false; 256], 0);
+    while index < members.len() {
+        set[members[index] as usize] = true;
+        index += 1;
+    }
+    set
+}
+
+static IN_NAME: [bool; 256] = byte_set(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-$._");
+static SHAPES_GROUP: [bool; 256] = byte_set(b"()[]{}<>\";");
+
+/// Whether `byte` may stand in a name without quotes.
+pub(crate) fn is_name_byte(byte: u8) -> bool {
+    IN_NAME[usize::from(byte)]
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Lexer<'a> {
+    input: &'a str,
+    /// The kind of the current token.
+    pub kind: Kind,
+    /// Where the current token starts.
+    pub start: usize,
+    end: usize,
+    /// Where the token before it ends.
+    pub last_end: usize,
+}
+
+impl<'a> Lexer<'a> {
+    pub(crate) fn new(input: &'a str) -> Self {
+        Self::at(input, 0)
+    }
+
+    pub(crate) fn at(input: &'a str, offset: usize) -> Self {
+        let mut lexer = Self { input, kind: Kind::End, start: offset, end: offset, last_end: offset };
+        lexer.advance();
+        lexer
+    }
+
+    /// The text of the current token.
+    #[inline]
+    pub(crate) fn text(&self) -> &'a str {
+        &self.input[self.start..self.end]
+    }
+
+    /// The text from `start` to the end of the last token that was taken.
+    pub(crate) fn since(&self, start: usize) -> &'a str {
+        &self.input[start..self.last_end.max(start)]
+    }
+
+    pub(crate) fn advance(&mut self) {
+        let bytes = self.input.as_bytes();
+        let mut at = self.end;
+        self.last_end = at;
+        let first = loop {
+            match bytes.get(at) {
+                Some(b' ' | b'\t' | b'\r' | b'\n') => at += 1,
+                Some(b';') => at = self.find(b'\n', at).unwrap_or(bytes.len()),
+                Some(&byte) => break byte,
+                None => {
+                    (self.kind, self.start, self.end) = (Kind::End, at, at);
+                    return;
+                }
+            }
+        };
+        self.start = at;
+        let second = bytes.get(at + 1).copied().unwrap_or(0);
+        let (kind, end) = match first {
+            b'%' | b'@' if second == b'"' || is_name_byte(second) => {
+                let kind = if first == b'%' { Kind::Local } else { Kind::Global };
+                if second == b'"' { self.quoted(kind, at + 1) } else { (kind, self.name_end(at + 1)) }
+            }
+            b'!' if is_name_byte(second) => (Kind::Meta, self.name_end(at + 1)),
+            b'#' => (Kind::Hash, self.name_end(at + 1)),
+            b'"' => self.quoted(Kind::String, at),
+            b'0'..=b'9' | b'-' | b'+' => {
+                let end = self.name_end(at + 1);
+                (Kind::Number, if bytes.get(end) == Some(&b'+') { self.name_end(end + 1) } else { end })
+            }
+            _ if is_name_byte(first) => (Kind::Word, self.name_end(at + 1)),
+            _ => (Kind::Punct(first), self.input.ceil_char_boundary(at + 1)),
+        };
+        let is_label =
+            bytes.get(end) == Some(&b':') && matches!(kind, Kind::Word | Kind::Number | Kind::String);
+        (self.kind, self.end) = if is_label { (Kind::Label, end + 1) } else { (kind, end) };
+    }
+
+    fn find(&self, byte: u8, from: usize) -> Option<usize> {
+        memchr::memchr(byte, &self.input.as_bytes()[from..]).map(|distance| from + distance)
+    }
+
+    #[inline]
+    fn name_end(&self, from: usize) -> usize {
+        from + self.input.as_bytes()[from..].iter().take_while(|&&byte| is_name_byte(byte)).count()
+    }
+
+    fn quoted(&self, kind: Kind, quote: usize) -> (Kind, usize) {
+        self.find(b'"', quote + 1).map_or((Kind::End, self.input.len()), |close| (kind, close + 1))
+    }
+
+    /// The cursor one token further on.
+    pub(crate) fn peek(mut self) -> Self {
+        self.advance();
+        self
+    }
+
+    /// Takes the current token.
+    #[inline]
+    pub(crate) fn take(&mut self) -> &'a str {
+        let text = self.text();
+        self.advance();
+        text
+    }
+
+    /// The current token if it is a word, or else nothing.
+    #[inline]
+    pub(crate) fn word(&self) -> &'a str {
+        if self.kind == Kind::Word { self.text() } else { "" }
+    }
+
+    #[inline]
+    pub(crate) fn is(&self, punct: u8) -> bool {
+        self.kind == Kind::Punct(punct)
+    }
+
+    #[inline]
+    pub(crate) fn eat(&mut self, punct: u8) -> bool {
+        let found = self.is(punct);
+        if found {
+            self.advance();
+        }
+        found
+    }
+
+    #[inline]
+    pub(crate) fn eat_word(&mut self, word: &str) -> bool {
+        let found = self.word() == word;
+        if found {
+            self.advance();
+        }
+        found
+    }
+
+    /// Takes a comma that is followed by more operands, not by an attachment.
+    pub(crate) fn eat_operand_comma(&mut self) -> bool {
+        let more = self.is(b',').then(|| self.peek()).filter(|next| next.kind != Kind::Meta);
+        more.map(|next| *self = next).is_some()
+    }
+
+    /// Steps through a list whose opening bracket was taken: whether another item precedes `close`.
+    pub(crate) fn next_item(&mut self, is_first: bool, close: u8) -> Result<bool> {
+        if self.eat(close) {
+            Ok(false)
+        } else if is_first || self.eat(b',') {
+            Ok(true)
+        } else {
+            Err(self.expected(&format!("`,` or `{}`", char::from(close))))
+        }
+    }
+
+    #[inline]
+    pub(crate) fn expect(&mut self, punct: u8) -> Result<()> {
+        if self.eat(punct) { Ok(()) } else { Err(self.expected(&format!("`{}`", char::from(punct)))) }
+    }
+
+    pub(crate) fn expect_word(&mut self, word: &str) -> Result<()> {
+        if self.eat_word(word) { Ok(()) } else { Err(self.expected(&format!("`{word}`"))) }
+    }
+
+    pub(crate) fn number(&mut self) -> Result<u64> {
+        let number = self.text().parse().map_err(|_| self.expected("a number"))?;
+        self.advance();
+        Ok(number)
+    }
+
+    /// Takes `(number)`.
+    pub(crate) fn number_in_parens(&mut self) -> Result<u64> {
+        self.expect(b'(')?;
+        let number = self.number()?;
+        self.expect(b')').map(|()| number)
+    }
+
+    /// Takes a string, and returns what stands between its quotes.
+    pub(crate) fn string(&mut self) -> Result<&'a str> {
+        if self.kind != Kind::String {
+            return Err(self.expected("a string"));
+        }
+        Ok(self.take().trim_matches('"'))
+    }
+
+    /// Takes a label, or a name with the sigil of `kind`.
+    #[inline]
+    pub(crate) fn name(&mut self, kind: Kind) -> Result<Name<'a>> {
+        if self.kind != kind {
+            return Err(self.expected(if kind == Kind::Global {
+                "a name with `@`"
+            } else {
+                "a name with `%`"
+            }));
+        }
+        let text = self.take();
+        Ok(Name::new(if kind == Kind::Label { &text[..text.len() - 1] } else { &text[1..] }))
+    }
+
+    /// Takes one token, or a bracket with all that it encloses.
+    pub(crate) fn skip(&mut self) -> Result<()> {
+        match self.kind {
+            Kind::Punct(b'(' | b'[' | b'{' | b'<') => self.end = self.group_end()?,
+            Kind::End => return Err(self.expected("more")),
+            _ => {}
+        }
+        self.advance();
+        Ok(())
+    }
+
+    fn group_end(&self) -> Result<usize> {
+        let bytes = self.input.as_bytes();
+        let unclosed = || self.error(format!("this `{}` is never closed", self.text()));
+        let (mut at, mut depth) = (self.end, 1usize);
+        while depth > 0 {
+            at +=
+                bytes[at..].iter().position(|&byte| SHAPES_GROUP[usize::from(byte)]).ok_or_else(unclosed)?;
+            match bytes[at] {
+                b'"' => at = self.find(b'"', at + 1).ok_or_else(unclosed)?,
+                b';' => at = self.find(b'\n', at).ok_or_else(unclosed)?,
+                b'(' | b'[' | b'{' | b'<' => depth += 1,
+                _ => depth -= 1,
+            }
+            at += 1;
+        }
+        Ok(at)
+    }
+
+    #[cold]
+    pub(crate) fn error(&self, message: impl Into<String>) -> Error {
+        Error::new(self.start, message)
+    }
+
+    #[cold]
+    pub(crate) fn expected(&self, wanted: &str) -> Error {
+        let text = self.text();
+        self.error(match self.kind {
+            Kind::End if text.is_empty() => format!("expected {wanted}, found the end of the input"),
+            Kind::End => "this string is never closed".to_owned(),
+            _ => format!("expected {wanted}, found `{}`", &text[..text.floor_char_boundary(40)]),
+        })
+    }
+}
+
+/// The bytes that the inside of a string stands for.
+pub(crate) fn unescape(text: &str) -> Vec<u8> {
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    let (mut bytes, mut rest) = (Vec::with_capacity(text.len()), text.as_bytes());
+    loop {
+        let (byte, length) = match *rest {
+            [] => return bytes,
+            [b'\\', b'\\', ..] => (b'\\', 2),
+            [b'\\', high, low, ..] => {
+                digit(high).zip(digit(low)).map_or((b'\\', 1), |(high, low)| ((high * 16 + low) as u8, 3))
+            }
+            [byte, ..] => (byte, 1),
+        };
+        bytes.push(byte);
+        rest = &rest[length..];
+    }
+}

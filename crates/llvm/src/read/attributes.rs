@@ -1,0 +1,255 @@
+//! Reading the attributes of functions, calls, parameters and results.
+
+use super::Reader;
+use super::constants::starts_constant;
+use super::types::starts_type;
+use crate::error::Result;
+use crate::lexer::{Kind, Lexer};
+use loopwright_ir::{Attributes, Effects, Flags, Int, Traits};
+
+/// What the attributes of a function or a call say. Those of a call and its callee add up.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Behaviour {
+    ruled_out: Effects,
+    added: Effects,
+    pub flags: Flags,
+    pub traits: Traits,
+}
+
+impl Behaviour {
+    /// Few intrinsics can be invoked, so the others must never seem to unwind.
+    pub(super) fn of_intrinsic(name: &str) -> Self {
+        let invokable =
+            ["llvm.experimental.gc.statepoint", "llvm.experimental.patchpoint", "llvm.coro.", "llvm.wasm."];
+        let unwinds = invokable.iter().any(|prefix| name.starts_with(prefix));
+        if unwinds { Self::default() } else { Self::default().without(Effects::MAY_UNWIND) }
+    }
+
+    pub(super) fn and(self, other: Self) -> Self {
+        Self {
+            ruled_out: self.ruled_out | other.ruled_out,
+            added: self.added | other.added,
+            flags: self.flags | other.flags,
+            traits: self.traits | other.traits,
+        }
+    }
+
+    pub(super) fn without(self, effects: Effects) -> Self {
+        Self { ruled_out: self.ruled_out | effects, ..self }
+    }
+
+    pub(super) fn effects(self) -> Effects {
+        let mut effects = Effects::UNKNOWN_CALL - self.ruled_out;
+        // A function that must make progress and can show none has to return.
+        if self.traits.contains(Traits::MUST_PROGRESS)
+            && !effects.intersects(Effects::WRITES | Effects::OBSERVABLE)
+        {
+            effects -= Effects::MAY_NOT_RETURN | Effects::MAY_TRAP;
+        }
+        if self.flags.contains(Flags::NO_RETURN) {
+            effects |= Effects::MAY_NOT_RETURN;
+        }
+        effects | self.added
+    }
+}
+
+/// A list of function attributes.
+#[derive(Clone, Default)]
+pub(super) struct Group {
+    pub behaviour: Behaviour,
+    /// The text of those that must be equal for inlining.
+    pub target: String,
+}
+
+/// The attributes of a parameter or a result.
+#[derive(Default)]
+pub(super) struct Promises {
+    pub attributes: Attributes,
+    /// Whether the value is tied to the frame or to the way that it is passed.
+    pub pinned: bool,
+}
+
+const MEMORY: Effects = Effects::READS.union(Effects::WRITES).union(Effects::OBSERVABLE);
+
+impl<'a> Reader<'a> {
+    pub(super) fn define_group(&mut self, name: &'a str, mut lex: Lexer<'a>) -> Result<()> {
+        let mut group = Group::default();
+        lex.expect(b'{')?;
+        while !lex.is(b'}') {
+            group.add(&mut lex)?;
+        }
+        self.groups.insert(name, group);
+        Ok(())
+    }
+
+    /// Takes the attributes that follow the operands of a call.
+    pub(super) fn call_attributes(&self, lex: &mut Lexer<'a>) -> Result<Behaviour> {
+        let mut group = Group::default();
+        loop {
+            match lex.kind {
+                Kind::Hash if !lex.text().starts_with("#dbg") => {
+                    let named = self.groups.get(lex.take());
+                    group.behaviour =
+                        group.behaviour.and(named.map(|named| named.behaviour).unwrap_or_default());
+                }
+                Kind::Word if !super::insts::ends_call(lex.text()) => group.add(lex)?,
+                Kind::String => group.add(lex)?,
+                _ => return Ok(group.behaviour),
+            }
+        }
+    }
+
+    /// Takes the attributes of a parameter or a result, up to a type or a value.
+    pub(super) fn promises(&mut self, lex: &mut Lexer<'a>) -> Result<Promises> {
+        let mut promises = Promises::default();
+        let found = &mut promises.attributes;
+        loop {
+            let word = lex.word();
+            if lex.kind == Kind::String {
+                Group::default().add(lex)?;
+                continue;
+            } else if word.is_empty() || starts_type(word) || starts_constant(word) {
+                return Ok(promises);
+            }
+            lex.advance();
+            match word {
+                "noundef" => found.noundef = true,
+                "nonnull" => found.nonnull = true,
+                "noalias" => found.noalias = true,
+                "nocapture" => found.uncaptured = true,
+                "readonly" | "readnone" => found.readonly = true,
+                "writable" => found.writable = true,
+                "align" => found.align = if lex.is(b'(') { lex.number_in_parens()? } else { lex.number()? },
+                "dereferenceable" => {
+                    found.dereferenceable = found.dereferenceable.max(lex.number_in_parens()?)
+                }
+                "captures" => {
+                    found.uncaptured = lex.peek().word() == "none" && lex.peek().peek().is(b')');
+                    lex.skip()?;
+                }
+                "byval" | "sret" | "byref" => {
+                    lex.expect(b'(')?;
+                    let ty = self.ty(lex)?;
+                    lex.expect(b')')?;
+                    let storage = self.source.types[ty].storage.as_ref();
+                    found.dereferenceable =
+                        found.dereferenceable.max(storage.map_or(0, |storage| storage.size));
+                    if word == "byval" {
+                        found.byval = Some(storage.map_or(0, |storage| storage.stride));
+                        promises.pinned |= storage.is_none();
+                    }
+                }
+                "range" => {
+                    let mut inside = lex.peek();
+                    let ty = self.ty(&mut inside)?;
+                    let (start, end) = (inside.text().parse().ok(), inside.peek().peek().text().parse().ok());
+                    found.range = range(self.source.types[ty].ir.int_width(), start, end);
+                    lex.skip()?;
+                }
+                _ => {
+                    promises.pinned |=
+                        matches!(word, "inalloca" | "preallocated" | "swifterror" | "swiftasync");
+                    if lex.is(b'(') {
+                        lex.skip()?;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// A range as [`Attributes`] hold it, unless it is empty or full.
+pub(super) fn range(width: Option<u32>, start: Option<i128>, end: Option<i128>) -> Option<(u128, u128)> {
+    let wrap = |number: Option<i128>| Some(Int::from_signed(width?, number?).unsigned());
+    wrap(start).zip(wrap(end)).filter(|(start, end)| start != end)
+}
+
+impl Group {
+    pub(super) fn include(&mut self, other: &Self) {
+        self.behaviour = self.behaviour.and(other.behaviour);
+        self.target += &other.target;
+    }
+
+    /// Takes one attribute.
+    pub(super) fn add(&mut self, lex: &mut Lexer<'_>) -> Result<()> {
+        if !matches!(lex.kind, Kind::Word | Kind::String) {
+            return Err(lex.expected("an attribute"));
+        }
+        let (start, name) = (lex.start, lex.take().trim_matches('"'));
+        let argument = lex.peek();
+        if lex.is(b'(') || lex.eat(b'=') {
+            lex.skip()?;
+        }
+        let Behaviour { ruled_out, added, flags, traits } = &mut self.behaviour;
+        match name {
+            "memory" => *ruled_out |= MEMORY - memory_effects(argument),
+            "readnone" => *ruled_out |= MEMORY,
+            "readonly" => *ruled_out |= MEMORY - Effects::READS,
+            "argmemonly" => *ruled_out |= MEMORY - Effects::READS_ARGS - Effects::WRITES_ARGS,
+            "nounwind" => *ruled_out |= Effects::MAY_UNWIND,
+            "willreturn" => *ruled_out |= Effects::MAY_NOT_RETURN | Effects::MAY_TRAP,
+            "speculatable" => *ruled_out |= Effects::MAY_BE_UNDEFINED | Effects::MAY_LEAVE,
+            "convergent" => *added |= Effects::CONVERGENT,
+            "noduplicate" => *added |= Effects::NO_DUPLICATE,
+            "nomerge" => *added |= Effects::UNIQUE,
+            "returns_twice" => *added |= Effects::RETURNS_TWICE,
+            "noreturn" => *flags |= Flags::NO_RETURN,
+            "cold" => (*flags, *traits) = (*flags | Flags::COLD, *traits | Traits::COLD),
+            "noinline" => (*flags, *traits) = (*flags | Flags::NO_INLINE, *traits | Traits::NO_INLINE),
+            "alwaysinline" => {
+                (*flags, *traits) = (*flags | Flags::ALWAYS_INLINE, *traits | Traits::ALWAYS_INLINE)
+            }
+            "inlinehint" => *traits |= Traits::INLINE_HINT,
+            "optsize" | "minsize" => *traits |= Traits::OPTIMIZE_SIZE,
+            "mustprogress" => *traits |= Traits::MUST_PROGRESS,
+            // A coroutine that is not split yet may change its thread and its frame at any suspension.
+            "optnone" | "naked" | "presplitcoroutine" => *traits |= Traits::NO_OPTIMIZE | Traits::NO_INLINE,
+            "strictfp" => *traits |= Traits::NO_INLINE,
+            "null_pointer_is_valid" => *traits |= Traits::NULL_IS_VALID,
+            "no-builtins" | "no-builtin-memset" | "no-builtin-memcpy" | "no-builtin-memmove" => {
+                *traits |= Traits::NO_BUILTINS;
+            }
+            _ => {}
+        }
+        let prefixes =
+            ["target-", "sanitize_", "denormal", "no-builtin", "ssp", "aarch64_", "sign-return-address"];
+        let changes_code = prefixes.iter().any(|prefix| name.starts_with(prefix))
+            || name.ends_with("-fp-math")
+            || matches!(name, "null_pointer_is_valid" | "strictfp" | "safestack" | "shadowcallstack")
+            || matches!(
+                name,
+                "speculative_load_hardening" | "noimplicitfloat" | "use-soft-float" | "vscale_range"
+            )
+            || (name == "min-legal-vector-width"
+                && !matches!(argument.text(), "\"0\"" | "\"64\"" | "\"128\""));
+        if changes_code {
+            self.target += lex.since(start);
+        }
+        Ok(())
+    }
+}
+
+/// What the inside of `memory(...)` allows.
+fn memory_effects(mut lex: Lexer<'_>) -> Effects {
+    // Each is whether it reads and whether it writes.
+    let (mut default, mut arguments, mut hidden, mut other) = ((false, false), None, None, (false, false));
+    while matches!(lex.kind, Kind::Word | Kind::Label) {
+        let place = if lex.kind == Kind::Label { lex.take() } else { "" };
+        let word = lex.take();
+        let access = (word.starts_with("read"), word.ends_with("write"));
+        match place {
+            "" => default = access,
+            "argmem:" => arguments = Some(access),
+            "inaccessiblemem:" => hidden = Some(access),
+            _ => other = (other.0 || access.0, other.1 || access.1),
+        }
+        lex.eat(b',');
+    }
+    let allow = |(reads, writes), read: Effects, write: Effects| {
+        (if reads { read } else { Effects::empty() }) | if writes { write } else { Effects::empty() }
+    };
+    // Hidden state counts as other memory, so that its readers stay in order with its writers.
+    allow(arguments.unwrap_or(default), Effects::READS_ARGS, Effects::WRITES_ARGS)
+        | allow(hidden.unwrap_or(default), Effects::READS_OTHER, Effects::WRITES_OTHER | Effects::OBSERVABLE)
+        | allow((default.0 || other.0, default.1 || other.1), Effects::READS_OTHER, Effects::WRITES_OTHER)
+}

@@ -1,0 +1,260 @@
+//! Reading calls and debug records.
+
+use super::body::Body;
+use super::notes::{Details, skip_node};
+use super::symbols::{Signature, convention};
+use crate::error::{Error, Result};
+use crate::lexer::Kind;
+use crate::metadata::Operand;
+use crate::source::Table;
+use crate::types::{Shape, Ty};
+use loopwright_ir::{Constant, Effects, EntityRef, Flags, Op, RecordKind, Symbol, Value};
+use smallvec::SmallVec;
+
+/// A call that has been taken up to its attachments. Its operands are the body's current ones.
+pub(super) struct Call<'a> {
+    pub flags: Flags,
+    pub result: Ty,
+    /// The offset of its type, where its template begins.
+    pub type_start: usize,
+    pub convention: &'a str,
+    pub argument_types: SmallVec<[Ty; 8]>,
+    /// Its last metadata argument.
+    pub metadata: Option<Operand<'a>>,
+    pub has_bundles: bool,
+    /// What its arguments and bundles add to the effects of the callee.
+    added: Effects,
+}
+
+impl<'a> Body<'_, 'a> {
+    /// Takes a call after `tail`, `musttail` or `notail`.
+    pub(super) fn marked_call(&mut self, mark: Flags) -> Result<Option<Value>> {
+        self.lex.expect_word("call")?;
+        self.is_pinned |= mark == Flags::MUST_TAIL;
+        let flags = super::insts::flags(&mut self.lex);
+        self.call(flags | mark, false)
+    }
+
+    pub(super) fn call(&mut self, flags: Flags, is_invoke: bool) -> Result<Option<Value>> {
+        let convention = convention(&mut self.lex)?;
+        let promises_start = self.lex.start;
+        let returned = self.reader.promises(&mut self.lex)?.attributes;
+        let (promises_text, type_start) = (self.lex.since(promises_start), self.lex.start);
+        let (callee_type, ty) = (self.callee_type(promises_text), self.ty()?);
+        if let Some(kind) = self.lex.text().strip_prefix("@llvm.dbg.") {
+            self.lex.advance();
+            return self.record(kind).map(|()| None);
+        }
+        let result =
+            if let Shape::Function { result, .. } = self.reader.source.types[ty].shape { result } else { ty };
+        let callee_start = self.lex.start;
+        let callee = self.operand(callee_type)?;
+        let symbol = self.direct_callee(callee);
+        let mut signature = symbol.map(|symbol| self.reader.signatures[symbol.index()]).unwrap_or_default();
+        let (argument_types, added) = (SmallVec::new(), Effects::empty());
+        let mut call = Call {
+            flags,
+            result,
+            type_start,
+            convention,
+            argument_types,
+            metadata: None,
+            has_bundles: false,
+            added,
+        };
+        if let Some(assembly) = self.lex.since(callee_start).strip_prefix("asm ") {
+            let words = assembly.split('"').next().unwrap_or_default();
+            call.added.set(Effects::OBSERVABLE, words.contains("sideeffect"));
+            if !words.contains("unwind") {
+                signature.behaviour = signature.behaviour.without(Effects::MAY_UNWIND);
+            }
+        }
+        self.arguments(&mut call)?;
+        if !self.fits(&call, ty, signature) {
+            call.flags |= Flags::NO_INLINE;
+        }
+        let behaviour = signature.behaviour.and(self.reader.call_attributes(&mut self.lex)?);
+        self.bundles(&mut call)?;
+        if let Some(intrinsic) = signature.intrinsic.filter(|_| !is_invoke)
+            && let Some(result) = self.intrinsic(intrinsic, &mut call)?
+        {
+            return Ok(result);
+        }
+
+        let mut effects = behaviour.effects() | call.added;
+        let callable = symbol.and_then(|symbol| self.reader.globals[symbol].callable());
+        if returned.noalias || callable.is_some_and(|callable| callable.effects.contains(Effects::UNIQUE)) {
+            effects |= Effects::UNIQUE;
+        }
+        if result == Ty::TOKEN {
+            effects |= Effects::NO_DUPLICATE | Effects::UNIQUE;
+        }
+        if signature.intrinsic == Some(super::intrinsics::Intrinsic::Assume) {
+            effects = Effects::MARKER | Effects::MAY_BE_UNDEFINED;
+        }
+        self.is_pinned |= effects.contains(Effects::RETURNS_TWICE);
+        let flags = call.flags | behaviour.flags;
+        if flags.contains(Flags::COLD) {
+            self.func.set_cold(self.block, true);
+        }
+        let mut details = self.call_details(Op::Call(effects), &call);
+        details.promised = self.reader.intern_unless_empty(promises_text).map(|text| (returned, text));
+        if is_invoke { self.invoke(details, flags, result) } else { self.emit_with(details, flags, result) }
+    }
+
+    /// The callee's address space stands among the attributes of the result.
+    fn callee_type(&mut self, attributes: &str) -> Ty {
+        let space =
+            attributes.split_once("addrspace(").and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
+        space.map_or(Ty::PTR, |space| self.reader.source.types.intern(Shape::Pointer(space)))
+    }
+
+    fn direct_callee(&self, callee: Value) -> Option<Symbol> {
+        if let Constant::Address(symbol, 0) = self.func.as_constant(callee)? { Some(symbol) } else { None }
+    }
+
+    pub(super) fn call_details(&mut self, op: Op, call: &Call<'a>) -> Details {
+        let mut details = Details::new(op);
+        details.kept.prefix = self.reader.intern_unless_empty(call.convention);
+        details.kept.template = Some(self.template(call.type_start));
+        details
+    }
+
+    /// Whether the call passes its arguments as the callee takes them. An indirect call with a convention
+    /// of its own does not, since its callee may become known later.
+    fn fits(&self, call: &Call<'a>, stated: Ty, callee: Signature<'a>) -> bool {
+        let shape = callee.ty.map(|ty| &self.reader.source.types[ty].shape);
+        call.convention == callee.convention
+            && match shape {
+                Some(Shape::Function { result, params, variadic: false }) if stated == call.result => {
+                    *result == stated && params[..] == call.argument_types[..]
+                }
+                _ => callee.ty.is_none_or(|ty| ty == stated),
+            }
+    }
+
+    fn arguments(&mut self, call: &mut Call<'a>) -> Result<()> {
+        self.lex.expect(b'(')?;
+        let mut is_first = true;
+        while self.lex.next_item(std::mem::take(&mut is_first), b')')? {
+            if self.lex.eat_word("...") {
+                continue;
+            } else if self.lex.eat_word("metadata") {
+                let start = self.lex.start;
+                self.metadata_or_value()?;
+                call.metadata = Some(Operand(self.lex.since(start)));
+                continue;
+            }
+            let ty = self.ty()?;
+            if self.lex.kind != Kind::Local {
+                let promises = self.reader.promises(&mut self.lex)?;
+                let found = promises.attributes;
+                if found.noundef || found.dereferenceable > 0 {
+                    call.added |= Effects::MAY_BE_UNDEFINED;
+                }
+                if found.byval.is_some() {
+                    call.added |= Effects::READS_ARGS;
+                }
+                self.is_pinned |= promises.pinned;
+            }
+            self.operand(ty)?;
+            call.argument_types.push(ty);
+        }
+        Ok(())
+    }
+
+    fn metadata_or_value(&mut self) -> Result<()> {
+        if !matches!(self.lex.kind, Kind::Meta | Kind::Punct(b'!')) {
+            return self.typed_operand().map(drop);
+        }
+        if self.lex.text() != "!DIArgList" {
+            let start = self.lex.start;
+            skip_node(&mut self.lex)?;
+            self.reader.note_hidden_uses(self.lex.since(start));
+            return Ok(());
+        }
+        self.lex.advance();
+        self.lex.expect(b'(')?;
+        let mut is_first = true;
+        while self.lex.next_item(std::mem::take(&mut is_first), b')')? {
+            self.typed_operand()?;
+        }
+        Ok(())
+    }
+
+    /// The operands of the bundles follow the arguments.
+    fn bundles(&mut self, call: &mut Call<'a>) -> Result<()> {
+        if !self.lex.eat(b'[') {
+            return Ok(());
+        }
+        call.flags |= Flags::NO_INLINE;
+        while self.lex.next_item(!call.has_bundles, b']')? {
+            call.has_bundles = true;
+            call.added |= match self.lex.string()? {
+                "ptrauth" | "kcfi" | "convergencectrl" => Effects::MAY_BE_UNDEFINED,
+                "deopt" => Effects::READS | Effects::MAY_BE_UNDEFINED,
+                _ => Effects::READS | Effects::WRITES | Effects::MAY_BE_UNDEFINED,
+            };
+            self.lex.expect(b'(')?;
+            let mut is_first = true;
+            while self.lex.next_item(std::mem::take(&mut is_first), b')')? {
+                self.lex.eat_word("metadata");
+                self.metadata_or_value()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the operands of `#dbg_KIND`, or of a call of the intrinsic `llvm.dbg.KIND` that came before it.
+    ///
+    /// The payload of an address or a value is the variable and the expression. Any other is a template
+    /// of the whole record up to its location.
+    pub(super) fn record(&mut self, kind: &str) -> Result<()> {
+        self.lex.expect(b'(')?;
+        let is_call = self.lex.eat_word("metadata");
+        let (start, is_plain) = (self.lex.start, !matches!(self.lex.kind, Kind::Meta | Kind::Punct(b'!')));
+        self.metadata_or_value()?;
+        let subject = self.template(start);
+        let mut nodes: SmallVec<[&str; 3]> = SmallVec::new();
+        let (count, mut last) = (self.args.len(), self.lex);
+        while self.lex.next_item(false, b')')? {
+            self.lex.eat_word("metadata");
+            last = self.lex;
+            self.metadata_or_value()?;
+            nodes.push(self.lex.since(last.start));
+        }
+        self.args.truncate(count);
+        let mut notes = self.here();
+        notes.location = if is_call {
+            self.reader.call_attributes(&mut self.lex)?;
+            self.attachments(Details::new(Op::Freeze))?.notes.location
+        } else {
+            nodes.pop();
+            Some(Table::Nodes.payload(self.reader.node(&mut last)? as usize))
+        };
+        // An assignment says what a value says, and more that we cannot keep true.
+        let kind = if kind == "assign" { "value" } else { kind };
+        let subject = self.reader.source.text(subject).unwrap_or_default();
+        let (kind, text) = match (kind, &nodes[..]) {
+            ("label", []) => (RecordKind::Other, format!("#dbg_label({subject}")),
+            ("value", [variable, expression, ..]) if is_plain => {
+                (RecordKind::Value, format!("{variable}, {expression}"))
+            }
+            // An expression that computes with the address would not describe the value that is stored there.
+            ("declare", [variable, expression]) if is_plain && is_identity(expression) => {
+                (RecordKind::Address, format!("{variable}, {expression}"))
+            }
+            ("value" | "declare" | "declare_value", [variable, expression, ..]) => {
+                (RecordKind::Other, format!("#dbg_{kind}({subject}, {variable}, {expression}"))
+            }
+            _ => return Err(Error::new(self.start, "malformed debug record")),
+        };
+        let op = Op::Record(kind, self.reader.intern(&text));
+        self.func.at_end(self.block).annotated(notes).inst(op, Flags::empty(), &self.args, &[]);
+        Ok(())
+    }
+}
+
+fn is_identity(expression: &str) -> bool {
+    expression == "!DIExpression()" || expression.starts_with("!DIExpression(DW_OP_LLVM_fragment")
+}

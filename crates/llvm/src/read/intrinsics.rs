@@ -1,0 +1,150 @@
+//! Reading the intrinsics that the IR has operations for, or that constrain the function around them.
+
+use super::body::Body;
+use super::calls::Call;
+use super::notes::Details;
+use crate::error::Result;
+use crate::source::HOLE;
+use crate::spelling::{ARITHMETIC, DEOPTIMIZE, allowed_flags, flag_operand};
+use crate::types::Ty;
+use loopwright_ir::{Constant, Effects, Flags, Op, Type, Value};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Intrinsic {
+    Arithmetic(Op),
+    /// A copy or a fill, whose text holds the alignments.
+    Memory(Op),
+    Lifetime(Op),
+    /// An operation with the operands and the result of the call.
+    Plain(Op),
+    Assume,
+    Guard,
+    DeclareScope,
+    Expect,
+    Deoptimize,
+    /// It depends on the frame that it is called in.
+    Pinned,
+}
+
+impl Intrinsic {
+    pub(super) fn named(full_name: &str) -> Option<Self> {
+        let mut name = full_name.strip_prefix("llvm.")?;
+        // Only the scalar types and the default address space are dropped, so other overloads stay calls.
+        while let Some((rest, suffix)) = name.rsplit_once('.')
+            && (matches!(suffix, "p0" | "f32" | "f64")
+                || suffix
+                    .strip_prefix('i')
+                    .and_then(|bits| bits.parse::<u8>().ok())
+                    .is_some_and(|bits| bits <= 128))
+        {
+            name = rest;
+        }
+        let pinned =
+            ["va_start", "local", "frameaddress", "returnaddress", "addressofreturnaddress", "sponentry"];
+        let also_pinned =
+            ["icall.branch.funnel", "gcroot", "eh.sjlj", "eh.unwind.init", "eh.dwarf", "stackprotector"];
+        Some(match name {
+            "memcpy" => Self::Memory(Op::MemCopy),
+            "memmove" => Self::Memory(Op::MemMove),
+            "memset" => Self::Memory(Op::MemSet),
+            "lifetime.start" => Self::Lifetime(Op::LifetimeStart),
+            "lifetime.end" => Self::Lifetime(Op::LifetimeEnd),
+            "stacksave" => Self::Plain(Op::StackSave),
+            "stackrestore" => Self::Plain(Op::StackRestore),
+            "experimental.widenable.condition" => Self::Plain(Op::WidenableCondition),
+            "assume" => Self::Assume,
+            "experimental.guard" => Self::Guard,
+            "experimental.noalias.scope.decl" => Self::DeclareScope,
+            "expect" => Self::Expect,
+            _ if full_name.starts_with(DEOPTIMIZE) => Self::Deoptimize,
+            _ if pinned.iter().chain(&also_pinned).any(|prefix| name.starts_with(prefix)) => Self::Pinned,
+            _ => Self::Arithmetic(ARITHMETIC.iter().find(|&&(known, _)| known == name)?.1),
+        })
+    }
+}
+
+impl<'a> Body<'_, 'a> {
+    /// Finishes a call of an intrinsic and returns its result, or returns nothing if it is to stay a call.
+    pub(super) fn intrinsic(
+        &mut self,
+        intrinsic: Intrinsic,
+        call: &mut Call<'a>,
+    ) -> Result<Option<Option<Value>>> {
+        let (op, mut flags) = match (intrinsic, &call.argument_types[..]) {
+            (Intrinsic::Pinned | Intrinsic::Deoptimize, _) => {
+                self.is_pinned = true;
+                call.flags.set(Flags::MUST_TAIL, intrinsic == Intrinsic::Deoptimize);
+                return Ok(None);
+            }
+            (Intrinsic::Guard, [Ty::I1, ..]) => (Op::Guard(0), Flags::empty()),
+            _ if call.has_bundles => return Ok(None),
+            (Intrinsic::Expect, &[a, b]) if a == b && a == call.result => {
+                self.expected.extend(self.func.as_int(self.args[2]).map(|expected| (self.args[1], expected)));
+                return self.emit_nothing(self.args[1]).map(Some);
+            }
+            (Intrinsic::DeclareScope, []) => {
+                match call.metadata.and_then(|list| self.reader.scopes(list)).as_deref() {
+                    Some(&[scope]) => (Op::DeclareScope(scope), Flags::empty()),
+                    _ => return Ok(None),
+                }
+            }
+            (Intrinsic::Lifetime(op), [.., Ty::PTR]) => {
+                // Before LLVM 22 a size came first.
+                self.args.drain(1..self.args.len() - 1);
+                (op, Flags::empty())
+            }
+            (Intrinsic::Assume, _) => (Op::Assume, Flags::empty()),
+            (Intrinsic::Arithmetic(op) | Intrinsic::Memory(op) | Intrinsic::Plain(op), _) => {
+                (op, call.flags & allowed_flags(op))
+            }
+            _ => return Ok(None),
+        };
+        if let Some(flag) = flag_operand(op) {
+            let Some(is_set) = self.args.last().and_then(|&last| self.func.as_int(last)) else {
+                return Ok(None);
+            };
+            flags.set(flag, !is_set.is_zero());
+            self.args.pop();
+            self.holes.pop();
+        }
+        self.args.remove(0);
+        self.holes.remove(0);
+        match (intrinsic, op) {
+            (_, Op::Overflow(_)) => self.overflow(op, call),
+            (Intrinsic::Memory(_) | Intrinsic::Guard, _) => {
+                let details = self.call_details(op, call);
+                self.emit_with(details, flags, call.result)
+            }
+            _ => self.emit(op, flags, call.result),
+        }
+        .map(Some)
+    }
+
+    /// Adds the operation, and builds the aggregate of its results in case more than `extractvalue` uses it.
+    fn overflow(&mut self, op: Op, call: &Call<'a>) -> Result<Option<Value>> {
+        let notes = self.attachments(Details::new(op))?.notes.position();
+        let ty = call.argument_types.first().copied().unwrap_or(Ty::VOID);
+        let (pair, number) = (self.reader.source.types.pair(ty, Ty::I1), self.ir(ty));
+        let inst = self.func.at_end(self.block).located(notes).inst(
+            op,
+            Flags::empty(),
+            &self.args,
+            &[number, Type::I1],
+        );
+        let results: [Value; 2] =
+            std::array::from_fn(|index| Value::from_u32(self.func.result(inst).as_u32() + index as u32));
+        let mut aggregate = self.func.constant(pair.opaque(), Constant::Poison);
+        let builders = [(0, ty), (1, Ty::I1)].map(|(index, field)| {
+            let types = &self.reader.source.types;
+            let text =
+                format!("insertvalue {} {HOLE}, {} {HOLE}, {index}", types[pair].text, types[field].text);
+            let insert = Op::Opaque(self.reader.intern(&text), Effects::empty());
+            let mut builder = self.func.at_end(self.block).located(notes);
+            let inst = builder.inst(insert, Flags::empty(), &[aggregate, results[index]], &[pair.opaque()]);
+            aggregate = self.func.result(inst);
+            inst
+        });
+        self.pairs.insert(aggregate, (results, builders));
+        Ok(Some(aggregate))
+    }
+}

@@ -1,0 +1,214 @@
+//! The reader. It outlines the module, reads what each symbol is, and then reads the bodies.
+
+mod address;
+mod attributes;
+mod body;
+mod calls;
+mod constants;
+mod edges;
+mod insts;
+mod intrinsics;
+mod notes;
+mod outline;
+mod symbols;
+mod types;
+
+use crate::MAX_INPUT;
+use crate::error::{Error, Result};
+use crate::layout::DataLayout;
+use crate::lexer::{Kind, Lexer, Name};
+use crate::source::{Extras, Source, Table};
+use crate::types::Types;
+use loopwright_ir::{Block, Function, Globals, Module, Payload, Symbol};
+use outline::{Entity, Outline};
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Reads and verifies a module of LLVM IR, given as text or as the bytes of a file.
+///
+/// The [`Source`] holds what the module does not, and is needed to [`write`](crate::write()) it.
+pub fn read<'a>(input: &'a (impl AsRef<[u8]> + ?Sized)) -> Result<(Module, Source<'a>), Error> {
+    read_text(as_text(input.as_ref())?)
+}
+
+fn as_text(bytes: &[u8]) -> Result<&str> {
+    if bytes.starts_with(b"BC\xc0\xde") || bytes.starts_with(b"\xde\xc0\x17\x0b") {
+        return Err(Error::new(0, "this is LLVM bitcode; turn it into text with `llvm-dis`"));
+    }
+    if bytes.len() > MAX_INPUT {
+        return Err(Error::new(0, format!("the input is longer than {MAX_INPUT} bytes")));
+    }
+    if let Some(offset) = memchr::memchr(0, bytes) {
+        return Err(Error::new(offset, "the input is not text: it has a zero byte"));
+    }
+    str::from_utf8(bytes).map_err(|error| Error::new(error.valid_up_to(), "the input is not UTF-8"))
+}
+
+fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
+    let start = text.len() - text.trim_start_matches('\u{feff}').len();
+    let mut outline = Outline::new(text, start)?;
+    let entities = std::mem::take(&mut outline.entities);
+    let mut reader = Reader::new(text, &mut outline)?;
+    for (entity, range) in &entities {
+        if !matches!(entity, Entity::UseListOrder) {
+            reader.declare(Lexer::at(text, range.start))?;
+        }
+    }
+    let mut headers = Vec::new();
+    for (entity, range) in &entities {
+        match *entity {
+            Entity::Variable => reader.variable(range.clone())?,
+            Entity::Declaration => drop(reader.header(range.clone())?),
+            Entity::Definition(brace) => headers.push(reader.header(range.start..brace)?),
+            Entity::UseListOrder => {}
+        }
+    }
+    outline.naming_nodes.iter().for_each(|node| reader.note_hidden_uses(node));
+
+    let mut module = Module::default();
+    let (mut headers, mut copied) = (headers.into_iter(), start);
+    for (entity, range) in entities {
+        let definition = match entity {
+            Entity::Definition(brace) => {
+                let Some(header) = headers.next() else { break };
+                let symbol = header.definition.symbol;
+                let Some((func, definition)) = body::read(&mut reader, header, brace..range.end)? else {
+                    reader.note_hidden_uses(&text[range]);
+                    reader.source.passed_through.push(reader.globals[symbol].name.clone());
+                    continue;
+                };
+                module.functions.push(func);
+                Some(definition)
+            }
+            Entity::UseListOrder => None,
+            Entity::Variable | Entity::Declaration => continue,
+        };
+        reader.source.trailing.push(&text[copied..range.start]);
+        copied = range.end;
+        if let Some(mut definition) = definition {
+            definition.preceding = std::mem::take(&mut reader.source.trailing);
+            reader.source.definitions.push(definition);
+        }
+    }
+    reader.source.trailing.push(&text[copied..]);
+    reader.mark_taken_addresses(&mut module.functions);
+
+    let invalid = module.functions.par_iter().find_map_first(|func| loopwright_ir::verify(func).err());
+    if let Some(error) = invalid {
+        return Err(Error::new(error.offset as usize, error.to_string()));
+    }
+    module.globals = reader.globals;
+    Ok((module, reader.source))
+}
+
+/// The state that the whole module shares.
+struct Reader<'a> {
+    text: &'a str,
+    source: Source<'a>,
+    globals: Globals,
+    symbols: FxHashMap<Name<'a>, Symbol>,
+    /// By symbol.
+    signatures: Vec<symbols::Signature<'a>>,
+    named_types: FxHashMap<Name<'a>, types::NamedType>,
+    groups: FxHashMap<&'a str, attributes::Group>,
+    texts: FxHashMap<Box<str>, Payload>,
+    extras: FxHashMap<Extras, Payload>,
+    cache: notes::Cache,
+    /// The operands of each `blockaddress`.
+    taken_addresses: FxHashSet<(Symbol, Name<'a>)>,
+    interposition: bool,
+    /// How many types or constants enclose the one that is being read.
+    depth: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn new(text: &'a str, outline: &mut Outline<'a>) -> Result<Self> {
+        let layout = outline.layout.take().unwrap_or_else(|| implied_layout(outline.triple));
+        let mut globals = Module::new(layout.pointer(0).bits as u32).globals;
+        globals.set_big_endian(layout.big_endian);
+        let metadata = std::mem::take(&mut outline.metadata);
+        let mut reader = Self {
+            text,
+            source: Source { types: Types::new(layout), metadata, ..Source::default() },
+            globals,
+            symbols: FxHashMap::default(),
+            signatures: Vec::new(),
+            named_types: FxHashMap::default(),
+            groups: FxHashMap::default(),
+            texts: FxHashMap::default(),
+            extras: FxHashMap::default(),
+            cache: notes::Cache::default(),
+            taken_addresses: FxHashSet::default(),
+            interposition: outline.interposition,
+            depth: 0,
+        };
+        reader.define_types(&outline.types)?;
+        for &(name, brace) in &outline.groups {
+            reader.define_group(name, Lexer::at(text, brace))?;
+        }
+        Ok(reader)
+    }
+
+    fn intern(&mut self, text: &str) -> Payload {
+        if let Some(&payload) = self.texts.get(text) {
+            return payload;
+        }
+        let payload = Table::Texts.payload(self.source.texts.len());
+        self.source.texts.push(text.into());
+        self.texts.insert(text.into(), payload);
+        payload
+    }
+
+    fn intern_unless_empty(&mut self, text: &str) -> Option<Payload> {
+        (!text.is_empty()).then(|| self.intern(text))
+    }
+
+    fn intern_extras(&mut self, extras: Extras) -> Payload {
+        *self.extras.entry(extras).or_insert_with(|| {
+            self.source.extras.push(extras);
+            Table::Extras.payload(self.source.extras.len() - 1)
+        })
+    }
+
+    /// Records the symbols and blocks that a piece of copied text names.
+    fn note_hidden_uses(&mut self, text: &'a str) {
+        if !text.contains('@') {
+            return;
+        }
+        let (mut lex, mut in_address) = (Lexer::new(text), false);
+        while lex.kind != Kind::End {
+            if lex.kind != Kind::Global {
+                in_address = lex.word() == "blockaddress" || (in_address && lex.is(b'('));
+                lex.advance();
+            } else if let Some(&symbol) = lex.name(Kind::Global).ok().and_then(|name| self.symbols.get(&name))
+            {
+                self.globals[symbol].hidden_uses = true;
+                if in_address && let Ok(block) = lex.peek().name(Kind::Local) {
+                    self.taken_addresses.insert((symbol, block));
+                }
+            }
+        }
+    }
+
+    fn mark_taken_addresses(&mut self, functions: &mut [Function]) {
+        let mut taken: FxHashMap<Symbol, FxHashSet<String>> = FxHashMap::default();
+        for &(symbol, block) in &self.taken_addresses {
+            taken.entry(symbol).or_default().insert(block.to_string());
+        }
+        for func in functions {
+            let Some(labels) = taken.get(&func.symbol()) else { continue };
+            let is_taken = |&block: &Block| func.block_name(block).is_some_and(|name| labels.contains(name));
+            for block in func.blocks().filter(is_taken).collect::<Vec<_>>() {
+                func.set_address_taken(block);
+            }
+            self.source.has_numbered_address |= labels.iter().any(|label| label.parse::<u32>().is_ok());
+            self.forbid_inlining(func.symbol());
+        }
+    }
+}
+
+/// LLVM's tools take a missing layout from the triple. This is what the common 64-bit targets agree on.
+fn implied_layout(triple: &str) -> DataLayout {
+    let is_common = ["x86_64", "aarch64-", "arm64-", "riscv64"].iter().any(|arch| triple.starts_with(arch));
+    DataLayout::parse(if is_common { "i64:64-i128:128" } else { "" }).unwrap_or_default()
+}

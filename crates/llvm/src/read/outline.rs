@@ -1,0 +1,112 @@
+//! The first pass: it finds where each top-level entity stands, without looking inside brackets.
+
+use crate::error::Result;
+use crate::layout::DataLayout;
+use crate::lexer::{Kind, Lexer, Name};
+use crate::metadata::Metadata;
+use crate::source::Table;
+use std::ops::Range;
+
+pub(super) enum Entity {
+    Variable,
+    Declaration,
+    /// With the offset of its body's brace.
+    Definition(usize),
+    /// An order of uses, which no longer fits once a body is rewritten.
+    UseListOrder,
+}
+
+#[derive(Default)]
+pub(super) struct Outline<'a> {
+    pub entities: Vec<(Entity, Range<usize>)>,
+    /// The offset of each `%name = type`.
+    pub types: Vec<(Name<'a>, usize)>,
+    /// Each attribute group, with the offset of its brace.
+    pub groups: Vec<(&'a str, usize)>,
+    pub metadata: Metadata<'a>,
+    /// The metadata that may name a symbol.
+    pub naming_nodes: Vec<&'a str>,
+    pub layout: Option<DataLayout>,
+    pub triple: &'a str,
+    /// Whether another library may replace any function that is not `dso_local`.
+    pub interposition: bool,
+}
+
+impl<'a> Outline<'a> {
+    pub(super) fn new(text: &'a str, start: usize) -> Result<Self> {
+        let (mut outline, mut lex) = (Self::default(), Lexer::at(text, start));
+        while lex.start < text.len() {
+            if !starts_entity(&lex) {
+                return Err(lex.expected("a definition or a declaration"));
+            }
+            outline.entity(&mut lex)?;
+        }
+        Ok(outline)
+    }
+
+    fn entity(&mut self, lex: &mut Lexer<'a>) -> Result<()> {
+        let mut head = *lex;
+        let (start, mut last) = (head.start, head);
+        lex.advance();
+        while lex.kind != Kind::End && !starts_entity(lex) {
+            last = *lex;
+            lex.skip()?;
+        }
+        let entity = match (head.kind, head.word()) {
+            (Kind::Global, _) => Entity::Variable,
+            (_, "declare") => Entity::Declaration,
+            (_, "define") if last.is(b'{') => Entity::Definition(last.start),
+            (_, "define") => return Err(last.error("expected the function to end with its body in braces")),
+            (_, "uselistorder" | "uselistorder_bb") => Entity::UseListOrder,
+            (Kind::Local, _) => {
+                self.types.push((head.name(Kind::Local)?, start));
+                return Ok(());
+            }
+            (Kind::Meta, _) => return self.node(head, lex),
+            (_, "attributes") => {
+                self.groups.push((head.peek().text(), last.start));
+                return Ok(());
+            }
+            (_, "target") if head.peek().word() == "datalayout" => {
+                let malformed = last.error("malformed data layout");
+                self.layout = Some(DataLayout::parse(last.string()?).ok_or(malformed)?);
+                return Ok(());
+            }
+            (_, "target") => return last.string().map(|triple| self.triple = triple),
+            _ => return Ok(()),
+        };
+        self.entities.push((entity, start..lex.last_end));
+        Ok(())
+    }
+
+    fn node(&mut self, head: Lexer<'a>, after: &Lexer<'a>) -> Result<()> {
+        let Ok(number) = head.text()[1..].parse::<u64>() else { return Ok(()) };
+        // The upper half is left for the nodes that we number.
+        if number >= u64::from(Table::CAPACITY / 2) {
+            return Err(head.error(format!("metadata numbers must be below {}", Table::CAPACITY / 2)));
+        }
+        let text = after.since(head.peek().peek().start);
+        if !self.metadata.define(number as u32, text) {
+            return Err(head.error(format!("!{number} is defined twice")));
+        }
+        if text.contains('@') {
+            self.naming_nodes.push(text);
+        }
+        self.interposition |= text.ends_with("\"SemanticInterposition\", i32 1}");
+        Ok(())
+    }
+}
+
+fn starts_entity(lex: &Lexer<'_>) -> bool {
+    match lex.kind {
+        Kind::Local | Kind::Global | Kind::Meta => lex.peek().is(b'='),
+        Kind::Punct(b'^') => true,
+        Kind::Word => match lex.text() {
+            "define" | "declare" | "attributes" | "module" | "source_filename" => true,
+            "uselistorder" | "uselistorder_bb" => true,
+            "target" => lex.peek().kind == Kind::Word,
+            word => word.starts_with('$'),
+        },
+        _ => false,
+    }
+}

@@ -1,0 +1,275 @@
+//! Reading what each symbol is: variables, aliases and the headers of functions.
+
+use super::Reader;
+use super::attributes::{Behaviour, Group};
+use super::constants::skip_constant;
+use super::intrinsics::Intrinsic;
+use crate::error::Result;
+use crate::lexer::{Kind, Lexer, Name};
+use crate::source::{Definition, HOLE};
+use crate::types::{Shape, Ty};
+use loopwright_ir::{
+    Callable, Data, Effects, EntityRef, Flags, Initializer, Linkage, Symbol, SymbolData, SymbolKind, Traits,
+};
+use std::ops::Range;
+
+/// What a call needs to know of the symbol that it calls.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Signature<'a> {
+    pub ty: Option<Ty>,
+    pub convention: &'a str,
+    pub behaviour: Behaviour,
+    pub intrinsic: Option<Intrinsic>,
+}
+
+pub(super) struct Header<'a> {
+    pub definition: Definition<'a>,
+    pub result: Ty,
+    /// Each with its offset.
+    pub params: Vec<(Ty, Option<Name<'a>>, usize)>,
+}
+
+impl<'a> Reader<'a> {
+    /// Adds the first symbol that `lex` comes to.
+    pub(super) fn declare(&mut self, mut lex: Lexer<'a>) -> Result<Symbol> {
+        while lex.kind != Kind::Global {
+            lex.skip()?;
+        }
+        let at = lex;
+        let name = lex.name(Kind::Global)?;
+        let symbol = self.globals.declare(name.with_text(|name| SymbolData::new(name, SymbolKind::Unknown)));
+        if self.symbols.insert(name, symbol).is_some() {
+            return Err(at.error(format!("@{name} is defined twice")));
+        }
+        self.source.spellings.push(at.text());
+        self.signatures.push(match name {
+            Name::Text(name) if name.starts_with("llvm.") => Signature {
+                behaviour: Behaviour::of_intrinsic(name),
+                intrinsic: Intrinsic::named(name),
+                ..Signature::default()
+            },
+            _ => Signature::default(),
+        });
+        Ok(symbol)
+    }
+
+    pub(super) fn declare_intrinsic(&mut self, lex: Lexer<'a>) -> Result<Symbol> {
+        let symbol = self.declare(lex)?;
+        self.globals[symbol].kind = SymbolKind::Function(Callable::default());
+        Ok(symbol)
+    }
+
+    pub(super) fn forbid_inlining(&mut self, symbol: Symbol) {
+        if let Some(callable) = self.globals[symbol].callable_mut() {
+            callable.traits = (callable.traits | Traits::NO_INLINE) - Traits::ALWAYS_INLINE;
+        }
+    }
+
+    pub(super) fn variable(&mut self, range: Range<usize>) -> Result<()> {
+        let lex = &mut Lexer::at(&self.text[..range.end], range.start);
+        let symbol = self.symbol(lex)?;
+        self.note_hidden_uses(&self.text[lex.start..range.end]);
+        lex.expect(b'=')?;
+        let (mut data, mut is_defined, mut is_known) = (Data::default(), true, true);
+        loop {
+            let word = lex.word();
+            match word {
+                "" => return Err(lex.expected("`global`, `constant`, `alias` or `ifunc`")),
+                "external" | "extern_weak" => is_defined = false,
+                "externally_initialized" | "appending" => is_known = false,
+                "thread_local" => data.thread_local = true,
+                "alias" | "ifunc" => return Ok(()),
+                _ => {}
+            }
+            if let Some(linkage) = linkage(word) {
+                self.globals[symbol].linkage = linkage;
+            }
+            lex.advance();
+            if lex.is(b'(') {
+                lex.skip()?;
+            } else if matches!(word, "global" | "constant") {
+                data.constant = word == "constant";
+                break;
+            }
+        }
+        let ty = self.ty(lex)?;
+        data.size = self.source.types[ty].storage.as_ref().map_or(0, |storage| storage.size);
+        data.align = self.source.types.align(ty);
+        if is_defined {
+            let (mut initializer, mut contents) = (Initializer::default(), *lex);
+            skip_constant(lex)?;
+            if is_known && self.lay_out(&mut contents, ty, 0, &mut initializer)? {
+                data.initializer = Some(initializer);
+            }
+        }
+        while lex.kind != Kind::End {
+            if lex.eat_word("align") {
+                data.align = lex.number()?;
+            } else {
+                lex.skip()?;
+            }
+        }
+        self.globals[symbol].kind = SymbolKind::Data(data);
+        Ok(())
+    }
+
+    /// Reads a declaration, or a definition up to its body.
+    pub(super) fn header(&mut self, range: Range<usize>) -> Result<Header<'a>> {
+        let lex = &mut Lexer::at(&self.text[..range.end], range.start);
+        let is_defined = lex.take() == "define";
+        while lex.kind == Kind::Meta {
+            lex.advance();
+            self.node(lex)?;
+        }
+        let linkage = self.function_linkage(lex, is_defined);
+        let convention = convention(lex)?;
+        let returned = self.promises(lex)?.attributes;
+        let result = self.ty(lex)?;
+        let spelling = lex.text();
+        let symbol = self.symbol(lex)?;
+        let definition = Definition {
+            preceding: Vec::new(),
+            symbol,
+            header: String::new(),
+            has_personality: false,
+            attachments: "",
+            subprogram: None,
+            revision: 0,
+            block_bound: 0,
+        };
+        let (mut header, mut callable) =
+            (Header { definition, result, params: Vec::new() }, Callable::default());
+        let copied = self.params(lex, range.start, &mut header, &mut callable)?;
+        self.note_hidden_uses(&self.text[lex.start..range.end]);
+        let mut group = self.header_tail(lex, symbol, &mut callable)?;
+        let Header { definition, params, .. } = &mut header;
+        definition.header += lex.since(copied);
+        definition.has_personality = callable.personality.is_some();
+        let attachments = lex.last_end;
+        while lex.kind == Kind::Meta {
+            let (kind, node) = (lex.take(), self.node(lex)?);
+            definition.subprogram = if kind == "!dbg" { Some(node) } else { definition.subprogram };
+        }
+        if lex.kind != Kind::End {
+            return Err(lex.expected("an attribute of the function"));
+        }
+        definition.attachments = lex.since(attachments);
+
+        let variadic = callable.traits.contains(Traits::VARIADIC);
+        let shape =
+            Shape::Function { result, params: params.iter().map(|param| param.0).collect(), variadic };
+        let signature = &mut self.signatures[symbol.index()];
+        // These two describe the body. On a call they would override what the other side says.
+        group.behaviour.flags -= Flags::NO_INLINE | Flags::ALWAYS_INLINE;
+        signature.behaviour = signature.behaviour.and(group.behaviour);
+        (signature.ty, signature.convention) = (Some(self.source.types.intern(shape)), convention);
+        callable.effects = signature.behaviour.effects();
+        callable.effects.set(Effects::UNIQUE, returned.noalias);
+        callable.traits |= group.behaviour.traits;
+        callable.target = self.intern_unless_empty(&group.target);
+        if spelling.starts_with("@llvm.") {
+            self.source.intrinsics.insert(&spelling[1..], params.len());
+        }
+        (self.globals[symbol].kind, self.globals[symbol].linkage) = (SymbolKind::Function(callable), linkage);
+        Ok(header)
+    }
+
+    fn function_linkage(&self, lex: &mut Lexer<'a>, is_defined: bool) -> Linkage {
+        let stated = linkage(lex.word()).inspect(|_| lex.advance()).unwrap_or(Linkage::Exported);
+        let mut is_local = stated == Linkage::Internal;
+        while let word @ ("dso_local" | "dso_preemptable" | "default" | "hidden" | "protected" | "dllimport"
+        | "dllexport") = lex.word()
+        {
+            is_local |= matches!(word, "dso_local" | "hidden" | "protected");
+            lex.advance();
+        }
+        if self.interposition && is_defined && !is_local { Linkage::Replaceable } else { stated }
+    }
+
+    /// Takes the parameters, and copies the header from `copied` up to the last one. Returns how far that is.
+    fn params(
+        &mut self,
+        lex: &mut Lexer<'a>,
+        mut copied: usize,
+        header: &mut Header<'a>,
+        callable: &mut Callable,
+    ) -> Result<usize> {
+        lex.expect(b'(')?;
+        while lex.next_item(header.params.is_empty(), b')')? {
+            if lex.eat_word("...") {
+                callable.traits |= Traits::VARIADIC;
+                lex.expect(b')')?;
+                break;
+            }
+            let (start, ty, promises) = (lex.start, self.ty(lex)?, self.promises(lex)?);
+            header.definition.header.extend([lex.since(copied), " ", HOLE.encode_utf8(&mut [0])]);
+            let name = (lex.kind == Kind::Local).then(|| lex.name(Kind::Local)).transpose()?;
+            copied = lex.last_end;
+            header.params.push((ty, name, start));
+            callable.params.push(promises.attributes);
+            if promises.pinned {
+                callable.traits |= Traits::NO_INLINE;
+            }
+        }
+        Ok(copied)
+    }
+
+    /// Takes what stands between the parameters and the metadata.
+    fn header_tail(&mut self, lex: &mut Lexer<'a>, symbol: Symbol, callable: &mut Callable) -> Result<Group> {
+        let mut group = Group::default();
+        loop {
+            match (lex.kind, lex.word()) {
+                (Kind::Hash, _) => {
+                    self.groups.get(lex.take()).into_iter().for_each(|named| group.include(named))
+                }
+                (_, word @ ("prefix" | "prologue" | "personality")) => {
+                    lex.advance();
+                    let start = lex.start;
+                    self.ty(lex)?;
+                    skip_constant(lex)?;
+                    if word == "personality" {
+                        callable.personality = Some(self.intern(lex.since(start)));
+                    } else {
+                        callable.traits |= Traits::NO_INLINE;
+                    }
+                }
+                (_, word @ ("section" | "partition" | "align" | "gc")) => {
+                    lex.advance();
+                    lex.skip()?;
+                    if word == "gc" {
+                        callable.traits |= Traits::NO_INLINE;
+                    }
+                }
+                (Kind::Word | Kind::String, word) => {
+                    // The members of a comdat stay or go together.
+                    self.globals[symbol].hidden_uses |= word == "comdat";
+                    group.add(lex)?;
+                }
+                _ => return Ok(group),
+            }
+        }
+    }
+}
+
+fn linkage(word: &str) -> Option<Linkage> {
+    Some(match word {
+        "private" | "internal" => Linkage::Internal,
+        "external" | "appending" => Linkage::Exported,
+        "linkonce_odr" | "weak_odr" | "available_externally" => Linkage::Equivalent,
+        "linkonce" | "weak" | "common" | "extern_weak" => Linkage::Replaceable,
+        _ => return None,
+    })
+}
+
+/// Takes a calling convention, if there is one. That of C is the empty text.
+pub(super) fn convention<'a>(lex: &mut Lexer<'a>) -> Result<&'a str> {
+    let (start, word) = (lex.start, lex.word());
+    let families = ["amdgpu_", "ptx_", "spir_", "riscv_", "aarch64_", "intel_ocl", "cc"];
+    if word.ends_with("cc") || families.iter().any(|family| word.starts_with(family)) {
+        lex.advance();
+        if word == "cc" || lex.is(b'(') {
+            lex.skip()?;
+        }
+    }
+    Ok(if word == "ccc" { "" } else { lex.since(start) })
+}

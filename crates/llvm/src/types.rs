@@ -1,0 +1,246 @@
+//! LLVM's types, interned, each with its spelling, its size and the IR type that stands for it.
+
+use crate::layout::DataLayout;
+use crate::source::Table;
+use loopwright_ir::{Payload, Type};
+use rustc_hash::FxHashMap;
+use std::ops::Index;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Ty(u32);
+
+// `Types::new` interns these first, with each integer type of the IR at the index of its width.
+impl Ty {
+    pub(crate) const VOID: Self = Self(0);
+    pub(crate) const I1: Self = Self(1);
+    pub(crate) const I32: Self = Self(32);
+    pub(crate) const PTR: Self = Self(129);
+    pub(crate) const FLOAT: Self = Self(130);
+    pub(crate) const DOUBLE: Self = Self(131);
+    pub(crate) const TOKEN: Self = Self(132);
+
+    /// The type as an opaque one, whether or not the IR has its own.
+    pub(crate) fn opaque(self) -> Type {
+        Type::Opaque(Table::Types.payload(self.0 as usize))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Shape<'a> {
+    Int(u64),
+    /// Its name and its width.
+    Float(&'a str, u64),
+    /// Its address space.
+    Pointer(u64),
+    Vector {
+        length: u64,
+        element: Ty,
+        scalable: bool,
+    },
+    Array {
+        length: u64,
+        element: Ty,
+    },
+    Struct {
+        name: Option<&'a str>,
+        fields: Vec<Ty>,
+        packed: bool,
+    },
+    Function {
+        result: Ty,
+        params: Vec<Ty>,
+        variadic: bool,
+    },
+    /// A type that has only its spelling.
+    Unsized(&'a str),
+}
+
+/// How a type lies in memory.
+#[derive(Clone, Debug)]
+pub(crate) struct Storage {
+    /// The width of a scalar or a vector.
+    bits: u64,
+    /// The bytes that a store writes.
+    pub size: u64,
+    /// The bytes from one element of an array to the next.
+    pub stride: u64,
+    pub align: u64,
+    /// Where a structure's fields begin.
+    pub offsets: Vec<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct TypeData<'a> {
+    pub shape: Shape<'a>,
+    pub text: String,
+    /// None if the size is unknown, or depends on the processor.
+    pub storage: Option<Storage>,
+    pub ir: Type,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Types<'a> {
+    pub layout: DataLayout,
+    all: Vec<TypeData<'a>>,
+    interned: FxHashMap<Shape<'a>, Ty>,
+}
+
+impl Default for Types<'_> {
+    fn default() -> Self {
+        Self::new(DataLayout::default())
+    }
+}
+
+impl<'a> Index<Ty> for Types<'a> {
+    type Output = TypeData<'a>;
+
+    fn index(&self, ty: Ty) -> &TypeData<'a> {
+        &self.all[ty.0 as usize]
+    }
+}
+
+impl<'a> Types<'a> {
+    pub(crate) fn new(layout: DataLayout) -> Self {
+        let mut types = Self { layout, all: Vec::new(), interned: FxHashMap::default() };
+        types.intern(Shape::Unsized("void"));
+        let others = [
+            (Shape::Pointer(0), Type::Ptr),
+            (Shape::Float("float", 32), Type::F32),
+            (Shape::Float("double", 64), Type::F64),
+            (Shape::Unsized("token"), Type::Token),
+        ];
+        for (shape, ir) in (1..=128).map(|bits| (Shape::Int(bits.into()), Type::Int(bits))).chain(others) {
+            let ty = types.intern(shape);
+            types.all[ty.0 as usize].ir = ir;
+        }
+        types
+    }
+
+    pub(crate) fn int(&mut self, bits: u32) -> Ty {
+        if (1..=128).contains(&bits) { Ty(bits) } else { self.intern(Shape::Int(bits.into())) }
+    }
+
+    pub(crate) fn pair(&mut self, first: Ty, second: Ty) -> Ty {
+        self.intern(Shape::Struct { name: None, fields: vec![first, second], packed: false })
+    }
+
+    /// A vector of `element` if `model` is a vector, or else `element`.
+    pub(crate) fn like(&mut self, model: Ty, element: Ty) -> Ty {
+        match self[model].shape {
+            Shape::Vector { length, scalable, .. } => {
+                self.intern(Shape::Vector { length, element, scalable })
+            }
+            _ => element,
+        }
+    }
+
+    /// The type of a member of an aggregate or a vector. Only structures look at the index.
+    pub(crate) fn member(&self, ty: Ty, index: u64) -> Option<Ty> {
+        match &self[ty].shape {
+            Shape::Array { element, .. } | Shape::Vector { element, .. } => Some(*element),
+            Shape::Struct { fields, .. } => fields.get(usize::try_from(index).ok()?).copied(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn stride(&self, ty: Ty) -> Option<u64> {
+        self[ty].storage.as_ref().map(|storage| storage.stride)
+    }
+
+    pub(crate) fn align(&self, ty: Ty) -> u64 {
+        self[ty].storage.as_ref().map_or(1, |storage| storage.align)
+    }
+
+    /// The LLVM type that an IR type stands for; none for another bridge's.
+    pub(crate) fn of(&self, ty: Type) -> Option<&TypeData<'a>> {
+        let ty = match ty {
+            Type::Int(bits) => Ty(bits.into()),
+            Type::Ptr => Ty::PTR,
+            Type::F32 => Ty::FLOAT,
+            Type::F64 => Ty::DOUBLE,
+            Type::Token => Ty::TOKEN,
+            Type::Opaque(payload) => return self.by_payload(payload),
+            _ => return None,
+        };
+        self.all.get(ty.0 as usize)
+    }
+
+    fn by_payload(&self, payload: Payload) -> Option<&TypeData<'a>> {
+        self.all.get(Table::Types.index(payload)?)
+    }
+
+    pub(crate) fn intern(&mut self, shape: Shape<'a>) -> Ty {
+        if let Some(&ty) = self.interned.get(&shape) {
+            return ty;
+        }
+        let ty = Ty(self.all.len() as u32);
+        let (text, storage) = (self.spell(&shape), self.measure(&shape));
+        self.all.push(TypeData { shape: shape.clone(), text, storage, ir: ty.opaque() });
+        self.interned.insert(shape, ty);
+        ty
+    }
+
+    fn spell(&self, shape: &Shape<'_>) -> String {
+        let list = |types: &[Ty]| types.iter().map(|&ty| &*self[ty].text).collect::<Vec<_>>().join(", ");
+        match *shape {
+            Shape::Int(bits) => format!("i{bits}"),
+            Shape::Float(name, _) | Shape::Unsized(name) | Shape::Struct { name: Some(name), .. } => {
+                name.into()
+            }
+            Shape::Pointer(0) => "ptr".into(),
+            Shape::Pointer(space) => format!("ptr addrspace({space})"),
+            Shape::Vector { length, element, scalable } => {
+                format!("<{}{length} x {}>", if scalable { "vscale x " } else { "" }, self[element].text)
+            }
+            Shape::Array { length, element } => format!("[{length} x {}]", self[element].text),
+            Shape::Struct { ref fields, packed: true, .. } => format!("<{{ {} }}>", list(fields)),
+            Shape::Struct { ref fields, .. } => format!("{{ {} }}", list(fields)),
+            Shape::Function { result, ref params, .. } => format!("{} ({})", self[result].text, list(params)),
+        }
+    }
+
+    fn measure(&self, shape: &Shape<'_>) -> Option<Storage> {
+        let storage = |ty: Ty| self[ty].storage.as_ref();
+        let scalar = |bits: u64, align: u64| {
+            let size = bits.div_ceil(8);
+            Some(Storage {
+                bits,
+                size,
+                stride: size.checked_next_multiple_of(align)?,
+                align,
+                offsets: Vec::new(),
+            })
+        };
+        let aggregate = |size, align, offsets| Some(Storage { bits: 0, size, stride: size, align, offsets });
+        match *shape {
+            Shape::Int(bits) => scalar(bits, self.layout.int_align(bits)),
+            Shape::Float(_, bits) => scalar(bits, self.layout.float_align(bits)),
+            Shape::Pointer(space) => {
+                scalar(self.layout.pointer(space).bits, self.layout.pointer(space).align)
+            }
+            Shape::Vector { length, element, scalable: false } => {
+                let bits = storage(element)?.bits.checked_mul(length)?;
+                scalar(bits, self.layout.vector_align(bits))
+            }
+            Shape::Array { length, element } => {
+                aggregate(storage(element)?.stride.checked_mul(length)?, self.align(element), Vec::new())
+            }
+            Shape::Struct { ref fields, packed, .. } => {
+                let (mut size, mut align, mut offsets) = (0u64, 1, Vec::with_capacity(fields.len()));
+                for &field in fields {
+                    let field_align = if packed { 1 } else { self.align(field) };
+                    let offset = size.checked_next_multiple_of(field_align)?;
+                    offsets.push(offset);
+                    (size, align) = (offset.checked_add(storage(field)?.stride)?, align.max(field_align));
+                }
+                let size = size.checked_next_multiple_of(align)?;
+                let align = if packed { 1 } else { align.max(self.layout.aggregate_align) };
+                Some(Storage {
+                    stride: size.checked_next_multiple_of(align)?,
+                    ..aggregate(size, align, offsets)?
+                })
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The writer. It copies the text around the functions, and writes the bodies in parallel.
+
+mod calls;
+mod function;
+mod insts;
+mod legalize;
+mod names;
+mod nodes;
+mod symbols;
+
+use crate::error::WriteError;
+use crate::lexer::{Kind, Lexer};
+use crate::source::{Definition, Source};
+use function::Written;
+use loopwright_ir::{EntityRef, Function, Module};
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+/// How many bodies are held as text at once.
+const BATCH: usize = 512;
+
+/// Writes `module` as LLVM IR. `source` is what [`read`](crate::read()) returned with it, or the default
+/// for a module that came from elsewhere. The text is written in many small pieces, so buffer `out`.
+pub fn write(module: &Module, source: &Source<'_>, out: &mut impl Write) -> Result<(), WriteError> {
+    let mut bodies: Vec<Option<&Function>> = vec![None; module.globals.symbols().len()];
+    for func in &module.functions {
+        bodies[func.symbol().index()] = Some(func);
+    }
+    let read = source
+        .definitions
+        .iter()
+        .map(|definition| (Some(definition), bodies.get(definition.symbol.index()).copied().flatten()));
+    let added = module.functions.iter().filter(|func| func.symbol().index() >= source.spellings.len());
+    let jobs: Vec<(Option<&Definition<'_>>, Option<&Function>)> =
+        read.chain(added.map(|func| (None, Some(func)))).collect();
+
+    let mut output = Output { out, source, next_node: source.metadata.bound, intrinsics: BTreeMap::new() };
+    output.text(&symbols::declarations(module, source, &bodies)?)?;
+    for batch in jobs.chunks(BATCH) {
+        let write = |&(definition, func): &(_, Option<&Function>)| {
+            func.map(|func| function::write(func, &module.globals, source, definition))
+        };
+        for (written, (definition, _)) in
+            batch.par_iter().map(write).collect::<Vec<_>>().into_iter().zip(batch)
+        {
+            for text in definition.map_or(&["\n"][..], |definition| &definition.preceding) {
+                output.text(text)?;
+            }
+            if let Some(written) = written {
+                output.function(written?)?;
+            }
+        }
+    }
+    Ok(output.finish()?)
+}
+
+struct Output<'s, W> {
+    out: W,
+    source: &'s Source<'s>,
+    next_node: u32,
+    /// The declarations that the input lacks, by name.
+    intrinsics: BTreeMap<String, String>,
+}
+
+impl<W: Write> Output<'_, W> {
+    /// Blocks are renumbered, so one whose address is taken gets a name instead, wherever it is mentioned.
+    fn text(&mut self, text: &str) -> io::Result<()> {
+        let mut copied = 0;
+        if self.source.has_numbered_address && text.contains("blockaddress") {
+            let mut lex = Lexer::new(text);
+            while lex.kind != Kind::End {
+                if lex.take() != "blockaddress" {
+                    continue;
+                }
+                let (function, label) = (lex.peek(), lex.peek().peek().peek());
+                let is_copied =
+                    self.source.passed_through().any(|name| function.text().trim_matches(['@', '"']) == name);
+                if label.kind == Kind::Local && label.text()[1..].parse::<u32>().is_ok() && !is_copied {
+                    write!(self.out, "{}{}", &text[copied..=label.start], names::ADDRESS_PREFIX)?;
+                    copied = label.start + 1;
+                }
+            }
+        }
+        self.out.write_all(&text.as_bytes()[copied..])
+    }
+
+    /// Gives the function's new metadata nodes their numbers in the module.
+    fn function(&mut self, written: Written) -> io::Result<()> {
+        let mut copied = 0;
+        for (offset, node) in written.text.references {
+            self.text(&written.text.string[copied..offset])?;
+            self.out.write_all(itoa::Buffer::new().format(self.next_node + node).as_bytes())?;
+            copied = offset;
+        }
+        self.next_node += written.node_count;
+        self.intrinsics.extend(written.intrinsics);
+        self.text(&written.text.string[copied..])
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        let source = self.source;
+        source.trailing.iter().try_for_each(|text| self.text(text))?;
+        if !source.trailing.last().is_some_and(|text| text.ends_with('\n')) {
+            writeln!(self.out)?;
+        }
+        for declaration in self.intrinsics.values() {
+            writeln!(self.out, "{declaration}")?;
+        }
+        for &node in &source.metadata.numbered_by_us {
+            writeln!(self.out, "!{node} = {}", source.metadata.text(node).unwrap_or_default())?;
+        }
+        Ok(())
+    }
+}
