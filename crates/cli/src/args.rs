@@ -1,0 +1,168 @@
+//! The command line.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use loopwright_transforms::{Level, Pass, Pipeline, passes};
+
+use crate::source::Format;
+
+/// A loop optimizer for LLVM IR (.ll), Cranelift IR (.clif) and its own IR (.lw)
+#[derive(Parser)]
+#[command(version, after_help = pass_list())]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Optimize a file
+    #[command(after_help = pass_list())]
+    Opt(Translate),
+    /// Describe a file as it stands: control flow, loops, trip counts, dependences
+    Analyze(Analyze),
+    /// Optimize a file, then run one of its functions
+    #[command(after_help = PASS_HINT)]
+    Run(Run),
+    /// Optimize a file, then compile it with Cranelift to an object file for this machine
+    #[command(after_help = PASS_HINT)]
+    Compile(Translate),
+    /// Optimize a file, and show what happened to each loop on one HTML page
+    #[command(after_help = PASS_HINT)]
+    Report(Translate),
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// The input, or - for standard input
+    pub file: PathBuf,
+    /// The format of the input [default: its extension; ll for standard input]
+    #[arg(long, value_name = "FORMAT")]
+    pub input_format: Option<Format>,
+}
+
+#[derive(Args)]
+pub struct Translate {
+    #[command(flatten)]
+    pub input: Input,
+    /// The output, which is replaced whole or not at all; - is standard output
+    #[arg(short, long, value_name = "OUT", default_value = "-")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub optimization: Optimization,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Optimization")]
+pub struct Optimization {
+    /// 0 only verifies, 1 cleans up and hoists, 2 also inlines and unrolls, 3 also reorders nests
+    #[arg(short = 'O', default_value = "2", value_parser = level_parser(), hide_possible_values = true)]
+    pub level: Level,
+    /// Run these passes instead of a level's, as in 'rotate,unroll<factor=4>'
+    #[arg(long, value_name = "LIST", conflicts_with = "level")]
+    pub passes: Option<Pipeline>,
+    /// Skip the profit tests; legality and the growth budget still hold
+    #[arg(long)]
+    pub force: bool,
+    /// Verify the IR after each pass
+    #[arg(long)]
+    pub verify_each: bool,
+    /// Write what each pass did to each loop as JSON lines; - prints it as text on standard error
+    #[arg(long, value_name = "FILE")]
+    pub remarks: Option<PathBuf>,
+    /// The number of threads, which has no effect on the output [default: one for each core]
+    #[arg(short, long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
+    pub jobs: Option<usize>,
+    /// Take only the first N steps, and name the last one
+    #[arg(long, value_name = "N")]
+    pub bisect_limit: Option<u64>,
+    /// Print what each pass changed and how long it took
+    #[arg(long)]
+    pub time_passes: bool,
+    /// Print each function after each run of this pass
+    #[arg(long, value_name = "PASS", hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(passes().map(Pass::name)))]
+    pub print_after: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Analyze {
+    #[command(flatten)]
+    pub input: Input,
+    /// The analyses, separated by commas
+    #[arg(long, value_name = "LIST", value_delimiter = ',', required = true)]
+    pub print: Vec<Analysis>,
+    /// How to print them
+    #[arg(long, default_value = "text")]
+    pub format: Style,
+    /// Describe only this function
+    #[arg(long, value_name = "NAME")]
+    pub function: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Analysis {
+    /// The dominator tree
+    Domtree,
+    /// The post-dominator tree
+    Postdomtree,
+    /// Dominance frontiers
+    Frontier,
+    /// Single-entry single-exit regions
+    Regions,
+    /// Loops and irreducible cycles
+    Loops,
+    /// Loops with their trip counts and induction variables
+    Scev,
+    /// Loops with the dependences between their memory accesses
+    Deps,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Style {
+    Text,
+    Json,
+    Dot,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub input: Input,
+    /// The function to call
+    #[arg(long, value_name = "NAME", default_value = "main")]
+    pub entry: String,
+    /// Run machine code from Cranelift instead of the interpreter
+    #[arg(long)]
+    pub jit: bool,
+    /// The function's arguments
+    #[arg(last = true, value_name = "ARG")]
+    pub arguments: Vec<String>,
+    #[command(flatten)]
+    pub optimization: Optimization,
+}
+
+fn level_parser() -> impl TypedValueParser<Value = Level> {
+    PossibleValuesParser::new(["0", "1", "2", "3"]).map(|digit| match digit.as_str() {
+        "0" => Level::O0,
+        "1" => Level::O1,
+        "2" => Level::O2,
+        _ => Level::O3,
+    })
+}
+
+const PASS_HINT: &str = "`loopwright opt --help` lists the passes.";
+
+fn pass_list() -> String {
+    let mut list = String::from("Passes (options are written as in 'unroll<factor=4;remainder=prolog>'):");
+    for pass in passes() {
+        let _ = write!(list, "\n  {:16} {}", pass.name(), pass.summary());
+        for option in pass.options() {
+            let _ = write!(list, "\n  {:16}   {option}: {}", "", option.help);
+        }
+    }
+    list
+}

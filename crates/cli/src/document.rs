@@ -1,0 +1,117 @@
+//! A module together with what its bridge needs to write it back.
+
+use std::io;
+use std::path::Path;
+
+#[cfg(feature = "cranelift")]
+use loopwright_cranelift::{ClifFile, Imported};
+use loopwright_ir::{Function, Module, Payload, text};
+use loopwright_llvm::WriteError;
+
+use crate::failure::{Failure, Result};
+use crate::output;
+use crate::source::{Format, Source};
+
+pub struct Document<'a> {
+    pub source: &'a Source,
+    pub module: Module,
+    bridge: Bridge<'a>,
+}
+
+enum Bridge<'a> {
+    None,
+    Llvm(Box<loopwright_llvm::Source<'a>>),
+    #[cfg(feature = "cranelift")]
+    Cranelift(ClifFile, Imported),
+}
+
+/// A place in the program that the input was compiled from.
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(source: &'a Source) -> Result<Self> {
+        let (module, bridge) = match source.format {
+            Format::Lw => {
+                (text::parse(&source.text).map_err(|error| source.error(error.offset, error))?, Bridge::None)
+            }
+            Format::Ll => {
+                let read = loopwright_llvm::read(&source.text);
+                let (module, rest) = read.map_err(|error| source.error(error.offset, error))?;
+                (module, Bridge::Llvm(Box::new(rest)))
+            }
+            #[cfg(feature = "cranelift")]
+            Format::Clif => {
+                let file = ClifFile::parse(&source.text).map_err(|error| source.cranelift_error(error))?;
+                let (module, imported) = file.import();
+                (module, Bridge::Cranelift(file, imported))
+            }
+            #[cfg(not(feature = "cranelift"))]
+            Format::Clif => return Err(Failure::needs_cranelift("reading Cranelift IR")),
+        };
+        Ok(Self { source, module, bridge })
+    }
+
+    /// The function that the user has named.
+    pub fn function(&self, name: &str) -> Result<&Function> {
+        let bare = name.trim_start_matches(['@', '%']);
+        self.module.function(name).or_else(|| self.module.function(bare)).ok_or_else(|| {
+            let names = self.module.functions.iter().map(Function::name);
+            let nearest = names.max_by(|a, b| strsim::jaro(bare, a).total_cmp(&strsim::jaro(bare, b)));
+            let hint = nearest.map(|name| format!("; the closest is `{name}`")).unwrap_or_default();
+            Failure::usage(format_args!("{} defines no function `{name}`{hint}", self.source.name))
+        })
+    }
+
+    /// The names of the functions that are copied as text, and so are not in the module.
+    pub fn passed_through(&self) -> Vec<&str> {
+        if let Bridge::Llvm(rest) = &self.bridge { rest.passed_through().collect() } else { Vec::new() }
+    }
+
+    pub fn location(&self, payload: Option<Payload>) -> Option<Location> {
+        let Bridge::Llvm(rest) = &self.bridge else { return None };
+        let position = rest.position(payload?).filter(|position| position.line > 0)?;
+        Some(Location { file: position.file, line: position.line, column: position.column })
+    }
+
+    pub fn check_conversion(&self, to: Format) -> Result {
+        match (self.source.format, to) {
+            (_, Format::Lw) | (Format::Ll | Format::Lw, Format::Ll) | (Format::Clif, Format::Clif) => Ok(()),
+            (from, _) => Err(Failure::usage(format_args!("{from} input cannot be written as {to}"))),
+        }
+    }
+
+    pub fn write(&self, path: &Path, format: Format) -> Result {
+        let as_llvm = |rest: &loopwright_llvm::Source<'_>| {
+            output::to_path(path, |mut out| match loopwright_llvm::write(&self.module, rest, &mut out) {
+                Err(WriteError::Io(error)) => Err(error),
+                other => other.map_err(io::Error::other),
+            })
+        };
+        match (format, &self.bridge) {
+            (Format::Ll, Bridge::Llvm(rest)) => as_llvm(rest),
+            (Format::Ll, _) => as_llvm(&loopwright_llvm::Source::default()),
+            #[cfg(feature = "cranelift")]
+            (Format::Clif, _) if let Some(file) = self.to_clif()? => {
+                output::to_path(path, |out| write!(out, "{file}"))
+            }
+            _ => output::to_path(path, |out| write!(out, "{}", self.module)),
+        }
+    }
+
+    /// The input with its functions as they are now, if it was Cranelift IR.
+    #[cfg(feature = "cranelift")]
+    pub fn to_clif(&self) -> Result<Option<ClifFile>> {
+        let Bridge::Cranelift(file, imported) = &self.bridge else { return Ok(None) };
+        file.export(&self.module, imported).map(Some).map_err(|error| self.source.cranelift_error(error))
+    }
+}

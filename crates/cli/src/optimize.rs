@@ -1,0 +1,129 @@
+//! Runs the passes, and tells what the flags ask to be told.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use loopwright_ir::text::display_function;
+use loopwright_transforms::{Backend, Options, Outcome, PassCost, Pipeline, Remark, Report, Target};
+use serde_json::json;
+
+use crate::args::Optimization;
+use crate::document::Document;
+use crate::failure::{Failure, Result};
+use crate::output;
+
+pub const PASSED_THROUGH: &str = "copied as it is, because it has Windows funclets or `callbr`";
+
+impl Optimization {
+    /// The settings that the flags give, for the code generator that comes after us.
+    pub fn options(&self, backend: Backend) -> Options {
+        let mut options = Options::default();
+        options.target = Target::new(backend);
+        options.force = self.force;
+        options.verify_each = self.verify_each;
+        options.remarks = self.remarks.is_some();
+        options.time_passes = self.time_passes;
+        options.bisect_limit = self.bisect_limit;
+        options.snapshot_after.clone_from(&self.print_after);
+        options
+    }
+
+    pub fn pipeline(&self, backend: Backend) -> Pipeline {
+        self.passes.clone().unwrap_or_else(|| Pipeline::standard(self.level, backend))
+    }
+
+    pub fn apply(&self, document: &mut Document<'_>, options: Options) -> Result<Report> {
+        let pipeline = self.pipeline(options.target.backend);
+        if let Some(name) = &self.print_after
+            && !pipeline.passes().any(|pass| pass.name() == name)
+        {
+            return Err(Failure::usage(format_args!(
+                "--print-after names `{name}`, which is not in the pipeline"
+            )));
+        }
+        let report = loopwright_transforms::optimize(&mut document.module, &pipeline, &options)
+            .map_err(Failure::new)?;
+
+        match &self.remarks {
+            Some(path) if output::is_stream(path) => {
+                output::to_stderr(|out| print_remarks(out, document, &report.remarks))
+            }
+            Some(path) => output::to_path(path, |out| write_remarks(out, document, &report.remarks))?,
+            None => {}
+        }
+        output::to_stderr(|out| self.print_extras(out, document, &report));
+        Ok(report)
+    }
+
+    /// Sizes the pool in which the readers, the passes and the writers work.
+    pub fn start_threads(&self) -> Result {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0)).use_current_thread();
+        pool.build_global().map_err(|error| Failure::new(format_args!("cannot start threads: {error}")))
+    }
+
+    fn print_extras(&self, out: &mut dyn Write, document: &Document<'_>, report: &Report) -> io::Result<()> {
+        if let Some(pass) = &self.print_after {
+            for func in &report.snapshots {
+                writeln!(out, "; after {pass}\n{}", display_function(&document.module.globals, func))?;
+            }
+        }
+        if self.time_passes {
+            print_costs(out, &report.costs)?;
+        }
+        match (&report.last_step, self.bisect_limit) {
+            (Some(step), _) => {
+                writeln!(
+                    out,
+                    "last step: {}, {} on {} in @{}",
+                    step.number, step.pass, step.header, step.function
+                )
+            }
+            (None, Some(_)) => writeln!(out, "last step: none"),
+            (None, None) => Ok(()),
+        }
+    }
+}
+
+fn print_remarks(out: &mut dyn Write, document: &Document<'_>, remarks: &[Remark]) -> io::Result<()> {
+    for Remark { pass, function, header, outcome, reason, location, .. } in remarks {
+        if let Some(location) = document.location(*location) {
+            write!(out, "{location}: ")?;
+        }
+        writeln!(out, "@{function}, {header}: {pass} {}: {reason}", outcome.name())?;
+    }
+    document.passed_through().iter().try_for_each(|function| writeln!(out, "@{function}: {PASSED_THROUGH}"))
+}
+
+fn write_remarks(out: &mut dyn Write, document: &Document<'_>, remarks: &[Remark]) -> io::Result<()> {
+    for Remark { pass, function, header, outcome, reason, location, .. } in remarks {
+        let mut line = json!({
+            "pass": pass, "function": function, "loop": header, "outcome": outcome.name(), "reason": reason,
+        });
+        if let Some(location) = document.location(*location) {
+            line["location"] =
+                json!({ "file": location.file, "line": location.line, "column": location.column });
+        }
+        writeln!(out, "{line}")?;
+    }
+    for function in document.passed_through() {
+        let outcome = Outcome::Missed.name();
+        let line = json!({ "pass": "read", "function": function, "loop": "", "outcome": outcome, "reason": PASSED_THROUGH });
+        writeln!(out, "{line}")?;
+    }
+    Ok(())
+}
+
+fn print_costs(out: &mut dyn Write, costs: &[PassCost]) -> io::Result<()> {
+    let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
+    writeln!(out, "{:16} {:>10} {:>13} {:>18}", "pass", "ms", "instructions", "functions changed")?;
+    for PassCost { pass, time, changed, growth, .. } in costs {
+        writeln!(out, "{pass:16} {:10.1} {growth:+13} {changed:18}", milliseconds(*time))?;
+    }
+    let growth: isize = costs.iter().map(|cost| cost.growth).sum();
+    writeln!(
+        out,
+        "{:16} {:10.1} {growth:+13}",
+        "total",
+        milliseconds(costs.iter().map(|cost| cost.time).sum())
+    )
+}
