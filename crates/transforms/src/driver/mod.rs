@@ -24,6 +24,7 @@ use std::sync::Mutex;
 /// # Errors
 /// Only with [`Options::verify_each`], if a pass broke a function.
 pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Result<Report, Error> {
+    crate::passes::harden::declare_handlers(&mut module.globals, pipeline);
     let functions = std::mem::take(&mut module.functions);
     let mut units: Vec<Option<Unit>> =
         functions.into_iter().map(|func| Some(Unit { func, journal: Journal::default() })).collect();

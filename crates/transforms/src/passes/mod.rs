@@ -1,7 +1,7 @@
 //! The pass table. Each group of passes lists its own.
 
 mod checks;
-mod harden;
+pub(crate) mod harden;
 mod induction;
 mod motion;
 mod nests;

@@ -1,5 +1,79 @@
-//! Hardening against transient hardware faults.
+//! Hardening against transient hardware faults: compute everything twice, and compare before it matters.
+//!
+//! ```text
+//!                          a' = hide a
+//!     x = a + 1            x  = a + 1
+//!     store p, x    =>     x' = a' + 1
+//!                          br hide(x != x'), fault, go
+//!                      go: store p, x
+//! ```
+//!
+//! A shadow starts from `hide` of a value that exists only once, so no later optimizer can merge it with
+//! the original. The verdict is hidden too, or the optimizer would learn `x == x'` from the branch and
+//! merge them after all. Without a fault the two are equal, because [`settle`] first removes every
+//! liberty that would let them differ.
 
-use super::Pass;
+mod compare;
+mod plan;
+mod settle;
+mod shadow;
 
-pub(super) const PASSES: &[Pass] = &[];
+use super::{Kind, OptionKind, Pass, PassOption};
+use crate::driver::Context;
+use crate::{Outcome, Pipeline};
+use loopwright_ir::{Callable, Globals, Symbol, SymbolData, SymbolKind};
+
+pub(super) const PASSES: &[Pass] = &[Pass {
+    name: "harden",
+    summary: "compute each value twice and compare, against transient hardware faults",
+    options: &[
+        PassOption {
+            name: "handler",
+            kind: OptionKind::Text,
+            help: "a `void NAME(void)` to call on a mismatch, before the trap",
+        },
+        PassOption {
+            name: "loads",
+            kind: OptionKind::Flag,
+            help: "also read memory twice; racing plain loads then raise an alarm",
+        },
+    ],
+    kind: Kind::Function,
+    run,
+}];
+
+fn run(cx: &mut Context<'_>) {
+    let handler = cx.args.text("handler").and_then(|name| find(cx.globals, name));
+    let entry = cx.func.entry();
+    if handler == Some(cx.func.symbol()) {
+        return cx.remark(entry, Outcome::Missed, "this is the handler");
+    }
+    if handler.is_some_and(|handler| cx.globals[handler].data().is_some()) {
+        return cx.remark(entry, Outcome::Missed, "the handler's name belongs to a variable");
+    }
+    let graphs = cx.graphs();
+    let plan = plan::plan(cx.func, &graphs.dom, cx.args.flag("loads").unwrap_or(false));
+    if plan.checks.is_empty() {
+        return cx.remark(entry, Outcome::Missed, "no computed value is stored, passed or branched on");
+    }
+    let (copies, checks) = (plan.copied.count_ones(..), plan.checks.len());
+    cx.remark(entry, Outcome::Applied, format_args!("{copies} values copied, {checks} checks"));
+    let shadows = shadow::add(cx.func, cx.globals, graphs.dom.preorder(), &plan);
+    compare::insert(cx.func, &plan.checks, &shadows, handler);
+}
+
+/// Gives each handler that `pipeline` names a symbol, since a pass cannot add one, and keeps the inliner
+/// from dropping it as unused.
+pub(crate) fn declare_handlers(globals: &mut Globals, pipeline: &Pipeline) {
+    let entries = pipeline.entries.iter().filter(|entry| entry.pass.name == "harden");
+    for name in entries.filter_map(|entry| entry.args.text("handler")) {
+        let handler = find(globals, name).unwrap_or_else(|| {
+            globals.declare(SymbolData::new(name, SymbolKind::Function(Callable::default())))
+        });
+        globals[handler].hidden_uses = true;
+    }
+}
+
+fn find(globals: &Globals, name: &str) -> Option<Symbol> {
+    globals.symbols().find(|(_, data)| data.name == name).map(|(symbol, _)| symbol)
+}

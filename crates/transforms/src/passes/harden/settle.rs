@@ -1,0 +1,53 @@
+//! Takes away the liberties that would let two copies of a computation differ without a fault.
+//!
+//! A correct program may store or pass poison and undef, and each copy may then turn out differently. Every
+//! edit here picks one of the behaviours that the program already allowed.
+
+use loopwright_ir::{BinOp, Constant, Flags, Function, Globals, Inst, Op, Value};
+
+/// Zero for poison and undef, and otherwise `value` itself.
+pub(super) fn constant(func: &mut Function, value: Value) -> Value {
+    match func.as_constant(value) {
+        Some(Constant::Poison | Constant::Undef) => func.constant(func.ty(value), Constant::Bits(0)),
+        _ => value,
+    }
+}
+
+/// Whether a value that exists only once must be frozen before it is copied.
+pub(super) fn may_be_undefined(func: &Function, globals: &Globals, value: Value) -> bool {
+    !matches!(func.def_op(value), Some((Op::Alloca(_) | Op::Freeze, _)))
+        && !globals.attributes(func, value).is_some_and(|promised| promised.noundef)
+}
+
+/// Makes the results of `inst` depend on its operands alone. Returns an instruction that it has put just
+/// before `inst`, and that needs a shadow too.
+pub(super) fn inst(func: &mut Function, inst: Inst) -> Option<Inst> {
+    func.set_flags(inst, func.flags(inst) - Flags::POISON - Flags::FAST_MATH);
+    func.notes_mut(inst).facts = None;
+    for index in 0..func.args(inst).len() {
+        let arg = constant(func, func.args(inst)[index]);
+        func.set_arg(inst, index, arg);
+    }
+
+    let helper = match (func.op(inst), func.args(inst)) {
+        (Op::Binary(BinOp::Shl | BinOp::LShr | BinOp::AShr), &[_, amount]) => {
+            let width = func.ty(amount).int_width()?;
+            if func.as_int(amount).is_some_and(|amount| amount.unsigned() < width.into()) {
+                return None;
+            }
+            let limit = if width.is_power_of_two() { BinOp::And } else { BinOp::UMin };
+            let amount = func.before(inst).binary_int(limit, amount, (width - 1).into());
+            func.set_arg(inst, 1, amount);
+            amount
+        }
+        // The back end could fuse one copy and not the other.
+        (Op::MulAdd, &[a, b, c]) => {
+            let product = func.before(inst).binary(BinOp::FMul, a, b);
+            func.set_op(inst, Op::Binary(BinOp::FAdd));
+            func.set_args(inst, &[product, c]);
+            product
+        }
+        _ => return None,
+    };
+    func.def_inst(helper)
+}
