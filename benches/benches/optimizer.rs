@@ -87,8 +87,9 @@ fn pipelines(criterion: &mut Criterion, modules: &[Module]) {
     let mut group = criterion.benchmark_group("pipeline");
     for level in [Level::O1, Level::O2, Level::O3] {
         let pipeline = Pipeline::standard(level, Backend::Llvm);
-        let run =
-            |module| drop(loopwright_transforms::optimize(module, &pipeline, &Default::default()).unwrap());
+        let run = |module: &mut Module| {
+            drop(loopwright_transforms::optimize(module, &pipeline, &Default::default()).unwrap())
+        };
         group.bench_function(format!("{level:?}"), |b| {
             b.iter_batched_ref(
                 || modules.to_vec(),
