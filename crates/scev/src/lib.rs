@@ -1,0 +1,61 @@
+//! Scalar evolution: integers and pointers as functions of iteration numbers, their ranges, and trip counts.
+//!
+//! Invariants:
+//! - An [`Expr`] is wrapping arithmetic on values and iteration numbers. It carries no flags, so it means the
+//!   same wherever it is used, and equal handles are equal numbers.
+//! - **A value is poison or equals its expression.** No-wrap flags are used only while a flagged value is
+//!   read: `sext(add nsw a, b)` is `sext a + sext b`. So code for an expression may replace a value, but a
+//!   value may stand for its expression only if it is [exact](Scev::is_exact).
+//! - What is said of a recurrence holds in the iterations that really begin. It says nothing of those that a
+//!   failing check or another exit cuts off.
+//! - Counts are of back edges, since trips can be 2^N. Traps and calls that do not return are not exits.
+//! - All work is lazy and cached. Recursion, expression size and proof effort have budgets; running out makes
+//!   an answer vaguer, never wrong.
+
+mod algebra;
+mod assume;
+mod bounds;
+mod cache;
+mod casts;
+mod count;
+mod counters;
+mod display;
+mod expr;
+mod poison;
+mod prove;
+mod range;
+mod values;
+
+pub use algebra::Affine;
+pub use assume::Assumption;
+pub use count::{Reason, constant_count};
+pub use expr::{Expr, Kind, Sign};
+pub use prove::Point;
+pub use range::Range;
+
+use loopwright_cfg::DomTree;
+use loopwright_ir::{Block, Function, Globals};
+use loopwright_loops::LoopForest;
+use std::cell::RefCell;
+
+/// The analysis of one function as it stands. Loops need no special form.
+pub struct Scev<'a> {
+    func: &'a Function,
+    globals: &'a Globals,
+    dom: &'a DomTree<Block>,
+    loops: &'a LoopForest<Block>,
+    arena: RefCell<expr::Arena>,
+    cache: cache::Cache,
+}
+
+impl<'a> Scev<'a> {
+    /// Takes constant time and allocates nothing.
+    pub fn new(
+        func: &'a Function,
+        globals: &'a Globals,
+        dom: &'a DomTree<Block>,
+        loops: &'a LoopForest<Block>,
+    ) -> Self {
+        Self { func, globals, dom, loops, arena: RefCell::default(), cache: cache::Cache::default() }
+    }
+}

@@ -1,0 +1,96 @@
+//! Where a value cannot be poison, because the program would have been undefined.
+
+use crate::{Kind, Point, Scev};
+use loopwright_ir::{Constant, Flags, Inst, Op, Use, Value, ValueDef};
+use loopwright_loops::Loop;
+use smallvec::{SmallVec, smallvec};
+
+/// How many uses or definitions one question looks at.
+const MAX_VISITED: usize = 40;
+
+impl Scev<'_> {
+    /// Whether poison in `value` reaches an instruction that it makes undefined, and that `runs` accepts.
+    fn trips(&self, value: Value, runs: impl Fn(Inst) -> bool) -> bool {
+        let func = self.func;
+        let mut poisoned: SmallVec<[Value; 8]> = smallvec![value];
+        let mut fuel = MAX_VISITED;
+        while let Some(value) = poisoned.pop() {
+            for site in func.uses(value).take(fuel) {
+                fuel -= 1;
+                let Use::Operand(inst, index) = site else { continue };
+                let (is_fatal, spreads) = match func.op(inst) {
+                    Op::Branch | Op::Switch | Op::Load(_) | Op::Store(_) | Op::TrapIf(_) | Op::Assume => {
+                        (index == 0, false)
+                    }
+                    Op::Binary(op) => (op.is_division() && index == 1, true),
+                    Op::Unary(_) | Op::Cast(_) | Op::ICmp(_) | Op::PtrAdd | Op::Overflow(_) => (false, true),
+                    Op::Select => (false, index == 0),
+                    _ => (false, false),
+                };
+                if is_fatal && runs(inst) {
+                    return true;
+                }
+                poisoned.extend(func.results(inst).filter(|_| spreads));
+            }
+        }
+        false
+    }
+
+    /// Whether every way to `at` passes an instruction that is undefined if `value` is poison.
+    pub(crate) fn is_tested(&self, value: Value, at: Point) -> bool {
+        self.trips(value, |inst| self.has_run(inst, at))
+    }
+
+    /// Whether every iteration of `lp` that begins reaches an instruction that is undefined if `value` is poison.
+    pub(crate) fn is_always_tested(&self, value: Value, lp: Loop) -> bool {
+        let (func, header) = (self.func, self.loops.header(lp));
+        self.trips(value, |test| {
+            let mut before = func.insts(header).take_while(|&inst| inst != test).enumerate();
+            func.block_of(test) == header
+                && before.all(|(count, inst)| count < 200 && !func.effects(inst).may_leave())
+        })
+    }
+
+    /// Whether `value` may stand for its expression at `at`: it is poison there only if an unknown in that
+    /// expression is. A value with no-wrap flags is exact only where poison in it would have been undefined.
+    pub fn is_exact(&self, value: Value, at: impl Into<Point>) -> bool {
+        let Some(expr) = self.expr(value) else { return false };
+        let func = self.func;
+        let mut parts: SmallVec<[(Value, Point); 8]> = smallvec![(value, at.into())];
+        let mut next = 0;
+        while let Some(&(part, at)) = parts.get(next) {
+            next += 1;
+            let is_named = || self.any_part(expr, |leaf| self.kind(leaf) == Kind::Unknown(part));
+            if matches!(func.as_constant(part), Some(Constant::Bits(_) | Constant::Address(..)))
+                || is_named()
+                || self.is_tested(part, at)
+            {
+                continue;
+            }
+            let sources: SmallVec<[(Value, Point); 4]> = match func.def(part) {
+                ValueDef::Param(block, index) if block != func.entry() => func
+                    .incoming(block)
+                    .iter()
+                    .map(|&edge| (func.edge_args(edge)[index], edge.into()))
+                    .collect(),
+                ValueDef::Result(inst, _) if !func.flags(inst).intersects(Flags::POISON) => {
+                    let inputs =
+                        if func.op(inst) == Op::Select { func.args(inst).into() } else { self.inputs(part) };
+                    inputs.iter().map(|&input| (input, at)).collect()
+                }
+                _ => SmallVec::new(),
+            };
+            // An unknown of an earlier iteration is not the one that the expression names.
+            let is_opaque = self.expr(part).is_some_and(|own| self.kind(own) == Kind::Unknown(part));
+            if sources.is_empty() || is_opaque || parts.len() > MAX_VISITED {
+                return false;
+            }
+            for source in sources {
+                if !parts.contains(&source) {
+                    parts.push(source);
+                }
+            }
+        }
+        true
+    }
+}
