@@ -1,5 +1,21 @@
-//! Moving code and memory traffic out of loops.
+//! Passes that move code out of loops.
 
-use super::Pass;
+mod licm;
 
-pub(super) const PASSES: &[Pass] = &[];
+use super::{Kind, OptionKind, Pass, PassOption};
+use crate::driver::Visit;
+
+pub(super) const PASSES: &[Pass] = &[Pass {
+    name: "licm",
+    summary: "move what does not change out of a loop, and keep memory in registers across it",
+    options: &[
+        PassOption { name: "promote", kind: OptionKind::Flag, help: "keep memory locations in registers" },
+        PassOption {
+            name: "reassociate",
+            kind: OptionKind::Flag,
+            help: "regroup arithmetic so that its invariant operands meet",
+        },
+    ],
+    kind: Kind::Loop,
+    run: |cx| cx.each_loop(Visit::Repeatedly, licm::plan, licm::apply),
+}];

@@ -1,0 +1,169 @@
+//! Loop-invariant code motion.
+//!
+//! ```text
+//!   pre:                          pre:  k = a * b;  s0 = load p
+//!   head: k = a * b               head(s = s0, s1):
+//!         s = load p        =>          s1 = s + k
+//!         store p, s + k
+//!         t = i * i               exit: store p, s1;  t = i * i
+//!   exit(t)
+//! ```
+//! Each kind of motion argues its own legality: [`hoist`], [`sink`], [`promote`] and [`regroup`]. One often
+//! opens the way for another, so a loop is planned again until nothing moves.
+
+mod certain;
+mod hoist;
+mod promote;
+mod regroup;
+mod sink;
+
+use crate::driver::{self, LoopView};
+use crate::tools::body::{LoopBody, Obstacle};
+use loopwright_ir::{Block, Disabled, Edge, Effects, Function, Inst, Notes, Op};
+use loopwright_loops::Loop;
+use loopwright_memory::LoopMemory;
+use rustc_hash::FxHashSet;
+
+/// An edge is cold if its source takes the others this many times as often.
+const COLD_RATIO: u64 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    #[error(transparent)]
+    Obstacle(#[from] Obstacle),
+    #[error("nothing in the loop is invariant")]
+    NothingInvariant,
+    #[error("the loop may change the memory that an invariant access touches")]
+    Clobbered,
+    #[error("an invariant operation may not run, and is not safe to run regardless")]
+    MayNotRun,
+    #[error("an invariant check comes after a side effect")]
+    OutOfOrder,
+    #[error("only cold blocks have invariant code")]
+    Cold,
+    #[error("an invariant address would live across a safepoint")]
+    Safepoint,
+    #[error("the loop has a call that returns twice")]
+    ReturnsTwice,
+}
+
+pub struct Plan {
+    body: LoopBody,
+    hoists: Vec<hoist::Hoist>,
+    sinks: sink::Sinks,
+    promotions: Vec<promote::Promotion>,
+    regrouping: Option<regroup::Regrouping>,
+    declares_scopes: bool,
+}
+
+impl driver::Plan for Plan {
+    fn summary(&self) -> String {
+        let counts = [
+            ("hoisted", self.hoists.len()),
+            ("sank", self.sinks.len()),
+            ("promoted", self.promotions.len()),
+            ("regrouped", self.regrouping.map_or(0, |regrouping| regrouping.count)),
+        ];
+        let done =
+            counts.iter().filter(|(_, count)| *count > 0).map(|(verb, count)| format!("{verb} {count}"));
+        done.collect::<Vec<_>>().join(", ")
+    }
+
+    fn growth(&self) -> usize {
+        self.sinks.growth()
+            + self.promotions.iter().map(|promotion| promotion.growth(&self.body)).sum::<usize>()
+    }
+}
+
+/// What all kinds of motion need to know of the loop.
+struct Survey<'a> {
+    view: &'a LoopView<'a>,
+    body: &'a LoopBody,
+    memory: LoopMemory<'a>,
+    /// The loop's blocks in reverse postorder.
+    order: Vec<Block>,
+    /// The blocks that run much less often than the header.
+    cold: FxHashSet<Block>,
+}
+
+impl<'a> Survey<'a> {
+    fn new(view: &'a LoopView<'a>, lp: Loop, body: &'a LoopBody) -> Self {
+        let func = view.func;
+        let mut order = body.blocks.clone();
+        order.sort_unstable_by_key(|&block| view.dom.rpo_index(block));
+        let mut cold = FxHashSet::default();
+        for &block in order.iter().skip(1).filter(|_| !view.force) {
+            let is_cold_edge =
+                |&edge: &Edge| cold.contains(&func.source(edge)) || is_seldom_taken(func, edge);
+            let mut entering =
+                func.incoming(block).iter().filter(|&&edge| !view.dom.dominates(block, func.source(edge)));
+            let is_marked = func.is_cold(block) && !func.is_cold(body.header());
+            if (is_marked || entering.all(is_cold_edge)) && !view.dom.dominates(block, body.latch(func)) {
+                cold.insert(block);
+            }
+        }
+        Self { view, body, memory: LoopMemory::new(&view.aliases, view.loops, lp), order, cold }
+    }
+
+    fn has_safepoint(&self) -> bool {
+        self.body.effects.contains(Effects::SAFEPOINT)
+    }
+
+    /// Whether `first` has run before `second` in every iteration that comes to `second`.
+    fn precedes(&self, first: Inst, second: Inst) -> bool {
+        let func = self.view.func;
+        let (a, b) = (func.block_of(first), func.block_of(second));
+        if a == b { func.precedes(first, second) } else { self.view.dom.dominates(a, b) }
+    }
+}
+
+fn is_seldom_taken(func: &Function, edge: Edge) -> bool {
+    let &[a, b] = func.outgoing(func.source(edge)) else { return false };
+    let weights = func.weight(edge).zip(func.weight(if edge == a { b } else { a }));
+    weights.is_some_and(|(own, other)| u64::from(own) * COLD_RATIO < other.into())
+}
+
+pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
+    let func = view.func;
+    if func.loop_hints(view.loops.header(lp)).disabled.contains(Disabled::LICM) {
+        return Err(Obstacle::Disabled.into());
+    }
+    let body = LoopBody::new(view, lp)?;
+    if body.effects.contains(Effects::RETURNS_TWICE) {
+        return Err(Reason::ReturnsTwice);
+    }
+    let survey = Survey::new(view, lp, &body);
+    let hoisting = hoist::plan(&survey);
+    let sinks = sink::plan(&survey, &hoisting);
+    let promotions = match view.args.flag("promote") {
+        Some(false) => Vec::new(),
+        _ => promote::plan(&survey, &hoisting, view.budget.saturating_sub(sinks.growth())),
+    };
+    let regrouping = (view.args.flag("reassociate") != Some(false)).then(|| regroup::plan(&survey));
+    let regroups = regrouping.is_some_and(|regrouping| regrouping.count > 0);
+    if hoisting.hoists.is_empty() && sinks.len() == 0 && promotions.is_empty() && !regroups {
+        return Err(hoisting.refusal.unwrap_or(Reason::NothingInvariant));
+    }
+    let declares_scopes = body.effects.contains(Effects::MARKER)
+        && body.insts(func).any(|inst| matches!(func.op(inst), Op::DeclareScope(_)));
+    Ok(Plan { hoists: hoisting.hoists, sinks, promotions, regrouping, declares_scopes, body })
+}
+
+pub fn apply(func: &mut Function, plan: Plan) {
+    let Plan { body, declares_scopes, .. } = &plan;
+    // Outside the loop, an access is in no instance of the scopes that the loop declares.
+    let outside = |notes: Notes| if *declares_scopes { notes.in_new_scope() } else { notes };
+    hoist::apply(func, body, &plan.hoists, outside);
+    sink::apply(func, body, &plan.sinks, outside);
+    for promotion in &plan.promotions {
+        promote::apply(func, body, promotion, outside);
+    }
+    if let Some(regrouping) = plan.regrouping {
+        regroup::apply(func, body, regrouping);
+    }
+}
+
+/// A block that only `exit` enters.
+fn landing(func: &mut Function, exit: Edge) -> Block {
+    if func.incoming(func.target(exit)).len() == 1 { func.target(exit) } else { func.split_edge(exit) }
+}
