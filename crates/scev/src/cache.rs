@@ -49,6 +49,8 @@ impl<K: Copy + Eq + Hash, V: Clone> Table<K, V> {
 #[derive(Default)]
 pub(crate) struct Cache {
     pub exprs: Table<Value, Expr>,
+    /// The two values that were last found to have an expression.
+    pub values: Table<Expr, [Value; 2]>,
     pub extensions: Table<(Value, Sign, u32), Expr>,
     pub counters: Table<Value, Counter>,
     /// Values whose expression grew too large. So would that of all that is computed from them.

@@ -1,6 +1,6 @@
 //! Where a value cannot be poison, because the program would have been undefined.
 
-use crate::{Kind, Point, Scev};
+use crate::{Expr, Kind, Point, Scev};
 use loopwright_ir::{Constant, Flags, Inst, Op, Use, Value, ValueDef};
 use loopwright_loops::Loop;
 use smallvec::{SmallVec, smallvec};
@@ -49,6 +49,29 @@ impl Scev<'_> {
             func.block_of(test) == header
                 && before.all(|(count, inst)| count < 200 && !func.effects(inst).may_leave())
         })
+    }
+
+    /// Whether `value` can be used at `at` without being taken out of a loop.
+    pub fn is_available(&self, value: Value, at: impl Into<Point>) -> bool {
+        let at = at.into();
+        let Some(home) = self.func.def_block(value) else { return self.func.is_constant(value) };
+        let block = self.block_at(at);
+        !self.func.is_edge_result(value)
+            && self.loops.innermost(home).is_none_or(|lp| self.loops.contains(lp, block))
+            && self
+                .func
+                .def_inst(value)
+                .map_or_else(|| self.dom.dominates(home, block), |inst| self.has_run(inst, at))
+    }
+
+    /// A value that can stand for `expr` at `at`, among those that the analysis has met.
+    pub fn existing_value(&self, expr: Expr, at: impl Into<Point>) -> Option<Value> {
+        let at = at.into();
+        self.cache
+            .values
+            .get(expr)?
+            .into_iter()
+            .find(|&value| self.is_available(value, at) && self.is_exact(value, at))
     }
 
     /// Whether `value` may stand for its expression at `at`: it is poison there only if an unknown in that

@@ -57,6 +57,11 @@ impl Scev<'_> {
         if !inputs.iter().any(|input| oversized.borrow().contains(input)) {
             let expr = self.translate(value, inputs).unwrap_or_else(|| self.unknown(value));
             if self.summary(expr).size <= MAX_SIZE {
+                if self.summary(expr).size > 1 {
+                    self.cache
+                        .values
+                        .set(expr, [value, self.cache.values.get(expr).map_or(value, |known| known[0])]);
+                }
                 return expr;
             }
         }

@@ -14,6 +14,7 @@ use loopwright_cfg::DomTree;
 use loopwright_ir::{Block, EntityRef, Function, Globals, Value};
 use loopwright_loops::{Loop, LoopForest};
 use loopwright_memory::Aliases;
+use loopwright_scev::Scev;
 use rustc_hash::FxHashSet;
 use std::fmt::Display;
 
@@ -28,6 +29,7 @@ pub(crate) struct LoopView<'a> {
     pub globals: &'a Globals,
     pub dom: &'a DomTree<Block>,
     pub loops: &'a LoopForest<Block>,
+    pub scev: &'a Scev<'a>,
     pub aliases: Aliases<'a>,
     pub target: &'a Target,
     pub level: Level,
@@ -134,11 +136,13 @@ impl Context<'_> {
         pending: &mut FxHashSet<Block>,
         plan: impl Fn(&LoopView<'_>, Loop) -> Result<P, R>,
     ) -> Vec<(Block, Verdict<P, R>)> {
+        let scev = Scev::new(self.func, self.globals, dom, loops);
         let view = LoopView {
             func: self.func,
             globals: self.globals,
             dom,
             loops,
+            scev: &scev,
             aliases: Aliases::new(self.func, self.globals),
             target: &self.options.target,
             level: self.level,

@@ -3,6 +3,7 @@
 pub(crate) mod body;
 pub(crate) mod clone;
 pub(crate) mod cost;
+pub(crate) mod expand;
 pub(crate) mod fold;
 pub(crate) mod form;
 pub(crate) mod known;
