@@ -1,0 +1,114 @@
+//! The path that the first iteration of a nest takes, for as long as it can be told beforehand.
+
+use super::super::site::Part;
+use crate::driver::LoopView;
+use loopwright_ir::{Block, Edge, Effects, Inst, Op};
+use loopwright_loops::Loop;
+use rustc_hash::FxHashMap;
+
+/// The most instructions that are followed.
+const MAX_LENGTH: usize = 600;
+
+/// How much of a trace lies before an instruction.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Position {
+    pub conditions: usize,
+    pub writers: usize,
+    /// Whether the program could tell that it has come this far.
+    pub after_effects: bool,
+}
+
+/// An instruction on the trace surely runs if the conditions before it hold in the first iteration.
+#[derive(Default)]
+pub struct Trace {
+    pub conditions: Vec<Part>,
+    /// The instructions that may write memory on the way.
+    pub writers: Vec<Inst>,
+    pub positions: FxHashMap<Inst, Position>,
+    after_effects: bool,
+    length: usize,
+}
+
+impl Trace {
+    pub fn new(view: &LoopView<'_>, region: Loop) -> Self {
+        let mut trace = Self::default();
+        if !view.loops.has_irreducible_cycle(region) {
+            let mut next = Some(view.loops.header(region));
+            while let Some(block) = next {
+                next = trace.follow(view, block);
+            }
+        }
+        trace
+    }
+
+    /// Records `block`, and returns the next one.
+    fn follow(&mut self, view: &LoopView<'_>, block: Block) -> Option<Block> {
+        let LoopView { func, loops, .. } = *view;
+        let condition = |inst: Inst, wanted: bool| Part { value: func.args(inst)[0], wanted };
+        for inst in func.insts(block) {
+            let (conditions, writers) = (self.conditions.len(), self.writers.len());
+            self.positions.insert(inst, Position { conditions, writers, after_effects: self.after_effects });
+            match func.op(inst) {
+                Op::Guard(_) => self.conditions.push(condition(inst, true)),
+                Op::TrapIf(_) => self.conditions.push(condition(inst, false)),
+                _ => self.pass(view, inst)?,
+            }
+        }
+        let (lp, last) = (loops.innermost(block)?, func.terminator(block)?);
+        let stays = |edge: Edge| loops.contains(lp, func.target(edge));
+        let taken = match (func.op(last), func.outgoing(block)) {
+            (Op::Jump, &[edge]) => edge,
+            (Op::Branch, &[yes, no]) => {
+                let wanted = if stays(yes) != stays(no) {
+                    stays(yes)
+                } else if enters_loop(view, yes) != enters_loop(view, no) {
+                    enters_loop(view, yes)
+                } else {
+                    return self.skip_to_join(view, lp, block);
+                };
+                self.conditions.push(condition(last, wanted));
+                if wanted { yes } else { no }
+            }
+            _ => return None,
+        };
+        Some(func.target(taken)).filter(|&next| next != loops.header(lp) && stays(taken))
+    }
+
+    /// Passes the arms that begin after `fork`, if they all meet again without leaving or looping.
+    fn skip_to_join(&mut self, view: &LoopView<'_>, lp: Loop, fork: Block) -> Option<Block> {
+        let LoopView { func, loops, dom, .. } = *view;
+        let latch = loops.latch(func, lp).filter(|&latch| dom.dominates(fork, latch))?;
+        for &block in loops.blocks(lp).iter().take(MAX_LENGTH).skip_while(|&&block| block != fork).skip(1) {
+            if dom.dominates(block, latch) {
+                return Some(block);
+            }
+            let stays = |&edge: &Edge| loops.innermost(func.target(edge)) == Some(lp);
+            if loops.innermost(block) != Some(lp) || !func.outgoing(block).iter().all(stays) {
+                return None;
+            }
+            func.insts(block).try_for_each(|inst| self.pass(view, inst))?;
+        }
+        None
+    }
+
+    /// Notes what `inst` does, unless the trace has to end there.
+    fn pass(&mut self, view: &LoopView<'_>, inst: Inst) -> Option<()> {
+        let effects = view.func.effects(inst);
+        self.writers.extend(effects.writes().then_some(inst));
+        self.after_effects |= effects.has_side_effects();
+        self.length += 1;
+        (!effects.intersects(Effects::MAY_LEAVE | Effects::RETURNS_TWICE) && self.length < MAX_LENGTH).then_some(())
+    }
+}
+
+/// Whether `edge` leads straight into an inner loop.
+fn enters_loop(view: &LoopView<'_>, edge: Edge) -> bool {
+    let LoopView { func, loops, .. } = *view;
+    let next = |&block: &Block| if let [only] = *func.outgoing(block) { Some(func.target(only)) } else { None };
+    let outer = loops.innermost(func.source(edge));
+    std::iter::successors(Some(func.target(edge)), next)
+        .take(4)
+        // A join is reached from the other arm as well.
+        .take_while(|&block| func.incoming(block).len() == 1 || loops.innermost(block) != outer)
+        .any(|block| loops.innermost(block) != outer)
+}

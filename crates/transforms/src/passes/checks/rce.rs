@@ -1,0 +1,214 @@
+//! Range-check elimination, for checks that must fail exactly where they stand.
+//!
+//! ```text
+//!   for i in 0..n {                  if n <= len {
+//!       check i < len        =>          for i in 0..n { use a[i] }
+//!       use a[i]                     } else {
+//!   }                                    the original, cold
+//!                                    }
+//! ```
+//! A check goes for good if it can never fail. Otherwise it goes from a version of the nest that runs only if a
+//! test shows that it will not fail, or from a stretch of the iterations (see [`split`](super::split)). Legal
+//! because every run in which it does fail is left to the original code.
+
+use super::proof::{Prover, Test, divert};
+use super::site::{Edit, Role, Site};
+use super::split::{self, Split};
+use crate::Level;
+use crate::driver::{self, LoopView};
+use crate::tools::body::{LoopBody, Obstacle};
+use crate::tools::prune::sweep;
+use crate::tools::version::version_with_fallback;
+use loopwright_ir::{Disabled, Function};
+use loopwright_loops::Loop;
+
+/// Fewer iterations than this do not pay for a test.
+pub(super) const FEW_ITERATIONS: i128 = 4;
+/// A test that is removed must be at least one in this many instructions of its loop.
+const INSTS_PER_CHECK: usize = 40;
+/// What a call adds to the time of an iteration, in instructions.
+const CALL_TIME: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    #[error(transparent)]
+    Obstacle(#[from] Obstacle),
+    #[error("the loop has no check, and no branch on its counter")]
+    NoCheck,
+    #[error("no check is invariant or follows a counter that the loop's exit limits")]
+    NotAffine,
+    #[error("one test for the whole nest would leave checks in each inner loop, so those are tried alone")]
+    LeftToInnerLoops,
+    #[error("the analysis ran out of budget")]
+    OutOfBudget,
+    #[error("the loop is too large to copy")]
+    TooLarge,
+    #[error("the loop has too few iterations to pay for a test")]
+    TooShort,
+    #[error("the tests that could go are too small a part of the loop")]
+    TooLittleGain,
+}
+
+pub struct Plan {
+    body: LoopBody,
+    /// The checks that never fail.
+    proved: Vec<Edit>,
+    strategy: Option<Strategy>,
+}
+
+enum Strategy {
+    Version(Test, Vec<Edit>),
+    Split(Split),
+}
+
+impl driver::Plan for Plan {
+    fn summary(&self) -> String {
+        let proved = (!self.proved.is_empty()).then(|| format!("proved {}", super::checks(self.proved.len())));
+        let copied = self.strategy.as_ref().map(|strategy| match strategy {
+            Strategy::Version(_, edits) => format!("made a version without {}", super::checks(edits.len())),
+            Strategy::Split(split) => split.summary(),
+        });
+        proved.into_iter().chain(copied).collect::<Vec<_>>().join(" and ")
+    }
+
+    fn growth(&self) -> usize {
+        match &self.strategy {
+            Some(Strategy::Version(test, _)) => self.body.size + test.cost,
+            Some(Strategy::Split(split)) => split.growth(&self.body),
+            None => 0,
+        }
+    }
+}
+
+pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
+    let header = view.loops.header(lp);
+    if view.func.loop_hints(header).disabled.intersects(Disabled::RCE | Disabled::GROWTH) {
+        return Err(Obstacle::Disabled.into());
+    }
+    let mut sites: Vec<Site> = Site::all(view, view.loops.blocks(lp)).collect();
+    let may_split = split::is_candidate(view, lp, &sites);
+    if !may_split && !sites.iter().any(is_check) {
+        return Err(Reason::NoCheck);
+    }
+    let body = LoopBody::new(view, lp)?;
+    let mut prover = Prover::new(view, lp, false);
+    let mut proved = Vec::new();
+    for site in sites.iter_mut().filter(|site| is_check(site) || view.force) {
+        let block = site.block;
+        proved.extend(site.settle(|part| prover.implies(part, block)));
+    }
+    sites.retain(|site| !site.parts.is_empty());
+    match choose(view, lp, &body, &sites, may_split) {
+        Err(reason) if proved.is_empty() => Err(reason),
+        strategy => {
+            let mut plan = Plan { body, proved, strategy: strategy.ok() };
+            if !plan.proved.is_empty() && driver::Plan::growth(&plan) > view.budget {
+                plan.strategy = None;
+            }
+            Ok(plan)
+        }
+    }
+}
+
+fn is_check(site: &Site) -> bool {
+    matches!(site.role, Role::Check | Role::Guard)
+}
+
+/// Versioning leaves the simplest code, so it is the choice unless only splitting removes a branch.
+fn choose(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site], may_split: bool) -> Result<Strategy, Reason> {
+    body.check_duplicable()?;
+    body.check_worth_growing(view)?;
+    let only = view.args.text("strategy");
+    let split = || {
+        if may_split && only != Some("version") { split::plan(view, lp, body, sites) } else { Err(Reason::NoCheck) }
+    };
+    if only == Some("split") {
+        return split().map(Strategy::Split);
+    }
+    let has_choice = sites.iter().any(|site| site.role == Role::Choice);
+    if let Some(Ok(split)) = has_choice.then(split)
+        && split.settles_choice()
+    {
+        return Ok(Strategy::Split(split));
+    }
+    plan_version(view, lp, body, sites).or_else(|reason| match split() {
+        Ok(split) if reason != Reason::LeftToInnerLoops => Ok(Strategy::Split(split)),
+        Err(other) if reason == Reason::NoCheck => Err(other),
+        _ => Err(reason),
+    })
+}
+
+fn plan_version(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> Result<Strategy, Reason> {
+    let loops = view.loops;
+    let mut prover = Prover::new(view, lp, view.args.flag("overlap").unwrap_or(true));
+    let (mut edits, mut kept) = (Vec::new(), Vec::new());
+    for site in sites.iter().filter(|site| is_check(site)) {
+        let limit = loops.innermost(site.block).and_then(|inner| prover.limit(inner));
+        if limit.is_none_or(|limit| limit.exit != site.inst) {
+            let mut rest = site.clone();
+            edits.extend(rest.settle(|part| prover.ensure(part, site.block)));
+            kept.extend(rest.parts.iter().any(|part| !part.is_widenable(view.func)).then_some(site.block));
+        }
+    }
+    if edits.is_empty() {
+        let reason = if kept.is_empty() { Reason::NoCheck } else { Reason::NotAffine };
+        return Err(if prover.is_exhausted() { Reason::OutOfBudget } else { reason });
+    }
+    let removed_from = |inner: Loop| edits.iter().filter(|edit| loops.contains(inner, view.func.block_of(edit.inst))).count();
+    let is_clean = |inner: Loop| loops.height(lp) == 0 || !kept.iter().any(|&block| loops.contains(inner, block));
+    let mut gainers: Vec<Loop> =
+        loops.nest(lp).filter(|&inner| loops.height(inner) == 0 && removed_from(inner) > 0 && is_clean(inner)).collect();
+    if gainers.is_empty() {
+        let inner_checks = kept.iter().any(|&block| loops.innermost(block) != Some(lp));
+        if inner_checks || !view.force {
+            return Err(if inner_checks { Reason::LeftToInnerLoops } else { Reason::TooLittleGain });
+        }
+    }
+    if !view.force {
+        check_size(view, body, 1)?;
+        if loops.height(lp) == 0 && prover.most_iterations(lp).is_some_and(|most| most < FEW_ITERATIONS) {
+            return Err(Reason::TooShort);
+        }
+        gainers.retain(|&inner| is_gain(view, inner, removed_from(inner)));
+        if gainers.is_empty() {
+            return Err(Reason::TooLittleGain);
+        }
+    }
+    // Once the stores have been bounded, hoisting passes could not repeat that for the other loads.
+    if prover.has_overlap_test() {
+        prover.take_other_loads();
+    }
+    Ok(Strategy::Version(prover.finish(&[]).ok_or(Reason::NotAffine)?, edits))
+}
+
+/// Whether this many copies of `body` are affordable.
+pub(super) fn check_size(view: &LoopView<'_>, body: &LoopBody, copies: usize) -> Result<(), Reason> {
+    let limit = view.args.number("threshold").unwrap_or(if view.level >= Level::O3 { 600 } else { 200 });
+    if body.cost * copies > limit as usize { Err(Reason::TooLarge) } else { Ok(()) }
+}
+
+/// Whether `lp` gets noticeably faster without this many of its tests.
+pub(super) fn is_gain(view: &LoopView<'_>, lp: Loop, removed: usize) -> bool {
+    let func = view.func;
+    let insts = view.loops.blocks(lp).iter().filter(|&&block| !func.is_cold(block)).flat_map(|&block| func.insts(block));
+    let time: usize = insts.map(|inst| if func.op(inst).is_call() { CALL_TIME } else { crate::tools::cost::of_inst(func, inst) }).sum();
+    removed * INSTS_PER_CHECK >= time
+}
+
+pub fn apply(func: &mut Function, Plan { body, proved, strategy }: Plan) {
+    proved.iter().for_each(|edit| edit.apply(func));
+    match strategy {
+        Some(Strategy::Version(mut test, edits)) => {
+            let mut slow = None;
+            test.emit(func, &body, |func, condition| match slow {
+                Some(slow) => divert(func, &body, condition, slow, &[]),
+                None => slow = Some(version_with_fallback(func, &body, condition).copy.preheader(func)),
+            });
+            edits.iter().for_each(|edit| edit.apply(func));
+            test.reuse(func, &body, |inst| inst);
+        }
+        Some(Strategy::Split(split)) => split::apply(func, &body, split),
+        None => {}
+    }
+    sweep(func, &body.blocks);
+}
