@@ -52,7 +52,11 @@ enum Failure {
 
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
-        let place = if let Failure::InPlace(_) = self.failure { "an invariant condition" } else { "a guard ahead of the loop" };
+        let place = if let Failure::InPlace(_) = self.failure {
+            "an invariant condition"
+        } else {
+            "a guard ahead of the loop"
+        };
         format!("replaced {} by {place}", super::checks(self.edits.len()))
     }
 
@@ -64,12 +68,15 @@ impl driver::Plan for Plan {
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let LoopView { func, loops, dom, .. } = *view;
     if view.globals.traits(func).contains(Traits::NO_PREDICATE)
-        || loops.nest(lp).any(|inner| func.loop_hints(loops.header(inner)).disabled.contains(Disabled::PREDICATE))
+        || loops
+            .nest(lp)
+            .any(|inner| func.loop_hints(loops.header(inner)).disabled.contains(Disabled::PREDICATE))
     {
         return Err(Obstacle::Disabled.into());
     }
     let earlier = loops.preheader(func, lp).and_then(|preheader| widenable_entry(func, preheader));
-    let mut operations = loops.blocks(lp).iter().flat_map(|&block| func.insts(block)).map(|inst| func.op(inst));
+    let mut operations =
+        loops.blocks(lp).iter().flat_map(|&block| func.insts(block)).map(|inst| func.op(inst));
     if earlier.is_none() && !operations.any(|op| matches!(op, Op::Guard(_) | Op::WidenableCondition)) {
         return Err(Reason::NoGuard);
     }
@@ -77,20 +84,31 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let sites: Vec<Site> = Site::all(view, &body.blocks).collect();
     let mut prover = Prover::new(view, lp, false);
     let limits: Vec<Inst> = loops.nest(lp).filter_map(|inner| Some(prover.limit(inner)?.exit)).collect();
-    let ends_early = |site: &Site| site.role == Role::Exit && !limits.contains(&site.inst) && !site.parts.iter().all(|&part| prover.follows_counter(part));
+    let ends_early = |site: &Site| {
+        site.role == Role::Exit
+            && !limits.contains(&site.inst)
+            && !site.parts.iter().all(|&part| prover.follows_counter(part))
+    };
     if !view.force && sites.iter().any(ends_early) {
         return Err(Reason::EarlyExit);
     }
 
-    let mut terms = |values: &[Value]| values.iter().map(|&value| prover.first_value(value)).collect::<Option<Vec<Term>>>();
-    let failure = earlier.and_then(|edge| Some(Failure::Exit(func.target(edge), terms(func.edge_args(edge))?)));
+    let mut terms = |values: &[Value]| {
+        values.iter().map(|&value| prover.first_value(value)).collect::<Option<Vec<Term>>>()
+    };
+    let failure =
+        earlier.and_then(|edge| Some(Failure::Exit(func.target(edge), terms(func.edge_args(edge))?)));
     let failure = failure.or_else(|| leading_guard(view, lp, &mut prover, &sites));
     // A guard that leads the loop covers the exact checks too: it fails whenever one of them would.
-    let is_covered = |site: &Site| site.role == Role::Guard || site.role == Role::Check && failure.is_some() && !limits.contains(&site.inst);
+    let is_covered = |site: &Site| {
+        site.role == Role::Guard
+            || site.role == Role::Check && failure.is_some() && !limits.contains(&site.inst)
+    };
     if !sites.iter().any(is_covered) {
         return Err(Reason::NoGuard);
     }
-    let regular: Vec<&Site> = sites.iter().filter(|site| is_covered(site) && is_regular(view, lp, site)).collect();
+    let regular: Vec<&Site> =
+        sites.iter().filter(|site| is_covered(site) && is_regular(view, lp, site)).collect();
     if regular.is_empty() {
         return Err(Reason::Conditional);
     }
@@ -109,7 +127,13 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
         }
         None => {
             let block = |edit: &Edit| func.block_of(edit.inst);
-            let leads = |at: usize| !edits[..at].iter().rev().take(8).any(|earlier| dom.dominates(block(earlier), block(&edits[at])));
+            let leads = |at: usize| {
+                !edits[..at]
+                    .iter()
+                    .rev()
+                    .take(8)
+                    .any(|earlier| dom.dominates(block(earlier), block(&edits[at])))
+            };
             Failure::InPlace((0..edits.len()).map(leads).collect())
         }
     };
@@ -134,13 +158,15 @@ fn widenable_entry(func: &Function, preheader: Block) -> Option<Edge> {
     let &[entry] = func.incoming(preheader) else { return None };
     let (branch, edges) = (func.terminator(func.source(entry))?, func.outgoing(func.source(entry)));
     let is_quiet = || func.insts(preheader).all(|inst| !func.effects(inst).has_side_effects());
-    (func.op(branch) == Op::Branch && edges[0] == entry && can_fail_alone(func, branch) && is_quiet()).then(|| edges[1])
+    (func.op(branch) == Op::Branch && edges[0] == entry && can_fail_alone(func, branch) && is_quiet())
+        .then(|| edges[1])
 }
 
 /// Whether `branch` depends on a widenable condition that nothing else sees, so that it may fail at any time.
 fn can_fail_alone(func: &Function, branch: Inst) -> bool {
     let condition = func.args(branch)[0];
-    let is_own = |value: Value| Part { value, wanted: true }.is_widenable(func) && func.single_use(value).is_some();
+    let is_own =
+        |value: Value| Part { value, wanted: true }.is_widenable(func) && func.single_use(value).is_some();
     func.single_use(condition) == Some(Use::Operand(branch, 0))
         && (is_own(condition)
             || matches!(func.def_op(condition), Some((Op::Binary(BinOp::And), args)) if args.iter().any(|&arg| is_own(arg))))
@@ -151,7 +177,8 @@ fn leading_guard(view: &LoopView<'_>, lp: Loop, prover: &mut Prover<'_>, sites: 
     let func = view.func;
     let site = sites.iter().find(|site| site.role == Role::Guard)?;
     prover.position(site.inst).filter(|position| position.conditions == 0 && !position.after_effects)?;
-    let mut terms = |values: &[Value]| values.iter().map(|&value| prover.first_value(value)).collect::<Option<_>>();
+    let mut terms =
+        |values: &[Value]| values.iter().map(|&value| prover.first_value(value)).collect::<Option<_>>();
     if func.op(site.inst) != Op::Branch {
         return Some(Failure::Guard(site.inst, terms(&func.args(site.inst)[1..])?));
     }

@@ -63,7 +63,8 @@ enum Strategy {
 
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
-        let proved = (!self.proved.is_empty()).then(|| format!("proved {}", super::checks(self.proved.len())));
+        let proved =
+            (!self.proved.is_empty()).then(|| format!("proved {}", super::checks(self.proved.len())));
         let copied = self.strategy.as_ref().map(|strategy| match strategy {
             Strategy::Version(_, edits) => format!("made a version without {}", super::checks(edits.len())),
             Strategy::Split(split) => split.summary(),
@@ -115,12 +116,22 @@ fn is_check(site: &Site) -> bool {
 }
 
 /// Versioning leaves the simplest code, so it is the choice unless only splitting removes a branch.
-fn choose(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site], may_split: bool) -> Result<Strategy, Reason> {
+fn choose(
+    view: &LoopView<'_>,
+    lp: Loop,
+    body: &LoopBody,
+    sites: &[Site],
+    may_split: bool,
+) -> Result<Strategy, Reason> {
     body.check_duplicable()?;
     body.check_worth_growing(view)?;
     let only = view.args.text("strategy");
     let split = || {
-        if may_split && only != Some("version") { split::plan(view, lp, body, sites) } else { Err(Reason::NoCheck) }
+        if may_split && only != Some("version") {
+            split::plan(view, lp, body, sites)
+        } else {
+            Err(Reason::NoCheck)
+        }
     };
     if only == Some("split") {
         return split().map(Strategy::Split);
@@ -154,10 +165,15 @@ fn plan_version(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) 
         let reason = if kept.is_empty() { Reason::NoCheck } else { Reason::NotAffine };
         return Err(if prover.is_exhausted() { Reason::OutOfBudget } else { reason });
     }
-    let removed_from = |inner: Loop| edits.iter().filter(|edit| loops.contains(inner, view.func.block_of(edit.inst))).count();
-    let is_clean = |inner: Loop| loops.height(lp) == 0 || !kept.iter().any(|&block| loops.contains(inner, block));
-    let mut gainers: Vec<Loop> =
-        loops.nest(lp).filter(|&inner| loops.height(inner) == 0 && removed_from(inner) > 0 && is_clean(inner)).collect();
+    let removed_from = |inner: Loop| {
+        edits.iter().filter(|edit| loops.contains(inner, view.func.block_of(edit.inst))).count()
+    };
+    let is_clean =
+        |inner: Loop| loops.height(lp) == 0 || !kept.iter().any(|&block| loops.contains(inner, block));
+    let mut gainers: Vec<Loop> = loops
+        .nest(lp)
+        .filter(|&inner| loops.height(inner) == 0 && removed_from(inner) > 0 && is_clean(inner))
+        .collect();
     if gainers.is_empty() {
         let inner_checks = kept.iter().any(|&block| loops.innermost(block) != Some(lp));
         if inner_checks || !view.force {
@@ -190,8 +206,15 @@ pub(super) fn check_size(view: &LoopView<'_>, body: &LoopBody, copies: usize) ->
 /// Whether `lp` gets noticeably faster without this many of its tests.
 pub(super) fn is_gain(view: &LoopView<'_>, lp: Loop, removed: usize) -> bool {
     let func = view.func;
-    let insts = view.loops.blocks(lp).iter().filter(|&&block| !func.is_cold(block)).flat_map(|&block| func.insts(block));
-    let time: usize = insts.map(|inst| if func.op(inst).is_call() { CALL_TIME } else { crate::tools::cost::of_inst(func, inst) }).sum();
+    let insts = view
+        .loops
+        .blocks(lp)
+        .iter()
+        .filter(|&&block| !func.is_cold(block))
+        .flat_map(|&block| func.insts(block));
+    let time: usize = insts
+        .map(|inst| if func.op(inst).is_call() { CALL_TIME } else { crate::tools::cost::of_inst(func, inst) })
+        .sum();
     removed * INSTS_PER_CHECK >= time
 }
 

@@ -35,7 +35,8 @@ impl Part {
 
     /// The parts that all have their wanted outcome exactly when this one has, in the order of evaluation.
     pub fn split(self, func: &Function) -> Parts {
-        let (mut parts, mut seen, mut pending): (Parts, Parts, Parts) = (smallvec![], smallvec![], smallvec![self]);
+        let (mut parts, mut seen, mut pending): (Parts, Parts, Parts) =
+            (smallvec![], smallvec![], smallvec![self]);
         while let Some(part @ Part { value, wanted }) = pending.pop() {
             if seen.contains(&part) {
                 continue;
@@ -112,7 +113,10 @@ impl Site {
             _ => return None,
         };
         let parts = split(wanted);
-        if func.op(inst) == Op::Branch && role != Role::Choice && parts.iter().any(|part| part.is_widenable(func)) {
+        if func.op(inst) == Op::Branch
+            && role != Role::Choice
+            && parts.iter().any(|part| part.is_widenable(func))
+        {
             role = Role::Guard;
         }
         Some(Self { inst, block, role, wanted, parts })
@@ -134,7 +138,11 @@ impl Site {
     pub fn settle(&mut self, mut is_settled: impl FnMut(Part) -> bool) -> Option<Edit> {
         let before = self.parts.len();
         self.parts.retain(|&mut part| !is_settled(part));
-        (self.parts.len() < before).then(|| Edit { inst: self.inst, wanted: self.wanted, parts: self.parts.clone() })
+        (self.parts.len() < before).then(|| Edit {
+            inst: self.inst,
+            wanted: self.wanted,
+            parts: self.parts.clone(),
+        })
     }
 }
 
@@ -182,7 +190,8 @@ impl Edit {
         let builder = &mut func.before(inst);
         let mut all = builder.func().int_constant(true);
         for &part in parts {
-            let (holds, no) = (negate_unless(builder, part.wanted, part.value), builder.func().int_constant(false));
+            let (holds, no) =
+                (negate_unless(builder, part.wanted, part.value), builder.func().int_constant(false));
             // A later part may be poison where an earlier one fails, which only `select` tolerates.
             all = if part.is_widenable(builder.func()) {
                 build(builder, Op::Binary(BinOp::And), Flags::empty(), &[all, holds], Type::I1)

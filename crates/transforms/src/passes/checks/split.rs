@@ -82,11 +82,16 @@ impl Draft {
 /// A quick look for two tests that might follow a counter.
 pub fn is_candidate(view: &LoopView<'_>, lp: Loop, sites: &[Site]) -> bool {
     let func = view.func;
-    let may_count = |value: Value| !matches!(func.def_op(value), Some((Op::Load(_) | Op::Call(_) | Op::Binary(BinOp::And), _)));
-    let compares = |part: &&Part| {
-        part.comparison(func).is_some_and(|(pred, a, b)| pred != IntPred::Eq && [a, b].into_iter().all(|v| view.is_invariant(lp, v) || may_count(v)))
+    let may_count = |value: Value| {
+        !matches!(func.def_op(value), Some((Op::Load(_) | Op::Call(_) | Op::Binary(BinOp::And), _)))
     };
-    (view.force || view.loops.height(lp) == 0) && sites.iter().flat_map(|site| &site.parts).filter(compares).count() > 1
+    let compares = |part: &&Part| {
+        part.comparison(func).is_some_and(|(pred, a, b)| {
+            pred != IntPred::Eq && [a, b].into_iter().all(|v| view.is_invariant(lp, v) || may_count(v))
+        })
+    };
+    (view.force || view.loops.height(lp) == 0)
+        && sites.iter().flat_map(|site| &site.parts).filter(compares).count() > 1
 }
 
 pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> Result<Split, Reason> {
@@ -108,7 +113,10 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
         main.add(&mut prover, site, shortest);
         has_prelude |= !was_late && prover.may_start_late(&main.window) && !site.runs_always(view, lp);
     }
-    let choices: Vec<Site> = own().filter(|site| site.role == Role::Choice).filter_map(|site| orient(view, &mut prover, site)).collect();
+    let choices: Vec<Site> = own()
+        .filter(|site| site.role == Role::Choice)
+        .filter_map(|site| orient(view, &mut prover, site))
+        .collect();
     let (mut second, mut settles_choice) = (None::<Draft>, false);
     for site in &choices {
         let (mut other, was_late) = (main.clone(), prover.may_start_late(&main.window));
@@ -157,7 +165,8 @@ fn orient(view: &LoopView<'_>, prover: &mut Prover<'_>, site: &Site) -> Option<S
         Trend::Ends(_) => site.clone(),
         Trend::Begins => site.flipped(view.func),
     };
-    let is_brief = matches!(prover.window(*first.parts.first()?)?.trend(), Trend::Ends(Some(..FEW_ITERATIONS)));
+    let is_brief =
+        matches!(prover.window(*first.parts.first()?)?.trend(), Trend::Ends(Some(..FEW_ITERATIONS)));
     Some(if is_brief { first.flipped(view.func) } else { first })
 }
 
@@ -182,11 +191,15 @@ pub fn apply(func: &mut Function, body: &LoopBody, Split { mut test, stretches, 
 
     let mut next = last_gate;
     for stretch in stretches.iter().rev() {
-        let [start, end] = [stretch.start, stretch.end].map(|term| test.recipe.emit(&mut func.at_end(preheader), term));
+        let [start, end] =
+            [stretch.start, stretch.end].map(|term| test.recipe.emit(&mut func.at_end(preheader), term));
         let copies = clone_blocks(func, &body.blocks);
         let copy_of = |inst| copies.inst(inst).expect("a plain copy has every instruction");
         for Edit { inst, wanted, parts } in &stretch.edits {
-            let parts = parts.iter().map(|part| Part { value: copies.value(func.resolve(part.value)), ..*part }).collect();
+            let parts = parts
+                .iter()
+                .map(|part| Part { value: copies.value(func.resolve(part.value)), ..*part })
+                .collect();
             Edit { inst: copy_of(*inst), wanted: *wanted, parts }.apply(func);
         }
         test.reuse(func, body, copy_of);
@@ -207,7 +220,8 @@ pub fn apply(func: &mut Function, body: &LoopBody, Split { mut test, stretches, 
 
         let (gate, state) = add_gate(func);
         let (mut builder, count) = (func.at_end(gate).located(notes), state[initial.len()]);
-        let (begun, not_over) = (builder.icmp(IntPred::Sge, count, start), builder.icmp(IntPred::Slt, count, end));
+        let (begun, not_over) =
+            (builder.icmp(IntPred::Sge, count, start), builder.icmp(IntPred::Slt, count, end));
         let inside = builder.binary(BinOp::And, begun, not_over);
         builder.branch(inside, (head, &state), (next, &state));
         sweep(func, &copies.new_blocks);

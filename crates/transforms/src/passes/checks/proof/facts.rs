@@ -56,7 +56,8 @@ impl Order {
 impl Prover<'_> {
     /// Both sides of a comparison that is no equality, the lesser one first.
     pub(super) fn order(&mut self, pred: IntPred, a: Value, b: Value) -> Option<Order> {
-        let (sign, (a, b)) = (Sign::from_signed(pred.is_signed()), if pred.is_less() { (a, b) } else { (b, a) });
+        let (sign, (a, b)) =
+            (Sign::from_signed(pred.is_signed()), if pred.is_less() { (a, b) } else { (b, a) });
         Some(Order { a: self.linear(a, sign)?, b: self.linear(b, sign)?, sign, strict: !pred.is_reflexive() })
     }
 
@@ -70,7 +71,12 @@ impl Prover<'_> {
             gap.poly = -&gap.poly;
         }
         // A counter that starts past a constant limit reaches it by wrapping.
-        if gap.poly.last_loop().and_then(|lp| gap.poly.along(lp)?.1.as_constant()).is_some_and(|start| start < 0) {
+        if gap
+            .poly
+            .last_loop()
+            .and_then(|lp| gap.poly.along(lp)?.1.as_constant())
+            .is_some_and(|start| start < 0)
+        {
             gap.poly = &gap.poly + (1 << gap.width);
         }
         Some(gap)
@@ -135,7 +141,13 @@ impl Prover<'_> {
             }
         };
         let provisos = gap.provisos.into_iter().map(|proviso| (proviso, block)).collect();
-        Some(Fact { poly: gap.poly, provisos, multiple: None, risks: gap.risks, is_guess: pred == IntPred::Ne })
+        Some(Fact {
+            poly: gap.poly,
+            provisos,
+            multiple: None,
+            risks: gap.risks,
+            is_guess: pred == IntPred::Ne,
+        })
     }
 
     /// The limit that a test in every iteration of `lp` sets on its counter.

@@ -10,8 +10,8 @@ use super::trace::{Position, Trace};
 use crate::driver::LoopView;
 use crate::tools::known::is_well_defined;
 use crate::tools::recipe::Term;
-use loopwright_ir::{BinOp, Effects, Flags, Inst, IntPred, Int, Op, Value, ValueDef};
-use loopwright_memory::{Aliases, Location, LoopMemory};
+use loopwright_ir::{BinOp, Effects, Flags, Inst, Int, IntPred, Op, Value, ValueDef};
+use loopwright_memory::{Location, LoopMemory};
 use smallvec::SmallVec;
 use std::rc::Rc;
 
@@ -60,7 +60,11 @@ impl Prover<'_> {
     /// `value` in the first iteration.
     fn first(&mut self, value: Value) -> Option<Hoisted> {
         if self.view.is_invariant(self.region, value) {
-            return Some(Hoisted { term: self.numbers.recipe.value(self.view.func, value), risks: 0, varies: false });
+            return Some(Hoisted {
+                term: self.numbers.recipe.value(self.view.func, value),
+                risks: 0,
+                varies: false,
+            });
         }
         if let Some(&known) = self.hoisted.get(&value) {
             return known;
@@ -164,7 +168,8 @@ impl Prover<'_> {
                     risks |= passed.risks;
                 }
                 // What the load yields may decide whether later ones are safe, so it must not be stale.
-                for &store in trace.writers[..position.writers].iter().filter(|store| rivals.contains(store)) {
+                for &store in trace.writers[..position.writers].iter().filter(|store| rivals.contains(store))
+                {
                     let apart = self.first_misses(store, args[0], location?.size?)?;
                     requires.push(apart.term);
                     risks |= apart.risks;
@@ -176,7 +181,8 @@ impl Prover<'_> {
         if requires.iter().any(|&term| self.numbers.recipe.as_int(term).is_some_and(Int::is_zero)) {
             return None;
         }
-        risks |= twin.map_or(0, |twin| self.risk_sets[twin]) | Risks::checked_shl(1, self.risks.len() as u32)?;
+        risks |=
+            twin.map_or(0, |twin| self.risk_sets[twin]) | Risks::checked_shl(1, self.risks.len() as u32)?;
         let result = match twin {
             Some(twin) => self.risks[twin].result,
             None => self.numbers.recipe.input(ty),
@@ -189,7 +195,7 @@ impl Prover<'_> {
     /// The stores that may hit `load`, unless there are too many or anything else may write there.
     fn rivals(&self, load: Inst, location: Location) -> Option<SmallVec<[Inst; MAX_RIVALS]>> {
         let LoopView { func, loops, .. } = *self.view;
-        let memory = self.memory.get_or_init(|| LoopMemory::new(&Aliases::new(func, self.view.globals), loops, self.region));
+        let memory = self.memory.get_or_init(|| LoopMemory::new(&self.view.aliases, loops, self.region));
         let limit = if self.tests_overlap { MAX_RIVALS } else { 0 };
         let rivals: SmallVec<_> = memory.writers_of(location).take(limit + 1).collect();
         // At a fixed distance, the store is meant to hit.
@@ -203,7 +209,8 @@ impl Prover<'_> {
 
     fn can_load_anywhere(&self, inst: Inst) -> bool {
         let func = self.view.func;
-        let (Op::Load(access), Some(location), Some(memory)) = (func.op(inst), Location::of(func, inst), self.memory.get())
+        let (Op::Load(access), Some(location), Some(memory)) =
+            (func.op(inst), Location::of(func, inst), self.memory.get())
         else {
             return false;
         };
@@ -221,7 +228,8 @@ impl Prover<'_> {
             let end = recipe.ptr_add(start, size);
             recipe.icmp(IntPred::Ule, end, other)
         };
-        let (below, above) = (ends_before(target.term, written.size?, address), ends_before(address, size, target.term));
+        let (below, above) =
+            (ends_before(target.term, written.size?, address), ends_before(address, size, target.term));
         let apart = recipe.binary(BinOp::Or, below, above);
         Some(Hoisted { term: recipe.freeze(apart), ..target })
     }

@@ -93,7 +93,10 @@ impl Prover<'_> {
     /// right answers.
     pub fn linear(&mut self, value: Value, sign: Sign) -> Option<Linear> {
         let func = self.view.func;
-        let width = Some(func.ty(value)).filter(|ty| !ty.is_float())?.bits(func.pointer_bits()).filter(|&w| w <= 64)?;
+        let width = Some(func.ty(value))
+            .filter(|ty| !ty.is_float())?
+            .bits(func.pointer_bits())
+            .filter(|&w| w <= 64)?;
         if let Some(known) = self.linears.get(&value) {
             return known.clone();
         }
@@ -103,7 +106,8 @@ impl Prover<'_> {
         }
         let linear = self.nested(|prover| {
             let opened = (!is_invariant || prover.is_worth_opening(value)).then(|| prover.open(value, sign));
-            let mut linear = Linear { width, ..opened.flatten().or_else(|| prover.whole(value, sign, width))? };
+            let mut linear =
+                Linear { width, ..opened.flatten().or_else(|| prover.whole(value, sign, width))? };
             linear.provisos.retain(|proviso| !prover.numbers.is_non_negative(proviso));
             linear.exact = prover.exactness(&linear);
             Some(linear).filter(|linear| linear.poly.is_tame() && linear.provisos.len() <= MAX_PROVISOS)
@@ -130,7 +134,12 @@ impl Prover<'_> {
             let above = least.is_some_and(|least| least >= low) || linear.exact.contains(Flags::NUW);
             above && (greatest.is_some_and(|greatest| greatest <= high) || linear.exact.contains(Flags::NSW))
         };
-        [Sign::Signed, Sign::Unsigned].into_iter().filter(|&sign| fits(sign)).map(Sign::flag).collect::<Flags>() | linear.exact
+        [Sign::Signed, Sign::Unsigned]
+            .into_iter()
+            .filter(|&sign| fits(sign))
+            .map(Sign::flag)
+            .collect::<Flags>()
+            | linear.exact
     }
 
     /// An invariant is taken apart only where that lets it cancel, since its parts may well wrap.
@@ -152,11 +161,13 @@ impl Prover<'_> {
         if self.view.func.ty(value) == Type::Ptr {
             term = self.numbers.recipe.cast(CastOp::PtrToInt, term, self.view.func.offset_type());
         }
-        let is_constant = self.numbers.recipe.as_int(term).is_some();
-        if !is_constant {
-            term = self.frozen(value, term);
-        }
         let signed_span = self.signed_span(value, width);
+        let frozen = if self.numbers.recipe.as_int(term).is_some() { term } else { self.frozen(value, term) };
+        if frozen != term {
+            // Frozen poison is in no range, and one condition of the test may stand for others by that range.
+            let above = self.numbers.recipe.binary_int(BinOp::SMax, frozen, signed_span.0);
+            term = self.numbers.recipe.binary_int(BinOp::SMin, above, signed_span.1);
+        }
         let is_signed = sign == Sign::Signed || signed_span.0 >= 0 || width == 64;
         let term = self.numbers.recipe.resize(term, Type::I64, is_signed);
         let poly = match self.numbers.recipe.as_int(term) {
@@ -176,7 +187,8 @@ impl Prover<'_> {
                 span = (0, bits.max().signed());
             }
             if let Some((start, end)) = globals.attributes(func, value).and_then(|promised| promised.range) {
-                let (first, last) = (Int::new(width, start).signed(), Int::new(width, end.wrapping_sub(1)).signed());
+                let (first, last) =
+                    (Int::new(width, start).signed(), Int::new(width, end.wrapping_sub(1)).signed());
                 span = if first <= last { (first, last) } else { span };
             }
         }
@@ -196,7 +208,8 @@ impl Prover<'_> {
                 let linear = self.linear(func.edge_args(edge)[index], sign)?;
                 // The counter of a loop that has ended means nothing here.
                 let is_running = |poly: &Poly| poly.last_loop().is_none_or(|lp| loops.contains(lp, block));
-                return linear.provisos.iter().chain([&linear.poly]).all(is_running).then_some(linear);
+                let is_meaningful = linear.provisos.iter().chain([&linear.poly]).all(is_running);
+                return is_meaningful.then_some(linear);
             }
             _ => return None,
         };
@@ -206,15 +219,18 @@ impl Prover<'_> {
                 // A constant or an offset to a counter is as likely to be negative as not.
                 let is_offset = func.is_constant(args[at])
                     || self.invariant(args[at]).is_some() && self.invariant(args[1 - at]).is_none();
-                let is_unsigned = sign == Sign::Unsigned && flags.contains(Flags::NUW) && !flags.contains(Flags::NSW);
+                let is_unsigned =
+                    sign == Sign::Unsigned && flags.contains(Flags::NUW) && !flags.contains(Flags::NSW);
                 self.linear(args[at], if is_offset && !is_unsigned { Sign::Signed } else { sign })
             });
             return a?.combine(op, flags, b?);
         }
         match func.op(inst) {
             Op::Binary(BinOp::Shl) => {
-                let amount = func.as_int(args[1]).filter(|amount| amount.unsigned() < amount.width().into())?;
-                let factor = Linear { poly: (1 << amount.unsigned()).into(), exact: EXACT, ..Linear::default() };
+                let amount =
+                    func.as_int(args[1]).filter(|amount| amount.unsigned() < amount.width().into())?;
+                let factor =
+                    Linear { poly: (1 << amount.unsigned()).into(), exact: EXACT, ..Linear::default() };
                 self.linear(args[0], sign)?.combine(BinOp::Mul, flags, factor)
             }
             Op::Binary(BinOp::Xor) if func.as_int(args[1])?.is_all_ones() => {
@@ -225,11 +241,13 @@ impl Prover<'_> {
                 let sign = Sign::from_signed(flags.contains(Flags::NNEG));
                 Some(Linear { exact: EXACT, ..self.linear(args[0], sign)?.exactly(sign) })
             }
-            Op::Cast(CastOp::SExt) => {
-                Some(Linear { exact: Flags::NSW, ..self.linear(args[0], Sign::Signed)?.exactly(Sign::Signed) })
-            }
+            Op::Cast(CastOp::SExt) => Some(Linear {
+                exact: Flags::NSW,
+                ..self.linear(args[0], Sign::Signed)?.exactly(Sign::Signed)
+            }),
             Op::Cast(CastOp::Trunc | CastOp::PtrToInt | CastOp::IntToPtr) => {
-                let (linear, width) = (self.linear(args[0], sign)?, func.ty(value).bits(func.pointer_bits())?);
+                let (linear, width) =
+                    (self.linear(args[0], sign)?, func.ty(value).bits(func.pointer_bits())?);
                 if width > linear.width {
                     return Some(Linear { exact: EXACT, ..linear.exactly(Sign::Unsigned) });
                 }
@@ -271,7 +289,9 @@ impl Prover<'_> {
             }
             let (op, flags) = self.arithmetic(link).filter(|&(op, _)| op != BinOp::Mul)?;
             let (_, &[a, b]) = func.def_op(link)? else { return None };
-            let is_steady = |prover: &mut Self, value| prover.view.is_invariant(lp, value) || prover.invariant(value).is_some();
+            let is_steady = |prover: &mut Self, value| {
+                prover.view.is_invariant(lp, value) || prover.invariant(value).is_some()
+            };
             let (rest, added) = if op == BinOp::Add && is_steady(self, a) { (b, a) } else { (a, b) };
             if !is_steady(self, added) {
                 return None;

@@ -44,7 +44,10 @@ const FUEL_PER_BLOCK: usize = 150;
 enum Condition {
     /// One of these is not negative.
     AnyOf(Vec<Poly>),
-    Holds { term: Term, overflows: Vec<Term> },
+    Holds {
+        term: Term,
+        overflows: Vec<Term>,
+    },
 }
 
 /// The reasoning about one nest, and the test that it has gathered so far.
@@ -131,6 +134,7 @@ impl<'a> Prover<'a> {
     /// Whether `step` succeeds without making the test any stricter.
     fn is_free(&mut self, step: impl FnOnce(&mut Self) -> Option<()>) -> bool {
         let before = (self.conditions.len(), self.taken);
-        self.attempt(|prover| step(prover).filter(|()| (prover.conditions.len(), prover.taken) == before)).is_some()
+        self.attempt(|prover| step(prover).filter(|()| (prover.conditions.len(), prover.taken) == before))
+            .is_some()
     }
 }

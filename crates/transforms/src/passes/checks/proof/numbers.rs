@@ -34,7 +34,8 @@ impl Numbers {
         if let Some(int) = self.recipe.as_int(number.term).filter(|_| number.overflows.is_empty()) {
             return int.signed().into();
         }
-        let known = self.atoms.iter().position(|old| old.term == number.term && old.overflows == number.overflows);
+        let known =
+            self.atoms.iter().position(|old| old.term == number.term && old.overflows == number.overflows);
         let index = known.unwrap_or_else(|| {
             self.atoms.push(number);
             self.atoms.len() - 1
@@ -128,8 +129,11 @@ impl Numbers {
         };
         let (left, right) = (self.evaluate(&left)?, self.evaluate(&right)?);
         overflows.extend(left.overflows.into_iter().chain(right.overflows));
-        let never_fails = |number: i128| self.recipe.as_int(if number < 0 { right.term } else { left.term })
-            .is_some_and(|int| int.signed() == number);
+        let never_fails = |number: i128| {
+            self.recipe
+                .as_int(if number < 0 { right.term } else { left.term })
+                .is_some_and(|int| int.signed() == number)
+        };
         if pred == IntPred::Sge && (never_fails(WORD.0) || never_fails(WORD.1)) {
             return Some(self.recipe.int(true));
         }
@@ -178,6 +182,7 @@ impl Numbers {
 }
 
 fn product(a: Span, b: Span) -> Option<Span> {
-    let corners = [a.0.checked_mul(b.0)?, a.0.checked_mul(b.1)?, a.1.checked_mul(b.0)?, a.1.checked_mul(b.1)?];
+    let corners =
+        [a.0.checked_mul(b.0)?, a.0.checked_mul(b.1)?, a.1.checked_mul(b.0)?, a.1.checked_mul(b.1)?];
     Some((corners.into_iter().min()?, corners.into_iter().max()?))
 }

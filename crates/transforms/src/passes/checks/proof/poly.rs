@@ -75,7 +75,10 @@ impl Poly {
     /// Whether it is small enough to go on with.
     pub fn is_tame(&self) -> bool {
         self.0.len() <= MAX_MONOMIALS
-            && self.0.iter().all(|term| term.0.len() <= MAX_DEGREE && term.1.unsigned_abs() <= MAX_COEFFICIENT)
+            && self
+                .0
+                .iter()
+                .all(|term| term.0.len() <= MAX_DEGREE && term.1.unsigned_abs() <= MAX_COEFFICIENT)
     }
 
     pub fn times(&self, other: &Self) -> Option<Self> {

@@ -114,7 +114,9 @@ impl Prover<'_> {
     pub(super) fn is_implied(&self, poly: &Poly) -> bool {
         self.numbers.is_non_negative(poly)
             || self.conditions.iter().any(|condition| match condition {
-                Condition::AnyOf(polys) => polys.iter().all(|known| self.numbers.is_non_negative(&(poly - known))),
+                Condition::AnyOf(polys) => {
+                    polys.iter().all(|known| self.numbers.is_non_negative(&(poly - known)))
+                }
                 Condition::Holds { .. } => false,
             })
     }
@@ -128,14 +130,17 @@ impl Prover<'_> {
         self.nested(|prover| {
             let facts = prover.facts(place);
             for fact in facts.iter() {
-                if prover.numbers.is_non_negative(&(poly - &fact.poly)) && prover.is_free(|p| p.assume(fact)) {
+                if prover.numbers.is_non_negative(&(poly - &fact.poly)) && prover.is_free(|p| p.assume(fact))
+                {
                     return certain();
                 }
             }
             let Some(lp) = poly.last_loop() else { return Some(vec![poly.clone()]) };
             let mut bounds = Vec::new();
             for outer in prover.eliminate(poly, lp, place, &facts)? {
-                bounds.extend(prover.attempt(|prover| prover.lower_bounds(&outer, place)).into_iter().flatten());
+                bounds.extend(
+                    prover.attempt(|prover| prover.lower_bounds(&outer, place)).into_iter().flatten(),
+                );
             }
             Some(bounds).filter(|bounds| !bounds.is_empty())
         })
@@ -163,7 +168,9 @@ impl Prover<'_> {
         let mut chosen: Vec<Rc<Fact>> = own.into_iter().collect();
         for fact in facts.iter().filter(|fact| fact.poly.last_loop() == Some(lp)) {
             let Some((own_slope, _)) = fact.poly.along(lp) else { continue };
-            let follows = |a: &Fact, from: &Fact, prover: &Self| prover.numbers.is_non_negative(&(&a.poly - &from.poly));
+            let follows = |a: &Fact, from: &Fact, prover: &Self| {
+                prover.numbers.is_non_negative(&(&a.poly - &from.poly))
+            };
             if !self.is_implied(&(&if falls { -&own_slope } else { own_slope } + -1))
                 || chosen.iter().any(|old| follows(fact, old, self))
             {
@@ -179,9 +186,13 @@ impl Prover<'_> {
         let substitute = |fact: &Rc<Fact>| {
             let (own_slope, own_base) = fact.poly.along(lp)?;
             // Taking away a non-negative multiple of the fact cancels the counter.
-            let plain = slope.exactly_over(&own_slope).and_then(|times| Some(&base - &times.times(&own_base)?));
+            let plain =
+                slope.exactly_over(&own_slope).and_then(|times| Some(&base - &times.times(&own_base)?));
             let is_best = |plain: &Poly| {
-                !falls || own_base.last_loop().is_some() || own_base.exactly_over(&own_slope).is_some() || self.is_implied(plain)
+                !falls
+                    || own_base.last_loop().is_some()
+                    || own_base.exactly_over(&own_slope).is_some()
+                    || self.is_implied(plain)
             };
             if plain.as_ref().is_some_and(is_best) || !falls {
                 return plain;
@@ -205,7 +216,8 @@ impl Prover<'_> {
         {
             let (number, step) = (self.numbers.evaluate(poly)?, i64::try_from(*step).ok()?);
             let recipe = &mut self.numbers.recipe;
-            let (rest, zero) = (recipe.binary_int(BinOp::URem, number.term, step.into()), recipe.int_like(number.term, 0));
+            let (rest, zero) =
+                (recipe.binary_int(BinOp::URem, number.term, step.into()), recipe.int_like(number.term, 0));
             let term = recipe.icmp(IntPred::Eq, rest, zero);
             self.conditions.push(Condition::Holds { term, overflows: number.overflows });
         }

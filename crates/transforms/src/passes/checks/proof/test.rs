@@ -40,10 +40,14 @@ impl Prover<'_> {
     /// Whether the test already stands or falls with a condition of the first iteration.
     fn is_checked(&mut self, condition: Part) -> bool {
         let (func, first) = (self.view.func, self.first_outcome(condition));
-        let place = func.def_block(condition.value).filter(|&block| self.view.loops.contains(self.region, block));
+        let place =
+            func.def_block(condition.value).filter(|&block| self.view.loops.contains(self.region, block));
         let place = place.unwrap_or(self.view.loops.header(self.region));
         first.is_some_and(|first| self.taken_risks().any(|risk| risk.requires.contains(&first.term)))
-            || condition.split(func).into_iter().all(|part| part.is_widenable(func) || self.implies(part, place))
+            || condition
+                .split(func)
+                .into_iter()
+                .all(|part| part.is_widenable(func) || self.implies(part, place))
     }
 
     /// Whether the test keeps a load apart from stores.
@@ -89,8 +93,10 @@ impl Prover<'_> {
         }
         let risks = || stages.iter().filter_map(|(_, risk)| risk.as_ref());
         let operands = risks().flat_map(|risk| risk.args.iter().copied());
-        let roots: Vec<Term> = stages.iter().map(|stage| stage.0).chain(operands).chain(extra.iter().copied()).collect();
-        let cost = recipe.cost(&roots) + risks().map(|risk| 1 + cost::of_inst(self.view.func, risk.inst)).sum::<usize>();
+        let roots: Vec<Term> =
+            stages.iter().map(|stage| stage.0).chain(operands).chain(extra.iter().copied()).collect();
+        let cost = recipe.cost(&roots)
+            + risks().map(|risk| 1 + cost::of_inst(self.view.func, risk.inst)).sum::<usize>();
         Some(Test { recipe, stages, hoisted, idle_freezes: self.idle_freezes, cost })
     }
 
@@ -107,7 +113,12 @@ impl Test {
 
     /// Emits the test at the end of the preheader. `require` sees to it that what is added there afterwards
     /// runs only if the condition that it is given holds.
-    pub fn emit(&mut self, func: &mut Function, body: &LoopBody, mut require: impl FnMut(&mut Function, Value)) {
+    pub fn emit(
+        &mut self,
+        func: &mut Function,
+        body: &LoopBody,
+        mut require: impl FnMut(&mut Function, Value),
+    ) {
         for (condition, risk) in &self.stages {
             let condition = self.recipe.emit(&mut func.at_end(body.preheader(func)), *condition);
             if func.as_int(condition) != Some(true.into()) {

@@ -97,14 +97,16 @@ impl Trace {
         self.writers.extend(effects.writes().then_some(inst));
         self.after_effects |= effects.has_side_effects();
         self.length += 1;
-        (!effects.intersects(Effects::MAY_LEAVE | Effects::RETURNS_TWICE) && self.length < MAX_LENGTH).then_some(())
+        (!effects.intersects(Effects::MAY_LEAVE | Effects::RETURNS_TWICE) && self.length < MAX_LENGTH)
+            .then_some(())
     }
 }
 
 /// Whether `edge` leads straight into an inner loop.
 fn enters_loop(view: &LoopView<'_>, edge: Edge) -> bool {
     let LoopView { func, loops, .. } = *view;
-    let next = |&block: &Block| if let [only] = *func.outgoing(block) { Some(func.target(only)) } else { None };
+    let next =
+        |&block: &Block| if let [only] = *func.outgoing(block) { Some(func.target(only)) } else { None };
     let outer = loops.innermost(func.source(edge));
     std::iter::successors(Some(func.target(edge)), next)
         .take(4)

@@ -38,7 +38,9 @@ impl Window {
     /// The trend of the comparison that the window was made for.
     pub fn trend(&self) -> Trend {
         match self.0.last() {
-            Some(Bound { slope: slope @ ..0, base }) => Trend::Ends(base.as_constant().map(|base| (base - slope) / -slope)),
+            Some(Bound { slope: slope @ ..=-1, base }) => {
+                Trend::Ends(base.as_constant().map(|base| (base - slope) / -slope))
+            }
             Some(Bound { slope: 1.., .. }) => Trend::Begins,
             _ => Trend::Steady,
         }
@@ -77,7 +79,11 @@ impl Prover<'_> {
         window.0.iter().any(|end| match end.slope {
             0 => is_negative(&end.base),
             1.. => false,
-            _ => window.0.iter().chain([&from_start]).any(|start| start.slope > 0 && leaves_less(start, end) == Some(true)),
+            _ => window
+                .0
+                .iter()
+                .chain([&from_start])
+                .any(|start| start.slope > 0 && leaves_less(start, end) == Some(true)),
         })
     }
 
@@ -92,7 +98,9 @@ impl Prover<'_> {
         for (index, Bound { slope, base }) in window.0.iter().enumerate() {
             let follows = |a: &Poly, from: &Poly| self.numbers.is_non_negative(&(a - from));
             let is_redundant = window.0.iter().enumerate().any(|(at, other)| {
-                other.slope == *slope && follows(base, &other.base) && (at < index || !follows(&other.base, base))
+                other.slope == *slope
+                    && follows(base, &other.base)
+                    && (at < index || !follows(&other.base, base))
             });
             if is_redundant || *slope >= 0 && self.numbers.is_non_negative(base) {
                 continue;
