@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use loopwright_cfg::{Element, Frontiers, Graph};
 use loopwright_ir::Block;
 
-use super::Subject;
+use super::{Facts, Subject};
 use crate::args::Analysis;
 
 pub fn write<'a>(
@@ -90,13 +90,18 @@ impl Frame<'_> {
         self.control_flow()
     }
 
-    fn loops(&mut self, _wanted: &[Analysis]) -> io::Result<()> {
+    fn loops(&mut self, wanted: &[Analysis]) -> io::Result<()> {
         let Subject { dom, loops, .. } = self.subject;
         for &block in dom.reverse_postorder().iter().filter(|&&block| loops.innermost(block).is_none()) {
             self.node(block)?;
         }
+        let facts = Facts::new(self.subject, wanted);
         for lp in loops.loops() {
-            self.open(loops.depth(lp), &[format!("loop {}", self.subject.label(loops.header(lp)))])?;
+            let mut title = vec![format!("loop {}", self.subject.label(loops.header(lp)))];
+            title.extend(
+                facts.rows(lp).iter().map(|(name, lines)| format!("{name}: {}", lines.join("\n    "))),
+            );
+            self.open(loops.depth(lp), &title)?;
             for &block in loops.blocks(lp).iter().filter(|&&block| loops.innermost(block) == Some(lp)) {
                 self.node(block)?;
             }
@@ -128,7 +133,7 @@ impl Frame<'_> {
         (self.clusters, self.depth) = (self.clusters + 1, depth);
         let (number, clusters, shade) = (self.number, self.clusters, (depth - 1) % 4 + 1);
         let style = format!("style=\"rounded,filled\", fillcolor=\"/blues9/{shade}\"");
-        let title = title.join("\n");
+        let title = title.join("\n") + "\n";
         writeln!(
             self.out,
             "subgraph cluster_{number}_{clusters} {{ graph [label={}, {style}];",
@@ -157,7 +162,7 @@ fn quoted(text: &str) -> impl Display {
         text.chars().try_for_each(|c| match c {
             '"' | '\\' => write!(f, "\\{c}"),
             '&' => f.write_str("&amp;"),
-            '\n' => f.write_str("\\n"),
+            '\n' => f.write_str("\\l"),
             _ if c.is_control() => f.write_char(char::REPLACEMENT_CHARACTER),
             _ => f.write_char(c),
         })?;

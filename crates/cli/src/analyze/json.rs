@@ -6,7 +6,7 @@ use loopwright_cfg::Frontiers;
 use loopwright_ir::Block;
 use serde_json::{Value, json};
 
-use super::Subject;
+use super::{Facts, Subject};
 use crate::args::Analysis;
 
 /// Writes one line a function, so that only one is in memory at a time.
@@ -54,17 +54,20 @@ fn function(subject: &Subject<'_>, wanted: &[Analysis]) -> Value {
     object
 }
 
-fn loops(subject: &Subject<'_>, _wanted: &[Analysis]) -> Value {
+fn loops(subject: &Subject<'_>, wanted: &[Analysis]) -> Value {
     let Subject { func, loops, .. } = subject;
+    let facts = Facts::new(subject, wanted);
     let describe = |lp| {
-        json!({
+        let mut object = json!({
             "header": subject.label(loops.header(lp)),
             "depth": loops.depth(lp),
             "blocks": subject.labels(loops.blocks(lp)),
             "preheader": loops.preheader(*func, lp).map(|block| subject.label(block)),
             "latches": subject.labels(&loops.latches(*func, lp)),
             "exits": subject.labels(&loops.exit_blocks(*func, lp)),
-        })
+        });
+        facts.add_json(lp, &mut object);
+        object
     };
     loops.loops().map(describe).collect()
 }

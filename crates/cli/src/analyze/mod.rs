@@ -1,6 +1,7 @@
 //! `loopwright analyze`.
 
 mod dot;
+mod facts;
 mod json;
 mod text;
 
@@ -9,6 +10,8 @@ use std::cell::OnceCell;
 use loopwright_cfg::{DomTree, PostDomTree, RegionTree};
 use loopwright_ir::{Block, Function, Globals};
 use loopwright_loops::LoopForest;
+
+pub use facts::Facts;
 
 use crate::args::{Analysis, Analyze, Style};
 use crate::document::Document;

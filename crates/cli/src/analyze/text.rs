@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use loopwright_cfg::Frontiers;
 use loopwright_ir::Block;
 
-use super::Subject;
+use super::{Facts, Subject};
 use crate::args::Analysis;
 
 pub fn write(out: &mut dyn Write, subject: &Subject<'_>, wanted: &[Analysis]) -> io::Result<()> {
@@ -57,25 +57,29 @@ fn tree(
     rows.try_for_each(|(block, depth)| writeln!(out, "    {}{}", indent(depth), subject.label(block)))
 }
 
-fn loops(out: &mut dyn Write, subject: &Subject<'_>, _wanted: &[Analysis]) -> io::Result<()> {
+fn loops(out: &mut dyn Write, subject: &Subject<'_>, wanted: &[Analysis]) -> io::Result<()> {
     let Subject { func, loops, .. } = subject;
     if loops.is_empty() {
         writeln!(out, "  no loops")?;
     }
+    let facts = Facts::new(subject, wanted);
     for lp in loops.loops() {
         let margin = indent(loops.depth(lp));
         writeln!(out, "{margin}loop {}", subject.label(loops.header(lp)))?;
-        let mut row = |title: &str, text: &str| writeln!(out, "{margin}| {title:11}{text}");
+        let mut row = |title: &str, text: &str| writeln!(out, "{margin}| {title:12}{text}");
         let mut own = loops.blocks(lp).to_vec();
         own.retain(|&block| loops.innermost(block) == Some(lp));
         row("own blocks", &list(subject, &own))?;
         row("preheader", &list(subject, loops.preheader(*func, lp).as_slice()))?;
         row("latches", &list(subject, &loops.latches(*func, lp)))?;
         row("exits", &list(subject, &loops.exit_blocks(*func, lp)))?;
+        for (mut title, lines) in facts.rows(lp) {
+            lines.iter().try_for_each(|line| row(std::mem::take(&mut title), line))?;
+        }
     }
     for cycle in loops.irreducible_cycles() {
-        writeln!(out, "  irreducible cycle\n  | {:11}{}", "entries", list(subject, cycle.entries()))?;
-        writeln!(out, "  | {:11}{}", "blocks", list(subject, cycle.blocks()))?;
+        writeln!(out, "  irreducible cycle\n  | {:12}{}", "entries", list(subject, cycle.entries()))?;
+        writeln!(out, "  | {:12}{}", "blocks", list(subject, cycle.blocks()))?;
     }
     Ok(())
 }

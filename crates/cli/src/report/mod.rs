@@ -8,8 +8,8 @@ use loopwright_transforms::{Pass, Remark};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use crate::analyze::Subject;
-use crate::args::Translate;
+use crate::analyze::{Facts, Subject};
+use crate::args::{Analysis, Translate};
 use crate::document::Document;
 use crate::failure::Result;
 use crate::optimize::PASSED_THROUGH;
@@ -78,6 +78,7 @@ fn group(pairs: impl IntoIterator<Item = (String, Value)>) -> HashMap<String, Ve
 fn version(document: &Document<'_>, func: &Function) -> Value {
     let globals = &document.module.globals;
     let subject = Subject::new(globals, func);
+    let facts = Facts::new(&subject, &[Analysis::Scev, Analysis::Deps]);
     let describe = |lp| {
         let header = subject.loops.header(lp);
         let insts = func.terminator(header).into_iter().chain(func.insts(header));
@@ -87,7 +88,7 @@ fn version(document: &Document<'_>, func: &Function) -> Value {
             "depth": subject.loops.depth(lp),
             "blocks": subject.loops.blocks(lp).len(),
             "location": location.map(|location| location.to_string()),
-            "facts": [],
+            "facts": facts.rows(lp),
         })
     };
     json!({

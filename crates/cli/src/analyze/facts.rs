@@ -1,0 +1,91 @@
+//! What scalar evolution and dependence analysis say about a loop.
+
+use loopwright_ir::text::display_value;
+use loopwright_loops::Loop;
+use loopwright_scev::{Kind, Scev};
+use serde_json::{Value, json};
+
+use super::Subject;
+use crate::args::Analysis;
+
+pub struct Facts<'a> {
+    subject: &'a Subject<'a>,
+    wanted: &'a [Analysis],
+    scev: Scev<'a>,
+}
+
+/// A title and its lines.
+pub type Row = (&'static str, Vec<String>);
+
+impl<'a> Facts<'a> {
+    pub fn new(subject: &'a Subject<'a>, wanted: &'a [Analysis]) -> Self {
+        let Subject { func, globals, dom, loops, .. } = subject;
+        Self { subject, wanted, scev: Scev::new(func, globals, dom, loops) }
+    }
+
+    /// The wanted facts, for people.
+    pub fn rows(&self, lp: Loop) -> Vec<Row> {
+        let mut rows = Vec::new();
+        if self.wanted.contains(&Analysis::Scev) {
+            rows.push(("back edges", self.count_lines(lp)));
+            rows.push((
+                "induction",
+                self.inductions(lp).map(|(name, expr)| format!("{name} = {expr}")).collect(),
+            ));
+        }
+        rows.retain(|(_, lines)| !lines.is_empty());
+        rows
+    }
+
+    /// Adds the wanted facts to the object of a loop.
+    pub fn add_json(&self, lp: Loop, object: &mut Value) {
+        let scev = &self.scev;
+        if self.wanted.contains(&Analysis::Scev) {
+            let count = scev.count(lp);
+            object["backedge_taken"] = json!({
+                "exact": count.ok().map(|count| scev.display(count).to_string()),
+                "constant": count.ok().and_then(|count| scev.as_constant(count)).map(|count| count.unsigned()),
+                "max": scev.max_count(lp),
+                "reason": count.err().map(|reason| reason.to_string()),
+            });
+            let induction = |(name, expr): (String, String)| json!({ "value": bare(&name), "expr": expr });
+            object["induction"] = self.inductions(lp).map(induction).collect();
+        }
+    }
+
+    fn count_lines(&self, lp: Loop) -> Vec<String> {
+        let scev = &self.scev;
+        let mut assumptions = Vec::new();
+        let mut lines = match scev.count(lp) {
+            Ok(count) if let Some(count) = scev.as_constant(count) => {
+                return vec![count.unsigned().to_string()];
+            }
+            Ok(count) => vec![scev.display(count).to_string()],
+            Err(reason) => match scev.count_assuming(lp, &mut assumptions) {
+                Ok(count) => {
+                    let conditions =
+                        assumptions.iter().map(|each| format!("if {}", scev.display_assumption(each)));
+                    [scev.display(count).to_string()].into_iter().chain(conditions).collect()
+                }
+                Err(_) => vec![format!("unknown: {reason}")],
+            },
+        };
+        lines.extend(scev.max_count(lp).map(|most| format!("at most {most}")));
+        lines
+    }
+
+    /// The name and expression of each parameter of the header that is a recurrence of the loop.
+    fn inductions(&self, lp: Loop) -> impl Iterator<Item = (String, String)> {
+        let (Subject { func, globals, loops, .. }, scev) = (self.subject, &self.scev);
+        func.params(loops.header(lp)).iter().filter_map(move |&param| {
+            let recurs = |part| matches!(scev.kind(part), Kind::Recurrence { lp: of, .. } if of == lp);
+            let expr = scev.expr(param).filter(|&expr| scev.any_part(expr, recurs))?;
+            Some((display_value(globals, func, param).to_string(), scev.display(expr).to_string()))
+        })
+    }
+}
+
+/// A value's name without sigil and quotes.
+fn bare(name: &str) -> &str {
+    name.trim_start_matches('%').trim_matches('"')
+}
