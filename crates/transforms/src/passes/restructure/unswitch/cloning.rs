@@ -15,15 +15,17 @@
 
 use super::Reason;
 use super::conditions::{Slice, deciding_parts, hoist, is_hoistable, is_speculatable, needs_freeze, slice};
-use super::specialize::Knowledge;
 use crate::Level;
 use crate::driver::LoopView;
+use crate::passes::restructure::specialize::Knowledge;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clone::Cloner;
 use crate::tools::cost;
 
 use crate::tools::version::version;
 use loopwright_ir::{BinOp, Block, Disabled, Edge, Effects, Function, Inst, IntPred, Op, Value};
+use loopwright_loops::Loop;
+use loopwright_memory::{Location, LoopMemory};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most conditions that are weighed; each takes a walk over the loop.
@@ -76,11 +78,11 @@ impl Candidate {
 }
 
 /// The split that adds the least code.
-pub fn choose(view: &LoopView<'_>, body: &LoopBody) -> Result<Split, Reason> {
+pub fn choose(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Result<Split, Reason> {
     let func = view.func;
     let mut candidates = invariant_candidates(view, body);
     if candidates.is_empty() {
-        candidates.extend(loaded_candidate(view, body));
+        candidates.extend(loaded_candidate(view, lp, body));
     }
     if candidates.is_empty() {
         return Err(Reason::NoInvariantCondition);
@@ -194,7 +196,7 @@ fn switch_candidate(func: &Function, block: Block, subject: Value) -> Option<Can
 }
 
 /// The header's branch, if it tests memory that one of its arms leaves alone.
-fn loaded_candidate(view: &LoopView<'_>, body: &LoopBody) -> Option<Candidate> {
+fn loaded_candidate(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Option<Candidate> {
     let (func, header) = (view.func, body.header());
     let branch = func.terminator(header).filter(|&inst| func.op(inst) == Op::Branch)?;
     // A load can run earlier only if nothing could have kept the loop from reaching it.
@@ -210,11 +212,13 @@ fn loaded_candidate(view: &LoopView<'_>, body: &LoopBody) -> Option<Candidate> {
     if loads.is_empty() || edges.iter().any(|&edge| !body.contains(func.target(edge))) {
         return None;
     }
-    let disturbs = |inst: Inst| func.effects(inst).writes();
+    let memory = LoopMemory::new(&view.aliases, view.loops, lp);
+    let sources = loads.iter().filter_map(|&load| Location::source(func, load));
+    let writers = sources.flat_map(|source| memory.writers_of(source));
+    let disturbing: FxHashSet<Block> = writers.map(|writer| func.block_of(writer)).collect();
     edges.iter().zip([true, false]).find_map(|(&edge, outcome)| {
         let taken = FxHashMap::from_iter([(header, edge)]);
-        let is_stable =
-            !reached(func, body, &taken).into_iter().flat_map(|block| func.insts(block)).any(disturbs);
+        let is_stable = !reached(func, body, &taken).iter().any(|block| disturbing.contains(block));
         let test = Test::Loaded { insts: insts.clone(), outcome };
         is_stable.then(|| Candidate::new(subject, test, Some(header), vec![taken, FxHashMap::default()]))
     })

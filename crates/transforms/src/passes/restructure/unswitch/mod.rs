@@ -2,11 +2,10 @@
 //!
 //! An invariant exit that the first iteration reaches before any side effect simply moves (`trivial`). For
 //! any other invariant test the loop is copied for each outcome (`cloning`). Either way each loop that
-//! remains is simplified by what it now knows (`specialize`).
+//! remains is simplified by what it now knows.
 
 mod cloning;
 mod conditions;
-mod specialize;
 mod trivial;
 
 use crate::driver::{self, LoopView};
@@ -63,7 +62,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     } else if view.args.flag("nontrivial") == Some(false) {
         return Err(Reason::NotTrivial);
     } else {
-        Kind::Cloning(cloning::choose(view, &body)?)
+        Kind::Cloning(cloning::choose(view, lp, &body)?)
     };
     Ok(Plan { body, kind })
 }

@@ -13,8 +13,8 @@
 //! condition is frozen, since the whole may be defined where the part is not.
 
 use super::conditions::{deciding_parts, hoist, is_hoistable, needs_freeze};
-use super::specialize::{Knowledge, retain_cases};
 use crate::driver::LoopView;
+use crate::passes::restructure::specialize::{Knowledge, retain_cases};
 use crate::tools::body::LoopBody;
 use crate::tools::fold::taken_edge;
 

@@ -1,0 +1,163 @@
+//! The cost model of unrolling.
+
+use super::reduction::Reduction;
+use super::simulate::predict;
+use super::{Candidate, Reason};
+use crate::passes::restructure::counts::average_trips;
+use crate::passes::restructure::replicate::step_of;
+use crate::{Backend, Level};
+use loopwright_ir::{Effects, Op, Request, Value};
+
+/// The most trips that are unrolled completely, unless the source asks for it.
+const MAX_FULL_TRIPS: usize = 128;
+/// The same where the count is only a bound, so that each copy keeps its test.
+const MAX_BOUNDED_TRIPS: usize = 8;
+/// The same without a profit test.
+const MAX_FORCED_TRIPS: usize = 32;
+/// The most instructions that are simulated or copied for one loop.
+const MAX_WORK: usize = 1 << 15;
+/// The most by which savings at run time multiply the size limit.
+const MAX_BOOST: usize = 3;
+const MAX_FACTOR: usize = 8;
+const FORCED_FACTOR: usize = 4;
+/// The instructions that the machine starts in a cycle.
+const ISSUE_WIDTH: usize = 6;
+/// The most accumulators that a loop gets beyond its own.
+const SPARE_REGISTERS: usize = 4;
+
+/// Whether to unroll all `trips`. If so, how many instructions that makes.
+pub(super) fn check_full(candidate: Candidate<'_>, trips: usize) -> Result<usize, Reason> {
+    let Candidate { view, body, counts, request, .. } = candidate;
+    let most = trips.saturating_mul(body.size);
+    if most > MAX_WORK && trips > 1 {
+        return Err(Reason::TooLarge);
+    }
+    let is_demanded = match request {
+        Request::Factor(factor) if trips > factor as usize => return Err(Reason::TooLarge),
+        Request::Factor(_) | Request::Full => true,
+        Request::Enable => trips <= MAX_FULL_TRIPS,
+        _ => trips == 1 || view.force && trips <= MAX_FORCED_TRIPS,
+    };
+    if is_demanded && most - body.size <= view.budget {
+        return Ok(most);
+    }
+    if trips > if counts.is_exact() { MAX_FULL_TRIPS } else { MAX_BOUNDED_TRIPS } {
+        return Err(Reason::NoConstantCount);
+    }
+    let limit = full_limit(candidate);
+    let prediction =
+        predict(view, body, counts, trips, body.cost.max(limit * MAX_BOOST)).ok_or(Reason::TooLarge)?;
+    // Code that runs in half the time may be four times as large.
+    let (rolled, unrolled) = (prediction.rolled, prediction.unrolled.max(1));
+    let boosted =
+        if prediction.frees_locals { usize::MAX } else { limit * rolled / unrolled * rolled / unrolled };
+    if prediction.unrolled > body.cost {
+        body.check_worth_growing(view)?;
+        if unrolled > boosted {
+            return Err(Reason::TooLarge);
+        }
+    }
+    if prediction.insts > view.budget + body.size { Err(Reason::TooLarge) } else { Ok(prediction.insts) }
+}
+
+fn full_limit(candidate: Candidate<'_>) -> usize {
+    let Candidate { view, lp, counts, .. } = candidate;
+    if let Some(limit) = view.args.number("threshold") {
+        return limit as usize;
+    }
+    let usual = if view.level >= Level::O3 { 200 } else { 48 };
+    // Where tests, calls or inner loops remain, the loop's own test was a small part of the time.
+    let gains_little = !counts.is_exact() || has_call(candidate) || view.loops.height(lp) > 0;
+    if gains_little { usual / 4 } else { usual }
+}
+
+/// The factor by which to unroll a loop that stays one.
+pub(super) fn factor(candidate: Candidate<'_>) -> Result<usize, Reason> {
+    let Candidate { view, lp, body, counts, request } = candidate;
+    if let Request::Factor(factor) = request {
+        return Ok(factor as usize);
+    }
+    let cost = body.cost.max(1);
+    let usual = match (view.level >= Level::O3, view.target.backend) {
+        (true, _) => 96,
+        (false, Backend::Cranelift) => 48,
+        (false, _) => 24,
+    };
+    let limit = view.args.number("threshold").map_or(usual, |limit| limit as usize);
+    let mut most = (limit / cost).min(MAX_FACTOR);
+    if candidate.is_demanded() {
+        most = most.max(FORCED_FACTOR).min(view.budget / body.size).max(2);
+    } else {
+        body.check_worth_growing(view)?;
+        if view.loops.height(lp) > 0 {
+            return Err(Reason::NotInnermost);
+        } else if has_call(candidate) {
+            return Err(Reason::HasCall);
+        } else if most < 2 {
+            return Err(Reason::TooLarge);
+        }
+        // The unrolled loop should still go round.
+        let trips = counts.max_trips().into_iter().chain(average_trips(view.func, body)).min();
+        most = most.min(trips.map_or(most, |trips| trips / 2));
+        if most < 2 {
+            return Err(Reason::FewTrips);
+        }
+        let is_ours = view.args.flag("vectorizable").unwrap_or(view.target.backend != Backend::Llvm);
+        if !is_ours && looks_vectorizable(candidate) {
+            return Err(Reason::Vectorizable);
+        }
+    }
+    let divides =
+        |&factor: &usize| counts.exits.iter().any(|exit| exit.copy_that_leaves(factor) == Some(factor - 1));
+    Ok((most.div_ceil(2).max(2)..=most).rev().find(divides).unwrap_or(1 << most.ilog2()))
+}
+
+fn has_call(Candidate { view, body, .. }: Candidate<'_>) -> bool {
+    let func = view.func;
+    let is_call = |inst| {
+        matches!(func.op(inst), Op::MemCopy | Op::MemMove | Op::MemSet if !func.is_constant(func.args(inst)[2]))
+            || func.op(inst).is_call()
+    };
+    body.insts(func).any(|inst| is_call(inst) && !func.is_cold(func.block_of(inst)))
+}
+
+/// Whether a loop vectorizer could take the loop. It would make far worse code of an unrolled one.
+fn looks_vectorizable(Candidate { view, lp, body, counts, .. }: Candidate<'_>) -> bool {
+    let func = view.func;
+    let advances = |value: Value| view.scev.expr(value).and_then(|expr| view.scev.affine(expr, lp)).is_some();
+    let has_lanes = |(index, &param): (usize, &Value)| {
+        let next = func.edge_args(body.back_edge)[index];
+        // A select may be a minimum or a search, and a loaded value is only handed to the next iteration.
+        let is_idiom = match func.def_op(next) {
+            Some((Op::Select, args)) => args.contains(&param) && func.ty(param).is_int(),
+            Some((op, _)) => matches!(op, Op::Load(_)),
+            None => func.def_block(next) == Some(body.header()),
+        };
+        advances(param) || is_idiom || Reduction::find(func, body, index).is_some()
+    };
+    let scatters = |inst| matches!(func.op(inst), Op::Store(_)) && !advances(func.args(inst)[0]);
+    counts.exits.len() == body.exits.len()
+        && !body.effects.intersects(Effects::MAY_LEAVE | Effects::OBSERVABLE)
+        && func.params(body.header()).iter().enumerate().all(has_lanes)
+        && !body.insts(func).any(scatters)
+}
+
+/// The reductions whose chain of operations would hold the loop up, and how many accumulators each needs.
+pub(super) fn accumulators(
+    Candidate { view, body, .. }: Candidate<'_>,
+    factor: usize,
+) -> Vec<(Reduction, usize)> {
+    let func = view.func;
+    let indices = (0..func.params(body.header()).len()).filter(|&index| step_of(func, body, index).is_none());
+    let reductions: Vec<_> = indices.filter_map(|index| Reduction::find(func, body, index)).collect();
+    let most = 1 + SPARE_REGISTERS / reductions.len().max(1);
+    let with_count = |reduction: Reduction| {
+        // The counter's step and the test are not in every copy.
+        let needed = (reduction.latency(func) * ISSUE_WIDTH).div_ceil(body.cost.saturating_sub(3).max(1));
+        let chosen =
+            if view.force { 2.max(needed) } else { 1 << needed.next_power_of_two().min(most).ilog2() };
+        let count = view.args.number("accumulators").map_or(chosen, |count| count as usize).min(factor);
+        (count > 1).then_some((reduction, count))
+    };
+    reductions.into_iter().filter_map(with_count).collect()
+}
