@@ -5,6 +5,7 @@ use crate::{
     TypeTagData, Value, ValueDef,
 };
 use cranelift_entity::PrimaryMap;
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
 /// Function bodies and what they refer to. The fields are apart so that functions can be edited in
@@ -46,6 +47,7 @@ pub struct Globals {
     type_nodes: PrimaryMap<TypeNode, Vec<(u64, TypeNode)>>,
     type_tags: PrimaryMap<TypeTag, TypeTagData>,
     scope_sets: PrimaryMap<ScopeSet, ScopeSetData>,
+    vectors: BTreeMap<Type, (Type, u32)>,
 }
 
 impl Default for Globals {
@@ -58,6 +60,7 @@ impl Default for Globals {
             type_nodes: PrimaryMap::new(),
             type_tags: PrimaryMap::new(),
             scope_sets: PrimaryMap::new(),
+            vectors: BTreeMap::new(),
         }
     }
 }
@@ -125,6 +128,16 @@ impl Globals {
     /// Sets the byte order.
     pub fn set_big_endian(&mut self, big_endian: bool) {
         self.big_endian = big_endian;
+    }
+
+    /// The type and number of the lanes, if the bridge has said that the opaque type `ty` is a vector.
+    pub fn lanes(&self, ty: Type) -> Option<(Type, u32)> {
+        self.vectors.get(&ty).copied()
+    }
+
+    /// Says that the opaque type `vector` lies in memory as `count` values of type `lane`, without gaps.
+    pub fn set_lanes(&mut self, vector: Type, lane: Type, count: u32) {
+        self.vectors.insert(vector, (lane, count));
     }
 
     /// The traits of `func`.

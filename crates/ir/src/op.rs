@@ -527,6 +527,8 @@ bitflags::bitflags! {
         const COLD = 1 << 23;
         /// The call never returns, though it may unwind.
         const NO_RETURN = 1 << 24;
+        /// The opaque instruction is plain arithmetic, done on each lane of its vectors.
+        const LANEWISE = 1 << 25;
 
         /// All that can turn a result into poison.
         const POISON = (1 << 10) - 1;

@@ -2,7 +2,7 @@
 
 use crate::layout::DataLayout;
 use crate::source::Table;
-use loopwright_ir::{Payload, Type};
+use loopwright_ir::{Globals, Payload, Type};
 use rustc_hash::FxHashMap;
 use std::ops::Index;
 
@@ -122,6 +122,18 @@ impl<'a> Types<'a> {
 
     pub(crate) fn pair(&mut self, first: Ty, second: Ty) -> Ty {
         self.intern(Shape::Struct { name: None, fields: vec![first, second], packed: false })
+    }
+
+    /// Tells the IR the lanes of each vector type whose lanes are whole bytes of a type that it has.
+    pub(crate) fn describe_vectors(&self, globals: &mut Globals) {
+        for data in &self.all {
+            if let Shape::Vector { length, element, scalable: false } = data.shape
+                && let Ok(count) = u32::try_from(length)
+                && self[element].ir.bits(globals.pointer_bits()).is_some_and(|bits| bits % 8 == 0)
+            {
+                globals.set_lanes(data.ir, self[element].ir, count);
+            }
+        }
     }
 
     /// A vector of `element` if `model` is a vector, or else `element`.

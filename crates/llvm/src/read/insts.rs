@@ -111,7 +111,9 @@ impl Body<'_, '_> {
             return Err(Error::new(self.start, "this instruction does not take these flags"));
         }
         if [operand, result].iter().any(|&ty| matches!(self.ir(ty), Type::Opaque(_))) {
-            self.emit_opaque(op.effects(Flags::empty()), result)
+            let opaque = Op::Opaque(self.template(self.start), op.effects(Flags::empty()));
+            let lanewise = if op == Op::Cast(CastOp::Bitcast) { Flags::empty() } else { Flags::LANEWISE };
+            self.emit(opaque, lanewise, result)
         } else {
             self.emit(op, flags, result)
         }

@@ -98,6 +98,7 @@ fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
         return Err(Error::new(error.offset as usize, error.to_string()));
     }
     module.globals = reader.globals;
+    reader.source.types.describe_vectors(&mut module.globals);
     Ok((module, reader.source))
 }
 
