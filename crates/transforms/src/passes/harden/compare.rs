@@ -1,7 +1,8 @@
 //! The comparisons, and the block that a mismatch leads to.
 
+use super::hide::{Hider, Vector};
 use super::plan::Check;
-use super::shadow::{Shadows, hide};
+use super::shadow::Shadows;
 use loopwright_ir::{
     BinOp, Block, Builder, CastOp, Effects, Flags, FloatPred, Function, Inst, IntPred, Notes, Op, Symbol,
     Type, Value,
@@ -13,7 +14,13 @@ const FAULT_TRAP: u32 = 0xfa;
 /// How many times a check passes for each time that it fails, as far as block placement is concerned.
 const PASSING_WEIGHT: u32 = 1 << 20;
 
-pub(super) fn insert(func: &mut Function, checks: &[Check], shadows: &Shadows, handler: Option<Symbol>) {
+pub(super) fn insert(
+    func: &mut Function,
+    hider: &mut Hider<'_>,
+    checks: &[Check],
+    shadows: &Shadows,
+    handler: Option<Symbol>,
+) {
     gather_allocas(func);
     let located = checks.iter().map(|check| func.notes(check.before)).find(|notes| notes.location.is_some());
     let fault = fault_block(func, handler, located.unwrap_or_default());
@@ -24,10 +31,17 @@ pub(super) fn insert(func: &mut Function, checks: &[Check], shadows: &Shadows, h
         let values: Vec<Value> = operands.iter().map(|&at| func.args(*before)[at]).collect();
         let tail = func.split_block(*before);
         let mut at = func.at_end(head).located(notes);
-        let differences: Vec<Value> =
-            values.iter().map(|value| differs(&mut at, *value, shadows[value])).collect();
+        let mut differences = Vec::new();
+        for value in values {
+            let pair = [value, shadows[&value]];
+            let [a, b] = match Vector::of(hider.globals, at.func().ty(value)) {
+                Some(vector) => pair.map(|value| hider.lanes(&mut at, value, vector)),
+                None => pair.map(|value| vec![value]),
+            };
+            differences.extend(a.into_iter().zip(b).map(|(a, b)| differs(&mut at, a, b)));
+        }
         let any = differences[1..].iter().fold(differences[0], |any, &next| at.binary(BinOp::Or, any, next));
-        let verdict = hide(&mut at, any);
+        let verdict = hider.hide(&mut at, any);
         let [failing, passing] = at.branch(verdict, (fault, &[]), (tail, &[]));
         func.set_weight(failing, Some(1));
         func.set_weight(passing, Some(PASSING_WEIGHT));

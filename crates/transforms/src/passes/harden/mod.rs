@@ -14,6 +14,7 @@
 //! liberty that would let them differ.
 
 mod compare;
+mod hide;
 mod plan;
 mod settle;
 mod shadow;
@@ -52,14 +53,15 @@ fn run(cx: &mut Context<'_>) {
         return cx.remark(entry, Outcome::Missed, "the handler's name belongs to a variable");
     }
     let graphs = cx.graphs();
-    let plan = plan::plan(cx.func, &graphs.dom, cx.args.flag("loads").unwrap_or(false));
+    let plan = plan::plan(cx.func, cx.globals, &graphs.dom, cx.args.flag("loads").unwrap_or(false));
     if plan.checks.is_empty() {
         return cx.remark(entry, Outcome::Missed, "no computed value is stored, passed or branched on");
     }
     let (copies, checks) = (plan.copied.count_ones(..), plan.checks.len());
     cx.remark(entry, Outcome::Applied, format_args!("{copies} values copied, {checks} checks"));
-    let shadows = shadow::add(cx.func, cx.globals, graphs.dom.preorder(), &plan);
-    compare::insert(cx.func, &plan.checks, &shadows, handler);
+    let mut hider = hide::Hider::new(cx.globals);
+    let shadows = shadow::add(cx.func, &mut hider, graphs.dom.preorder(), &plan);
+    compare::insert(cx.func, &mut hider, &plan.checks, &shadows, handler);
 }
 
 /// Gives each handler that `pipeline` names a symbol, since a pass cannot add one, and keeps the inliner

@@ -1,8 +1,11 @@
 //! Decides where to compare, and so which values need a shadow.
 
+use super::hide::Vector;
 use fixedbitset::FixedBitSet;
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, CastOp, Effects, EntityRef, Flags, Function, Inst, Op, Type, Value, ValueDef};
+use loopwright_ir::{
+    Block, CastOp, Effects, EntityRef, Flags, Function, Globals, Inst, Op, Type, Value, ValueDef,
+};
 use smallvec::SmallVec;
 
 pub(super) struct Plan {
@@ -30,7 +33,9 @@ impl Plan {
     }
 }
 
-pub(super) fn plan(func: &Function, dom: &DomTree<Block>, repeat_loads: bool) -> Plan {
+pub(super) fn plan(func: &Function, globals: &Globals, dom: &DomTree<Block>, repeat_loads: bool) -> Plan {
+    let is_comparable =
+        |ty: Type| ty.bits(func.pointer_bits()).is_some() || Vector::of(globals, ty).is_some();
     let set = || FixedBitSet::with_capacity(func.value_bound());
     let mut plan = Plan { checks: Vec::new(), copied: set(), repeated: set() };
     // Those whose comparison would tell something: not a hidden copy, nor a mere cast of one.
@@ -108,10 +113,6 @@ fn mark_copied(func: &Function, plan: &mut Plan) {
     }
 }
 
-fn is_comparable(ty: Type) -> bool {
-    ty.is_int() || ty.is_float() || ty == Type::Ptr
-}
-
 /// Whether, once it is settled, the operands alone decide the results.
 fn is_deterministic(func: &Function, inst: Inst) -> bool {
     match func.op(inst) {
@@ -121,6 +122,7 @@ fn is_deterministic(func: &Function, inst: Inst) -> bool {
         Op::Cast(CastOp::Bitcast) => !func.ty(func.args(inst)[0]).is_float(),
         Op::Binary(_) | Op::Unary(_) | Op::Cast(_) | Op::ICmp(_) | Op::FCmp(_) | Op::Overflow(_) => true,
         Op::FunnelLeft | Op::FunnelRight | Op::MulAdd | Op::Select | Op::Freeze | Op::PtrAdd => true,
+        Op::Opaque(..) => func.flags(inst).contains(Flags::LANEWISE),
         _ => false,
     }
 }

@@ -3,12 +3,14 @@
 //! A correct program may store or pass poison and undef, and each copy may then turn out differently. Every
 //! edit here picks one of the behaviours that the program already allowed.
 
-use loopwright_ir::{BinOp, Constant, Flags, Function, Globals, Inst, Op, Value};
+use loopwright_ir::{BinOp, Builder, Constant, Flags, Function, Globals, Inst, Op, Value};
 
-/// Zero for poison and undef, and otherwise `value` itself.
-pub(super) fn constant(func: &mut Function, value: Value) -> Value {
+/// `value`, or a definite stand-in if it is a constant that may be or hold poison or undef.
+pub(super) fn constant(at: &mut Builder<'_>, value: Value) -> Value {
+    let func = at.func();
     match func.as_constant(value) {
         Some(Constant::Poison | Constant::Undef) => func.constant(func.ty(value), Constant::Bits(0)),
+        Some(Constant::Opaque(_)) => at.freeze(value),
         _ => value,
     }
 }
@@ -25,7 +27,8 @@ pub(super) fn inst(func: &mut Function, inst: Inst) -> Option<Inst> {
     func.set_flags(inst, func.flags(inst) - Flags::POISON - Flags::FAST_MATH);
     func.notes_mut(inst).facts = None;
     for index in 0..func.args(inst).len() {
-        let arg = constant(func, func.args(inst)[index]);
+        let arg = func.args(inst)[index];
+        let arg = constant(&mut func.before(inst), arg);
         func.set_arg(inst, index, arg);
     }
 

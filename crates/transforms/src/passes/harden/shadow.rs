@@ -1,8 +1,9 @@
 //! Builds the second computation.
 
+use super::hide::Hider;
 use super::plan::Plan;
 use super::settle;
-use loopwright_ir::{Block, Builder, Flags, Function, Globals, Inst, Op, Type, Value};
+use loopwright_ir::{Block, Function, Inst, Op, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -10,8 +11,8 @@ use smallvec::SmallVec;
 pub(super) type Shadows = FxHashMap<Value, Value>;
 
 /// Adds the shadows that `plan` asks for. `blocks` has each block after its dominators.
-pub(super) fn add(func: &mut Function, globals: &Globals, blocks: &[Block], plan: &Plan) -> Shadows {
-    let mut copier = Copier { func, globals, shadows: Shadows::default() };
+pub(super) fn add(func: &mut Function, hider: &mut Hider<'_>, blocks: &[Block], plan: &Plan) -> Shadows {
+    let mut copier = Copier { func, hider, shadows: Shadows::default() };
     let mut merges = Vec::new();
     for &block in blocks {
         let insts: Vec<Inst> = copier.func.insts(block).collect();
@@ -29,6 +30,12 @@ pub(super) fn add(func: &mut Function, globals: &Globals, blocks: &[Block], plan
                 copier.func.results(inst).filter(|&result| plan.is_copied(result)).collect();
             match (copied.first(), copier.func.op(inst)) {
                 (Some(&first), Op::Load(_)) if plan.is_repeated(first) => copier.reload(inst, next),
+                (Some(&first), Op::Opaque(..)) if plan.is_repeated(first) => {
+                    // Its flags are out of our reach, but they are of no use to an optimizer that knows no operand.
+                    settle::inst(copier.func, inst);
+                    copier.hide_operands(inst);
+                    copier.repeat(inst, next);
+                }
                 (Some(&first), _) if plan.is_repeated(first) => {
                     for inst in settle::inst(copier.func, inst).into_iter().chain([inst]) {
                         copier.repeat(inst, next);
@@ -42,28 +49,23 @@ pub(super) fn add(func: &mut Function, globals: &Globals, blocks: &[Block], plan
     copier.shadows
 }
 
-pub(super) fn hide(at: &mut Builder<'_>, value: Value) -> Value {
-    let ty = at.func().ty(value);
-    at.value(Op::Hide, Flags::empty(), &[value], ty)
-}
-
-struct Copier<'a> {
+struct Copier<'a, 'g> {
     func: &'a mut Function,
-    globals: &'a Globals,
+    hider: &'a mut Hider<'g>,
     shadows: Shadows,
 }
 
-impl Copier<'_> {
+impl Copier<'_, '_> {
     /// Starts a shadow from a value that exists only once.
     fn fork(&mut self, value: Value, next: Inst) {
         let value = self.freeze(value, next);
-        let shadow = hide(&mut self.func.before(next), value);
+        let shadow = self.hider.hide(&mut self.func.before(next), value);
         self.shadows.insert(value, shadow);
     }
 
     /// Makes all uses of `value` see the same bits, and returns what they now use.
     fn freeze(&mut self, value: Value, next: Inst) -> Value {
-        if !settle::may_be_undefined(self.func, self.globals, value) {
+        if !settle::may_be_undefined(self.func, self.hider.globals, value) {
             return value;
         }
         let uses: Vec<_> = self.func.uses(value).collect();
@@ -85,14 +87,22 @@ impl Copier<'_> {
         self.shadows.extend(self.func.results(inst).zip(self.func.results(copy)));
     }
 
+    /// Hides the operands of `inst` and, apart from them, their shadows.
+    fn hide_operands(&mut self, inst: Inst) {
+        for index in 0..self.func.args(inst).len() {
+            let arg = self.func.args(inst)[index];
+            let [first, second] =
+                [arg, self.shadow(arg)].map(|value| self.hider.hide(&mut self.func.before(inst), value));
+            self.func.set_arg(inst, index, first);
+            self.shadows.insert(first, second);
+        }
+    }
+
     /// Reads memory twice. Both addresses are hidden, so that no optimizer finds the memory to be
     /// uninitialized and gives only one of the loads a value of its own choice.
     fn reload(&mut self, load: Inst, next: Inst) {
-        let (address, value) = (self.func.args(load)[0], self.func.result(load));
-        let addresses = [address, self.shadow(address)];
-        let [first, second] = addresses.map(|address| hide(&mut self.func.before(load), address));
-        self.func.set_arg(load, 0, first);
-        self.shadows.insert(first, second);
+        let value = self.func.result(load);
+        self.hide_operands(load);
         self.func.notes_mut(load).facts = None;
         self.repeat(load, next);
 
@@ -107,11 +117,13 @@ impl Copier<'_> {
         let mut hidden = FxHashMap::default();
         for &(block, index) in merges {
             for edge in self.func.incoming(block).to_vec() {
-                let arg = settle::constant(self.func, self.func.edge_args(edge)[index]);
+                let (source, arg) = (self.func.source(edge), self.func.edge_args(edge)[index]);
+                let arg = settle::constant(&mut self.func.at_end(source), arg);
                 self.func.set_edge_arg(edge, index, arg);
-                let source = self.func.source(edge);
                 let shadow = self.shadows.get(&arg).copied().unwrap_or_else(|| {
-                    *hidden.entry((source, arg)).or_insert_with(|| hide(&mut self.func.at_end(source), arg))
+                    *hidden
+                        .entry((source, arg))
+                        .or_insert_with(|| self.hider.hide(&mut self.func.at_end(source), arg))
                 });
                 self.func.push_edge_arg(edge, shadow);
             }
