@@ -11,6 +11,7 @@
 
 mod address;
 mod alias;
+mod dependence;
 mod escape;
 mod infer;
 mod location;
@@ -21,6 +22,7 @@ mod tags;
 mod touch;
 
 pub use alias::{Alias, AliasCache, Aliases};
+pub use dependence::{Dependence, Dependences, Distance, Reference, Subscripted};
 pub use infer::{Inferred, infer_effects};
 pub use location::Location;
 pub use loop_memory::LoopMemory;

@@ -1,0 +1,67 @@
+//! How many iterations lie between two accesses to the same bytes.
+
+use std::fmt;
+
+/// For one loop, the second access's iteration less the first's: any number in a range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Distance {
+    pub(super) min: i128,
+    pub(super) max: i128,
+}
+
+/// Further than any two iterations are apart.
+const FAR: i128 = i128::MAX;
+
+impl Distance {
+    /// Nothing is known.
+    pub const ANY: Self = Self { min: -FAR, max: FAR };
+
+    /// Whether the distance may be `distance`.
+    pub fn allows(self, distance: i128) -> bool {
+        self.meets(distance, distance)
+    }
+
+    /// Whether the distance may lie from `min` to `max`.
+    pub fn meets(self, min: i128, max: i128) -> bool {
+        self.min.max(min) <= self.max.min(max)
+    }
+
+    /// Whether the second access may come in a later iteration: the direction `<`.
+    pub fn may_be_forward(self) -> bool {
+        self.max > 0
+    }
+
+    /// Whether the second access may come in an earlier iteration: the direction `>`.
+    pub fn may_be_backward(self) -> bool {
+        self.min < 0
+    }
+
+    /// The distance, if there is only one.
+    pub fn exact(self) -> Option<i128> {
+        (self.min == self.max).then_some(self.min)
+    }
+
+    /// The distance from the second access to the first.
+    pub fn reversed(self) -> Self {
+        Self { min: -self.max, max: -self.min }
+    }
+
+    /// What is left within `min..=max`.
+    pub(super) fn within(self, min: i128, max: i128) -> Option<Self> {
+        self.meets(min, max).then(|| Self { min: self.min.max(min), max: self.max.min(max) })
+    }
+}
+
+/// The distance if it is exact, and otherwise the direction.
+impl fmt::Display for Distance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.min, self.max) {
+            (min, max) if min == max => write!(f, "{min}"),
+            (1.., _) => f.write_str("<"),
+            (0, _) => f.write_str("<="),
+            (_, ..0) => f.write_str(">"),
+            (_, 0) => f.write_str(">="),
+            _ => f.write_str("*"),
+        }
+    }
+}
