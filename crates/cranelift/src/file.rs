@@ -118,6 +118,24 @@ fn without_targets(text: &str) -> String {
     text.lines().flat_map(|line| [if is_target(line) { "" } else { line }, "\n"]).collect()
 }
 
+/// Cranelift's writer leaves out the dynamic vector types, and spells their uses as its reader does not.
+fn readable(func: &Function) -> String {
+    let mut text = func.to_string();
+    for (name, data) in func.dfg.dynamic_types.iter().rev() {
+        if let Some(ty) = data.concrete() {
+            text = text
+                .replace(&format!("{ty:?}"), &name.to_string())
+                .replace(&ty.to_string(), &name.to_string());
+        }
+        text = text.replacen(
+            '\n',
+            &format!("\n    {name} = {}*{}\n", data.base_vector_ty, data.dynamic_scale),
+            1,
+        );
+    }
+    text
+}
+
 fn is_command(comment: &str) -> bool {
     let word = comment.trim_start_matches([';', ' ']).split([':', ' ']).next();
     matches!(word, Some("run" | "print"))
@@ -127,7 +145,7 @@ impl fmt::Display for ClifFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.header)?;
         for (index, (func, commands)) in self.functions.iter().zip(&self.commands).enumerate() {
-            write!(f, "{}{func}", if index == 0 { "" } else { "\n" })?;
+            write!(f, "{}{}", if index == 0 { "" } else { "\n" }, readable(func))?;
             commands.iter().try_for_each(|command| writeln!(f, "{command}"))?;
         }
         Ok(())

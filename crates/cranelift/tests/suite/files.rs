@@ -56,3 +56,17 @@ fn every_prefix_of_a_file_is_read_or_refused() {
         }
     }
 }
+
+#[test]
+fn dynamic_vector_types_can_be_read_again() {
+    let text = "function %f(i32) -> i32x4 {
+            gv0 = dyn_scale_target_const.i32x4
+            dt0 = i32x4*gv0
+        block0(v0: i32):
+            v1 = splat.dt0 v0
+            v2 = extract_vector v1, 0
+            return v2
+        }";
+    let written = ClifFile::parse(text).unwrap().to_string();
+    assert_eq!(ClifFile::parse(&written).unwrap().to_string(), written);
+}

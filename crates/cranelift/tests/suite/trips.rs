@@ -1,7 +1,8 @@
 //! What survives `optimize`, and what the caller's promises allow.
 
 use cranelift_codegen::ir::{
-    Function, Inst, Opcode, RelSourceLoc, Value, ValueLabel, ValueLabelAssignments, ValueLabelStart,
+    FuncRef, Function, Inst, Opcode, RelSourceLoc, TrapCode, Value, ValueLabel, ValueLabelAssignments,
+    ValueLabelStart,
 };
 use cranelift_entity::EntityRef;
 use loopwright_cranelift::{ClifFile, Level, Options, Program, optimize};
@@ -17,9 +18,23 @@ fn optimized(text: &str, options: Options) -> Function {
     func
 }
 
+fn passes(list: &str) -> Options {
+    Options::with_pipeline(list.parse().unwrap()).force(true)
+}
+
 fn with_opcode(func: &Function, opcode: Opcode) -> Vec<Inst> {
     let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
     insts.filter(|&inst| func.dfg.insts[inst].opcode() == opcode).collect()
+}
+
+/// How many instructions with this opcode lie in a loop.
+fn in_loops(func: &Function, opcode: Opcode) -> usize {
+    let mut context = cranelift_codegen::Context::for_function(func.clone());
+    context.flowgraph();
+    context.compute_loop_analysis();
+    let in_loop =
+        |&inst: &Inst| context.loop_analysis.innermost_loop(func.layout.inst_block(inst).unwrap()).is_some();
+    with_opcode(func, opcode).into_iter().filter(in_loop).count()
 }
 
 const EVERYTHING: &str = "
@@ -122,6 +137,27 @@ fn the_base_of_an_address_is_the_invariant_operand() {
         panic!("{module}")
     };
     assert_eq!(func.def_block(base), Some(func.entry()));
+}
+
+#[test]
+fn promises_let_work_leave_the_loop() {
+    let counts = |options| {
+        let func = optimized(FILL, options);
+        [Opcode::Call, Opcode::Load].map(|opcode| in_loops(&func, opcode))
+    };
+    assert_eq!(counts(passes("licm")), [1, 1]);
+    assert_eq!(counts(passes("licm").pure(FuncRef::new(0))), [0, 1]);
+    assert_eq!(counts(passes("licm").pure(FuncRef::new(0)).noalias(0)), [0, 0]);
+}
+
+#[test]
+fn only_a_guard_is_widened() {
+    let checks = |options: Options| {
+        let func = optimized(FILL, options.pure(FuncRef::new(0)));
+        in_loops(&func, Opcode::Trapz) + in_loops(&func, Opcode::Trapnz)
+    };
+    assert_eq!(checks(passes("predicate,licm")), 1);
+    assert_eq!(checks(passes("predicate,licm").guard(TrapCode::unwrap_user(3))), 0);
 }
 
 #[test]
