@@ -12,14 +12,15 @@
 //! because every run in which it does fail is left to the original code.
 
 use super::proof::{Prover, Test, divert};
-use super::site::{Edit, Role, Site};
+use super::site::{Edit, Part, Role, Site};
 use super::split::{self, Split};
 use crate::Level;
 use crate::driver::{self, LoopView};
 use crate::tools::body::{LoopBody, Obstacle};
+use crate::tools::cost;
 use crate::tools::prune::sweep;
 use crate::tools::version::version_with_fallback;
-use loopwright_ir::{Disabled, Function};
+use loopwright_ir::{Disabled, Function, Inst};
 use loopwright_loops::Loop;
 
 /// Fewer iterations than this do not pay for a test.
@@ -95,8 +96,8 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let mut prover = Prover::new(view, lp, false);
     let mut proved = Vec::new();
     for site in sites.iter_mut().filter(|site| is_check(site) || view.force) {
-        let block = site.block;
-        proved.extend(site.settle(|part| prover.implies(part, block)));
+        let Site { block, inst, .. } = *site;
+        proved.extend(site.settle(|part| prover.implies(part, block) || is_decided(view, part, inst)));
     }
     sites.retain(|site| !site.parts.is_empty());
     match choose(view, lp, &body, &sites, may_split) {
@@ -109,6 +110,13 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
             Ok(plan)
         }
     }
+}
+
+/// Whether scalar evolution shows that `part` has its outcome at `inst`. It knows of more operations than the
+/// prover, such as remainders and minima.
+fn is_decided(view: &LoopView<'_>, part: Part, inst: Inst) -> bool {
+    part.comparison(view.func)
+        .is_some_and(|(pred, a, b)| view.scev.decide_values(pred, a, b, inst) == Some(true))
 }
 
 fn is_check(site: &Site) -> bool {
@@ -212,9 +220,8 @@ pub(super) fn is_gain(view: &LoopView<'_>, lp: Loop, removed: usize) -> bool {
         .iter()
         .filter(|&&block| !func.is_cold(block))
         .flat_map(|&block| func.insts(block));
-    let time: usize = insts
-        .map(|inst| if func.op(inst).is_call() { CALL_TIME } else { crate::tools::cost::of_inst(func, inst) })
-        .sum();
+    let time: usize =
+        insts.map(|inst| if func.op(inst).is_call() { CALL_TIME } else { cost::of_inst(func, inst) }).sum();
     removed * INSTS_PER_CHECK >= time
 }
 

@@ -7,7 +7,7 @@ use loopwright_loops::Loop;
 use smallvec::{SmallVec, smallvec};
 
 /// The most parts of one condition that are told apart.
-const MAX_PARTS: usize = 16;
+const MAX_PARTS: usize = 48;
 /// The most blocks on the ways from a failed check to the end of the program.
 const MAX_FAILURE_BLOCKS: usize = 16;
 /// An exit whose weight is this many times less than that of staying is a failed check.

@@ -3,11 +3,12 @@
 use super::super::site::{Part, Role, Site};
 use super::Prover;
 use super::hoist::Risks;
-use super::linear::{Linear, Sign};
+use super::linear::Linear;
 use super::poly::Poly;
 use crate::driver::LoopView;
 use loopwright_ir::{BinOp, Block, Flags, Inst, IntPred, Op, Value};
 use loopwright_loops::Loop;
+use loopwright_scev::Sign;
 use std::rc::Rc;
 
 /// The most dominators that are searched for facts, and the most facts that are kept for one block.
@@ -56,8 +57,7 @@ impl Order {
 impl Prover<'_> {
     /// Both sides of a comparison that is no equality, the lesser one first.
     pub(super) fn order(&mut self, pred: IntPred, a: Value, b: Value) -> Option<Order> {
-        let (sign, (a, b)) =
-            (Sign::from_signed(pred.is_signed()), if pred.is_less() { (a, b) } else { (b, a) });
+        let (sign, (a, b)) = (Sign::of(pred), if pred.is_less() { (a, b) } else { (b, a) });
         Some(Order { a: self.linear(a, sign)?, b: self.linear(b, sign)?, sign, strict: !pred.is_reflexive() })
     }
 

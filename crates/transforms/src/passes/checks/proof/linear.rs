@@ -8,34 +8,22 @@ use super::hoist::Risks;
 use super::numbers::Span;
 use super::poly::{Atom, Poly};
 use crate::driver::LoopView;
-use crate::tools::known::Bits;
-use loopwright_ir::{BinOp, CastOp, Flags, Int, Op, Type, Value, ValueDef};
+use loopwright_ir::{BinOp, CastOp, Flags, Op, Type, Value, ValueDef};
 use loopwright_loops::Loop;
+use loopwright_scev::Sign;
 
 /// The most additions between a counter and its next value.
 const MAX_INCREMENTS: usize = 16;
 const MAX_PROVISOS: usize = 12;
 const EXACT: Flags = Flags::NSW.union(Flags::NUW);
 
-/// How the bits of a value are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sign {
-    Signed,
-    Unsigned,
+fn no_wrap(sign: Sign) -> Flags {
+    sign.pick(Flags::NUW, Flags::NSW)
 }
 
-impl Sign {
-    pub fn from_signed(signed: bool) -> Self {
-        if signed { Self::Signed } else { Self::Unsigned }
-    }
-
-    fn flag(self) -> Flags {
-        if self == Self::Signed { Flags::NSW } else { Flags::NUW }
-    }
-
-    fn span(self, width: u32) -> Span {
-        if self == Self::Signed { (-1 << (width - 1), (1 << (width - 1)) - 1) } else { (0, (1 << width) - 1) }
-    }
+/// The numbers that `sign` reads from `width` bits.
+fn span(sign: Sign, width: u32) -> Span {
+    sign.pick((0, (1 << width) - 1), (-1 << (width - 1), (1 << (width - 1)) - 1))
 }
 
 /// A value as a polynomial.
@@ -53,15 +41,15 @@ pub struct Linear {
 impl Linear {
     /// Adds the proviso under which the value is at most the polynomial.
     pub fn bound_above(&mut self, sign: Sign) {
-        if !self.exact.contains(sign.flag()) {
-            self.provisos.push(&self.poly + -sign.span(self.width).0);
+        if !self.exact.contains(no_wrap(sign)) {
+            self.provisos.push(&self.poly + -span(sign, self.width).0);
         }
     }
 
     /// Adds the proviso under which the value is at least the polynomial.
     pub fn bound_below(&mut self, sign: Sign) {
-        if !self.exact.contains(sign.flag()) {
-            self.provisos.push(&-&self.poly + sign.span(self.width).1);
+        if !self.exact.contains(no_wrap(sign)) {
+            self.provisos.push(&-&self.poly + span(sign, self.width).1);
         }
     }
 
@@ -69,7 +57,7 @@ impl Linear {
     pub fn exactly(mut self, sign: Sign) -> Self {
         self.bound_above(sign);
         self.bound_below(sign);
-        Self { exact: self.exact | sign.flag(), ..self }
+        Self { exact: self.exact | no_wrap(sign), ..self }
     }
 
     /// `self op other`, where `flags` say how the operation does not wrap.
@@ -130,15 +118,11 @@ impl Prover<'_> {
     fn exactness(&self, linear: &Linear) -> Flags {
         let (least, greatest) = (self.numbers.least(&linear.poly), self.numbers.greatest(&linear.poly));
         let fits = |sign: Sign| {
-            let (low, high) = sign.span(linear.width);
+            let (low, high) = span(sign, linear.width);
             let above = least.is_some_and(|least| least >= low) || linear.exact.contains(Flags::NUW);
             above && (greatest.is_some_and(|greatest| greatest <= high) || linear.exact.contains(Flags::NSW))
         };
-        [Sign::Signed, Sign::Unsigned]
-            .into_iter()
-            .filter(|&sign| fits(sign))
-            .map(Sign::flag)
-            .collect::<Flags>()
+        [Sign::Signed, Sign::Unsigned].into_iter().filter(|&sign| fits(sign)).map(no_wrap).collect::<Flags>()
             | linear.exact
     }
 
@@ -172,27 +156,25 @@ impl Prover<'_> {
         let term = self.numbers.recipe.resize(term, Type::I64, is_signed);
         let poly = match self.numbers.recipe.as_int(term) {
             Some(int) if sign == Sign::Unsigned => Poly::from(int.unsigned() as i128),
-            _ => self.numbers.atom(term, if is_signed { signed_span } else { sign.span(width) }),
+            _ => self.numbers.atom(term, if is_signed { signed_span } else { span(sign, width) }),
         };
         Some(Linear { poly, risks: hoisted.risks, ..Linear::default() })
     }
 
     /// The signed range of an invariant, unless it is poison.
     fn signed_span(&self, value: Value, width: u32) -> Span {
-        let LoopView { func, globals, .. } = *self.view;
-        let mut span = Sign::Signed.span(width);
-        if self.view.is_invariant(self.region, value) && func.ty(value).is_int() {
-            let bits = Bits::of(func, value);
-            if bits.is_non_negative() {
-                span = (0, bits.max().signed());
+        let scev = self.view.scev;
+        // The promises of a load in the nest need not hold where it is hoisted to.
+        match scev
+            .expr(value)
+            .filter(|&expr| self.view.is_invariant(self.region, value) && !scev.is_pointer(expr))
+        {
+            Some(expr) => {
+                let range = scev.range(expr);
+                (range.min(Sign::Signed).signed(), range.max(Sign::Signed).signed())
             }
-            if let Some((start, end)) = globals.attributes(func, value).and_then(|promised| promised.range) {
-                let (first, last) =
-                    (Int::new(width, start).signed(), Int::new(width, end.wrapping_sub(1)).signed());
-                span = if first <= last { (first, last) } else { span };
-            }
+            None => span(Sign::Signed, width),
         }
-        span
     }
 
     /// `value` in terms of its operands.
@@ -238,7 +220,7 @@ impl Prover<'_> {
                 Some(Linear { poly: &-&linear.poly + -1, exact: linear.exact & Flags::NSW, ..linear })
             }
             Op::Cast(CastOp::ZExt) => {
-                let sign = Sign::from_signed(flags.contains(Flags::NNEG));
+                let sign = if flags.contains(Flags::NNEG) { Sign::Signed } else { Sign::Unsigned };
                 Some(Linear { exact: EXACT, ..self.linear(args[0], sign)?.exactly(sign) })
             }
             Op::Cast(CastOp::SExt) => Some(Linear {

@@ -3,12 +3,13 @@
 use super::super::site::Part;
 use super::facts::Fact;
 use super::hoist::Risks;
-use super::linear::{Linear, Sign};
+use super::linear::Linear;
 use super::poly::{Atom, Poly};
 use super::{Condition, Prover};
 use loopwright_ir::{BinOp, Block, Flags, Inst, IntPred, Op, ValueDef};
 use loopwright_loops::Loop;
 use loopwright_memory::Location;
+use loopwright_scev::Sign;
 use std::rc::Rc;
 
 /// The most unrelated facts that are tried on one counter, and the most alternatives of one condition.
@@ -66,7 +67,8 @@ impl Prover<'_> {
         if let ValueDef::Result(inst, 1) = func.def(part.value)
             && let (Op::Overflow(op), false) = (func.op(inst), part.wanted)
         {
-            let (op, sign) = (op.parts().0, Sign::from_signed(op.parts().1 == Flags::NSW));
+            let (op, flag) = op.parts();
+            let sign = if flag == Flags::NSW { Sign::Signed } else { Sign::Unsigned };
             let [a, b] = [0, 1].map(|at| Some(self.linear(func.args(inst)[at], sign)?.exactly(sign)));
             return Some(a?.combine(op, Flags::empty(), b?)?.exactly(sign));
         }
@@ -150,6 +152,9 @@ impl Prover<'_> {
     fn eliminate(&mut self, poly: &Poly, lp: Loop, place: Block, facts: &[Rc<Fact>]) -> Option<Vec<Poly>> {
         let (mut slope, base) = poly.along(lp)?;
         let counter = Poly::from(Atom::Counter(lp));
+        // The limit comes first, because its provisos often give the sign of a symbolic slope.
+        let limit = self.limit(lp).map(|limit| limit.fact).filter(|_| !self.numbers.is_non_negative(&slope));
+        let limit = limit.filter(|fact| self.attempt(|prover| prover.assume(fact)).is_some());
         let looks_falling = slope.negative_terms() == -&slope;
         let magnitude = if looks_falling { -&slope } else { slope.clone() };
         let mut falls = looks_falling;
@@ -160,11 +165,7 @@ impl Prover<'_> {
                 (slope, falls) = (self.numbers.negative_part(&slope)?, true);
             }
         }
-        let own = if falls {
-            self.limit(lp).map(|limit| limit.fact).filter(|fact| self.attempt(|p| p.assume(fact)).is_some())
-        } else {
-            Some(Rc::new(Fact { poly: counter.clone(), ..Fact::default() }))
-        };
+        let own = if falls { limit } else { Some(Rc::new(Fact { poly: counter, ..Fact::default() })) };
         let mut chosen: Vec<Rc<Fact>> = own.into_iter().collect();
         for fact in facts.iter().filter(|fact| fact.poly.last_loop() == Some(lp)) {
             let Some((own_slope, _)) = fact.poly.along(lp) else { continue };
@@ -240,13 +241,16 @@ impl Prover<'_> {
     fn require_miss(&mut self, store: Inst, load: Inst) -> Option<()> {
         let func = self.view.func;
         let place = func.block_of(store);
-        let sign = Sign::from_signed(func.pointer_bits() == 64);
+
         let [written, read] = [store, load].map(|inst| {
             let location = Location::of(func, inst)?;
-            Some((self.linear(location.pointer, sign)?.exactly(sign), i128::from(location.size?)))
+            Some((self.linear(location.pointer, Sign::Unsigned)?, i128::from(location.size?)))
         });
         let ((written, written_size), (read, read_size)) = (written?, read?);
-        let gap = written.combine(BinOp::Sub, Flags::empty(), read)?;
+        let mut gap = written.combine(BinOp::Sub, Flags::empty(), read)?;
+        // Addresses wrap, so the store must not come round to the load from the other side.
+        let space = 1 << gap.width;
+        gap.provisos.extend([&gap.poly + (space - read_size), &-&gap.poly + (space - written_size)]);
         self.take(gap.risks)?;
         gap.provisos.iter().try_for_each(|poly| self.require(poly, place))?;
         let sides = [&gap.poly + -read_size, &-&gap.poly + -written_size];

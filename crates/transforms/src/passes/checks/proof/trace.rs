@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 /// The most instructions that are followed.
 const MAX_LENGTH: usize = 600;
+const MAX_SIBLINGS: usize = 4;
 
 /// How much of a trace lies before an instruction.
 #[derive(Clone, Copy, Debug, Default)]
@@ -61,8 +62,8 @@ impl Trace {
             (Op::Branch, &[yes, no]) => {
                 let wanted = if stays(yes) != stays(no) {
                     stays(yes)
-                } else if enters_loop(view, yes) != enters_loop(view, no) {
-                    enters_loop(view, yes)
+                } else if enters_loop(view, lp, yes) != enters_loop(view, lp, no) {
+                    enters_loop(view, lp, yes)
                 } else {
                     return self.skip_to_join(view, lp, block);
                 };
@@ -102,15 +103,10 @@ impl Trace {
     }
 }
 
-/// Whether `edge` leads straight into an inner loop.
-fn enters_loop(view: &LoopView<'_>, edge: Edge) -> bool {
-    let LoopView { func, loops, .. } = *view;
-    let next =
-        |&block: &Block| if let [only] = *func.outgoing(block) { Some(func.target(only)) } else { None };
-    let outer = loops.innermost(func.source(edge));
-    std::iter::successors(Some(func.target(edge)), next)
-        .take(4)
-        // A join is reached from the other arm as well.
-        .take_while(|&block| func.incoming(block).len() == 1 || loops.innermost(block) != outer)
-        .any(|block| loops.innermost(block) != outer)
+/// Whether `edge` is the only way into one of the first inner loops.
+fn enters_loop(view: &LoopView<'_>, lp: Loop, edge: Edge) -> bool {
+    let LoopView { func, loops, dom, .. } = *view;
+    let target = func.target(edge);
+    func.incoming(target).len() == 1
+        && loops.children(lp).take(MAX_SIBLINGS).any(|inner| dom.dominates(target, loops.header(inner)))
 }
