@@ -4,7 +4,7 @@ use super::Unit;
 use super::call_graph::CallGraph;
 use crate::passes::Kind;
 use crate::pipeline::{Args, Entry};
-use crate::tools::form;
+use crate::tools::{form, prune};
 use crate::{Error, Level, Options, Outcome, PassCost, Pipeline, Remark, Report, Step};
 use loopwright_cfg::DomTree;
 use loopwright_ir::{Block, Callable, Function, Globals, Payload, Symbol, Traits, verify};
@@ -34,8 +34,8 @@ pub(super) struct Journal {
     costs: Vec<(usize, PassCost)>,
     snapshots: Vec<Function>,
     error: Option<Error>,
-    /// The revision that each function pass left.
-    left_by: Vec<(&'static str, u64)>,
+    /// The entries of the pipeline that would find nothing new, since no pass has changed the function.
+    settled: Vec<usize>,
 }
 
 impl Journal {
@@ -85,6 +85,8 @@ pub(crate) struct Context<'a> {
     /// The revisions of the graph when loops were last simplified, and of the function when they were closed.
     simplified_at: Option<u64>,
     closed_at: Option<u64>,
+    /// How far this pass has raised the revision merely by putting loops into form.
+    form_edits: u64,
 }
 
 impl Shared<'_> {
@@ -115,6 +117,7 @@ impl Shared<'_> {
             graphs: None,
             simplified_at: None,
             closed_at: None,
+            form_edits: 0,
         };
         for at in stage {
             if cx.journal.error.is_none() {
@@ -136,30 +139,32 @@ impl<'a> Context<'a> {
         (self.pass, self.args) = (pass.name, args);
         let (revision, size) = (self.func.revision(), self.func.size());
         let started = self.options.time_passes.then(Instant::now);
+        let entries = &self.shared.pipeline.entries;
+        let is_same = |&other: &usize| entries[other].pass.name == pass.name && entries[other].args == *args;
         let wanted = match pass.kind {
-            Kind::Function => {
-                !self.journal.left_by.contains(&(pass.name, revision)) && self.step(self.func.entry())
-            }
-            Kind::Calls => {
-                // What is known of its callees has changed, though the function has not.
-                self.journal.left_by.clear();
-                self.step(self.func.entry())
-            }
+            Kind::Function | Kind::Loop if self.journal.settled.iter().any(is_same) => false,
+            Kind::Function | Kind::Calls => self.step(self.func.entry()),
             Kind::Loop => !self.graphs().loops.is_empty(),
         };
+        self.form_edits = 0;
         if wanted {
             (pass.run)(self);
-            if pass.kind == Kind::Function {
-                self.journal.left_by.push((pass.name, self.func.revision()));
-            }
         }
-        let changed = self.func.revision() != revision;
+        // The form does not count, or clean-up and loop passes would undo and redo it in turn for nothing.
+        let changed = self.func.revision() != revision + self.form_edits;
+        // In a bottom-up stage, what is known of the callees has changed.
+        if changed || pass.kind == Kind::Calls {
+            self.journal.settled.clear();
+        }
+        if wanted && (!changed || pass.kind == Kind::Function) {
+            self.journal.settled.push(at);
+        }
         if let Some(started) = started {
             let growth = self.func.size() as isize - size as isize;
             let cost = PassCost { pass: pass.name, time: started.elapsed(), changed: changed.into(), growth };
             self.journal.costs.push((at, cost));
         }
-        if changed {
+        if self.func.revision() != revision {
             self.verify();
         }
         if self.options.snapshot_after.as_deref() == Some(pass.name) {
@@ -211,15 +216,17 @@ impl<'a> Context<'a> {
         {
             return Rc::clone(graphs);
         }
-        crate::tools::prune::remove_unreachable(self.func);
-        Rc::clone(self.graphs.insert(Rc::new(Graphs::new(self.func))))
+        let mut graphs = Graphs::new(self.func);
+        prune::remove_blocks_unless(self.func, |block| graphs.dom.is_reachable(block));
+        graphs.revision = self.func.graph_revision();
+        Rc::clone(self.graphs.insert(Rc::new(graphs)))
     }
 
     /// Gives each loop a preheader, one back edge and exits of its own, where no indirect jump prevents it.
     pub fn simplify_loops(&mut self) {
         if self.simplified_at != Some(self.func.graph_revision()) {
             let graphs = self.graphs();
-            form::simplify_loops(self.func, &graphs.loops);
+            self.edit_form(|func| form::simplify_loops(func, &graphs.loops));
             self.simplified_at = Some(self.func.graph_revision());
         }
     }
@@ -229,9 +236,15 @@ impl<'a> Context<'a> {
         if self.closed_at != Some(self.func.revision()) {
             self.simplify_loops();
             let graphs = self.graphs();
-            form::close_loops(self.func, &graphs.dom, &graphs.loops);
+            self.edit_form(|func| form::close_loops(func, &graphs.dom, &graphs.loops));
             self.closed_at = Some(self.func.revision());
         }
+    }
+
+    fn edit_form(&mut self, edit: impl FnOnce(&mut Function)) {
+        let before = self.func.revision();
+        edit(self.func);
+        self.form_edits += self.func.revision() - before;
     }
 
     /// Whether the module has a body for `symbol`.

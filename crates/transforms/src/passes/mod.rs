@@ -38,7 +38,7 @@ pub struct Pass {
 /// How the driver schedules a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// Works on a whole function as one step, and is skipped if that has not changed since it last ran.
+    /// Works on a whole function as one step, and leaves nothing for a second run.
     Function,
     /// Reads the bodies of callees, so functions are visited bottom-up.
     Calls,

@@ -21,7 +21,7 @@ pub(crate) struct Entry {
 }
 
 /// The options that a pipeline gives one pass, checked against the pass's table.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Args(Vec<(&'static str, String)>);
 
 impl Args {

@@ -30,7 +30,10 @@ pub fn simplify_loops(func: &mut Function, loops: &LoopForest<Block>) {
         if header_of.is_none() {
             // Hints must not outlive their loop, or another loop could come to own them.
             *func.loop_hints_mut(block) = LoopHints::default();
-            if func.incoming(block).len() < 2 {
+            let leaves_loop = |&edge: &Edge| {
+                loops.innermost(func.source(edge)).is_some_and(|lp| !loops.contains(lp, block))
+            };
+            if func.incoming(block).len() < 2 || !func.incoming(block).iter().any(leaves_loop) {
                 continue;
             }
         }

@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 use loopwright_ir::{Block, Effects, EntityRef, Function, Inst, Value};
 
-/// Removes the blocks that the entry does not reach. One whose address is taken is emptied instead.
+/// Removes the blocks that the entry does not reach.
 pub fn remove_unreachable(func: &mut Function) {
     let mut reached = FixedBitSet::with_capacity(func.block_bound());
     let mut work = vec![func.entry()];
@@ -16,8 +16,13 @@ pub fn remove_unreachable(func: &mut Function) {
                 .filter(|next| !reached.put(next.index())),
         );
     }
-    for block in reached.zeroes().map(Block::new) {
-        if !func.has_block(block) {
+    remove_blocks_unless(func, |block| reached.contains(block.index()));
+}
+
+/// Removes the blocks that are not reached. One whose address is taken is emptied instead.
+pub fn remove_blocks_unless(func: &mut Function, is_reached: impl Fn(Block) -> bool) {
+    for block in (0..func.block_bound()).map(Block::new) {
+        if is_reached(block) || !func.has_block(block) {
             continue;
         }
         if !func.is_address_taken(block) {

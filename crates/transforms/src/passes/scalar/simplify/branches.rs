@@ -81,28 +81,28 @@ fn invoke_to_call(func: &mut Function, invoke: Inst, effects: Effects, normal: E
     func.before(invoke).jump(target, &args);
 }
 
-/// Merges the blocks that only `block` jumps to into it, and bypasses it if it is empty.
-pub fn tidy(func: &mut Function, block: Block, headers: &Headers) {
+/// Merges the blocks that only `block` jumps to into it, and bypasses it if it is empty. Returns whether
+/// that leaves something new to fold.
+pub fn tidy(func: &mut Function, block: Block, headers: &Headers) -> bool {
+    let mut again = false;
     while func.has_block(block)
         && let &[edge] = func.outgoing(block)
         && is_jump(func, edge)
+        && !headers.contains(func.target(edge))
     {
         let next = func.target(edge);
-        if headers.contains(next) {
-            return;
-        }
+        again |= !func.params(next).is_empty() && func.incoming(next).len() == 1;
         if func.incoming(next).len() > 1 || func.is_address_taken(next) {
-            if !headers.contains(block) {
-                bypass(func, block, edge);
-            }
-            return;
+            return !headers.contains(block) && bypass(func, block, edge) || again;
         }
         func.merge_blocks(edge);
     }
+    again
 }
 
-/// Leads the edges into a block that only jumps on straight to its target.
-fn bypass(func: &mut Function, block: Block, onward: Edge) {
+/// Leads the edges into a block that only jumps on straight to its target. Returns whether a terminator
+/// may now have two edges to one block, or a constant may now decide the target's branch.
+fn bypass(func: &mut Function, block: Block, onward: Edge) -> bool {
     let is_local = |&param: &Value| func.uses(param).all(|site| func.use_block(site) == block);
     if block == func.entry()
         || func.first_inst(block) != func.terminator(block)
@@ -111,15 +111,20 @@ fn bypass(func: &mut Function, block: Block, onward: Edge) {
         || func.incoming(block).iter().any(|&edge| func.is_fixed(edge))
         || !func.params(block).iter().all(is_local)
     {
-        return;
+        return false;
     }
+    let (target, mut again) = (func.target(onward), false);
     while let Some(&edge) = func.incoming(block).last() {
         let through = |&arg: &Value| match func.def(arg) {
             ValueDef::Param(owner, index) if owner == block => func.edge_args(edge)[index],
             _ => arg,
         };
         let args: SmallVec<[Value; 8]> = func.edge_args(onward).iter().map(through).collect();
-        func.redirect(edge, func.target(onward), &args);
+        let siblings = func.outgoing(func.source(edge));
+        again |= siblings.len() > 2 || siblings.iter().any(|&other| func.target(other) == target);
+        again |= !func.params(block).is_empty() && args.iter().any(|&arg| func.is_constant(arg));
+        func.redirect(edge, target, &args);
     }
     func.remove_block(block);
+    again
 }

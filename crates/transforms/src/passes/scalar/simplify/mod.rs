@@ -12,7 +12,7 @@ mod thread;
 
 use crate::driver::Context;
 use crate::tools::fold::fold;
-use crate::tools::prune::{drop_trivial_params, remove_unreachable};
+use crate::tools::prune::{drop_trivial_params, only_argument, remove_blocks_unless, remove_unreachable};
 use fixedbitset::FixedBitSet;
 use loopwright_cfg::reverse_postorder;
 use loopwright_ir::{Block, EntityRef, Function, Globals, Inst, LoopHints};
@@ -24,7 +24,6 @@ const MAX_REWRITES: usize = 6;
 pub(super) fn run(cx: &mut Context<'_>) {
     let (func, globals) = (&mut *cx.func, cx.globals);
     for _ in 0..MAX_ROUNDS {
-        remove_unreachable(func);
         let order = reverse_postorder(func);
         let headers = Headers::find(func, &order);
         let graph_before = func.graph_revision();
@@ -35,23 +34,24 @@ pub(super) fn run(cx: &mut Context<'_>) {
         if func.graph_revision() != graph_before {
             remove_unreachable(func);
         }
-        let replaced_late =
-            order.iter().any(|&block| headers.contains(block) && has_trivial_param(func, block));
         dead::remove(func);
+        let mut again = order.iter().any(|&block| headers.contains(block) && has_trivial_param(func, block));
         for &block in order.iter().rev() {
             if func.has_block(block) && !headers.contains(block) {
                 thread::constant_edges(func, block);
             }
         }
+        again |= func.graph_revision() != graph_before;
         for &block in &order {
-            branches::tidy(func, block, &headers);
+            again |= branches::tidy(func, block, &headers);
         }
+        let tidied = func.graph_revision();
         for &block in order.iter().rev() {
             if func.has_block(block) {
                 flatten::to_selects(func, block, &headers);
             }
         }
-        if func.graph_revision() == graph_before && !replaced_late {
+        if !again && func.graph_revision() == tidied {
             return;
         }
     }
@@ -59,17 +59,19 @@ pub(super) fn run(cx: &mut Context<'_>) {
 }
 
 fn has_trivial_param(func: &Function, block: Block) -> bool {
-    (0..func.params(block).len())
-        .any(|index| crate::tools::prune::only_argument(func, block, index).is_some())
+    (0..func.params(block).len()).any(|index| only_argument(func, block, index).is_some())
 }
 
 /// The targets of retreating edges: loop headers, and entries of irreducible cycles.
 struct Headers(FixedBitSet);
 
 impl Headers {
+    /// Also removes the blocks that are not in `order`, and the hints of blocks that are no headers.
     fn find(func: &mut Function, order: &[Block]) -> Self {
         let mut seen = FixedBitSet::with_capacity(func.block_bound());
-        let mut headers = seen.clone();
+        let (mut headers, mut reached) = (seen.clone(), seen.clone());
+        reached.extend(order.iter().map(|block| block.index()));
+        remove_blocks_unless(func, |block| reached.contains(block.index()));
         for &block in order {
             if func.incoming(block).iter().any(|&edge| !seen.contains(func.source(edge).index())) {
                 headers.insert(block.index());
