@@ -242,7 +242,7 @@ impl Scev<'_> {
             counter.step == step
                 && counter.steady.contains(Steady::of(sign))
                 && if is(param) {
-                    self.back_edges(lp).all(|edge| self.is_tested(next, edge.into()))
+                    self.back_edges(lp).all(|edge| self.is_tested(next, edge))
                         || self.is_always_tested(param, lp)
                 } else {
                     is(next) && self.is_always_tested(next, lp)

@@ -37,7 +37,8 @@ impl Scev<'_> {
     }
 
     /// Whether every way to `at` passes an instruction that is undefined if `value` is poison.
-    pub(crate) fn is_tested(&self, value: Value, at: Point) -> bool {
+    pub fn is_tested(&self, value: Value, at: impl Into<Point>) -> bool {
+        let at = at.into();
         self.trips(value, |inst| self.has_run(inst, at))
     }
 

@@ -266,9 +266,10 @@ impl Scev<'_> {
 
     /// Whether every iteration of `lp` reaches a back edge or an exit: nothing in it traps, unwinds or hangs.
     pub fn runs_to_an_exit(&self, lp: Loop) -> bool {
+        let all_must_end =
+            self.globals.traits(self.func).contains(Traits::MUST_PROGRESS) && self.must_end(lp);
+        let inner_loops_end = || self.loops.nest(lp).skip(1).all(|inner| self.is_finite(inner));
         !self.effects(lp).may_leave()
-            && (self.must_end(lp)
-                || !self.loops.has_irreducible_cycle(lp)
-                    && self.loops.nest(lp).skip(1).all(|inner| self.is_finite(inner)))
+            && (all_must_end || !self.loops.has_irreducible_cycle(lp) && inner_loops_end())
     }
 }

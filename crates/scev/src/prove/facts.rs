@@ -134,7 +134,7 @@ impl Scev<'_> {
             let is_fixed = func.def_block(b).is_none_or(|block| !self.loops.contains(lp, block));
             // In the first iteration nothing says that they are not poison, so their flags must not be trusted.
             let is_plain =
-                |value| matches!(func.def(value), ValueDef::Constant) || self.is_tested(value, entry.into());
+                |value| matches!(func.def(value), ValueDef::Constant) || self.is_tested(value, entry);
             if !has_constant_step
                 && is_fixed
                 && is_plain(initial)

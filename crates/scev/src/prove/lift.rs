@@ -7,8 +7,9 @@
 use super::linear::{Form, System};
 use super::{Fact, Point};
 use crate::counters::Steady;
+use crate::range::{is_representable, product};
 use crate::{Expr, Kind, Scev, Sign};
-use loopwright_ir::{BinOp, CastOp, Flags, Int, IntPred, Op, Value};
+use loopwright_ir::{BinOp, CastOp, Flags, Int, IntPred, Op, OverflowOp, Value};
 use loopwright_loops::Loop;
 
 /// How many facts one proof uses.
@@ -206,6 +207,24 @@ impl<'s> Prover<'s> {
         let form = self.congruent(expr, sign);
         self.settle();
         form.is_some_and(|form| self.limits(&form, sign, self.scev.width(expr)) == (true, true))
+    }
+
+    /// Whether the true result of `op` fits the type of its operands.
+    pub fn is_in_range(&mut self, op: OverflowOp, a: Expr, b: Expr) -> Option<bool> {
+        let (op, flag) = op.parts();
+        let (sign, width) =
+            (if flag == Flags::NSW { Sign::Signed } else { Sign::Unsigned }, self.scev.width(a));
+        if op == BinOp::Mul {
+            return Some(is_representable(
+                product(self.interval(a, sign)?, self.interval(b, sign)?)?,
+                sign,
+                width,
+            ));
+        }
+        self.settle();
+        let result = self.lift(a, sign)?.plus(&self.lift(b, sign)?, if op == BinOp::Add { 1 } else { -1 })?;
+        self.settle();
+        Some(self.limits(&result, sign, width) == (true, true))
     }
 
     /// Whether `form` is at least the least number of its type, and whether it is at most the greatest.

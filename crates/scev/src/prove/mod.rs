@@ -11,7 +11,7 @@ pub(crate) use facts::{Fact, Logic};
 
 use crate::{Expr, Kind, Range, Scev, Sign};
 use lift::Prover;
-use loopwright_ir::{Block, Edge, Inst, Int, IntPred, Value};
+use loopwright_ir::{Block, Edge, Inst, Int, IntPred, OverflowOp, Value};
 
 /// A place in the function. A block, an instruction and an edge each convert to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +87,17 @@ impl Scev<'_> {
                 prover.decide(pred, x, y)
             })?
         })
+    }
+
+    /// Whether `op` on two integers is known not to overflow at `at`, unless one is poison.
+    pub fn never_overflows(&self, op: OverflowOp, a: Value, b: Value, at: impl Into<Point>) -> bool {
+        let Some((x, y)) = self.expr(a).zip(self.expr(b)) else { return false };
+        let prove = |prover: &mut Prover<'_>| {
+            prover.trust_flags(a);
+            prover.trust_flags(b);
+            prover.is_in_range(op, x, y)
+        };
+        self.with_prover(at.into(), &[x, y], prove) == Some(Some(true))
     }
 
     fn decide_anywhere(&self, pred: IntPred, a: Expr, b: Expr) -> Option<bool> {
