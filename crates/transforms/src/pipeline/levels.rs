@@ -21,7 +21,7 @@ const STANDARD: &[(&str, Level, Option<Backend>)] = &[
     ("simplify", O1, ANY),
     ("licm", O1, ANY),
     ("unswitch<no-nontrivial>", O1, ANY),
-    ("indvars", O2, ANY),
+    ("indvars<no-exit-tests>", O2, ANY),
     ("loop-delete", O1, ANY),
     ("unroll<full>", O2, ANY),
     ("mem2reg", O2, ANY),
