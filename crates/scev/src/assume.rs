@@ -27,6 +27,18 @@ pub enum Assumption {
 }
 
 impl Assumption {
+    /// Whether it can be tested before `lp`.
+    pub fn is_invariant(&self, scev: &Scev<'_>, lp: Loop) -> bool {
+        let all = |exprs: &[Expr]| exprs.iter().all(|&expr| scev.is_invariant(expr, lp));
+        match *self {
+            Self::Holds(_, a, b) => all(&[a, b]),
+            Self::NoWrap { start, ref strides, .. } => {
+                all(&[start]) && strides.iter().all(|&(a, b)| all(&[a, b]))
+            }
+            Self::Disjoint(a, b) => all(&[a.0, a.1, b.0, b.1]),
+        }
+    }
+
     /// Adds it to a list that does not have it yet.
     pub fn add_to(self, assumptions: &mut Vec<Self>) {
         if !assumptions.contains(&self) {

@@ -5,7 +5,7 @@ use super::poly::{Factor, Poly};
 use super::subscripts::{Counter, Term, span};
 use loopwright_ir::{Block, IntPred};
 use loopwright_loops::{Loop, LoopForest};
-use loopwright_scev::{Assumption, Expr, Kind, Scev, Sign};
+use loopwright_scev::{Expr, Kind, Scev, Sign};
 use rustc_hash::FxHashMap;
 
 /// Narrower invariants often use their top bit, so their extensions are not looked into.
@@ -65,7 +65,9 @@ impl<'a> Lifter<'a> {
         let (mut assumptions, mut conditions) = (Vec::new(), Conditions::default());
         let count = scev.symbolic_max_assuming(lp, &mut assumptions)?;
         for assumption in assumptions {
-            self.is_testable(&assumption).then(|| conditions.push(Condition::Given(assumption)))?;
+            assumption
+                .is_invariant(scev, self.root)
+                .then(|| conditions.push(Condition::Given(assumption)))?;
         }
         if let Some(count) = scev.as_constant(count) {
             return Some((i64::try_from(count.unsigned()).ok()?.into(), conditions));
@@ -75,17 +77,6 @@ impl<'a> Lifter<'a> {
         let sign = if is_small { Sign::Signed } else { Sign::Unsigned };
         let last = self.assume_exact(&linear, outer, (sign, width), &mut conditions)?;
         Some((last, conditions))
-    }
-
-    fn is_testable(&self, assumption: &Assumption) -> bool {
-        let known = |expr: Expr| self.scev.is_invariant(expr, self.root);
-        match assumption {
-            Assumption::Holds(_, a, b) => known(*a) && known(*b),
-            Assumption::NoWrap { start, strides, .. } => {
-                known(*start) && strides.iter().all(|&(step, count)| known(step) && known(count))
-            }
-            _ => false,
-        }
     }
 
     /// The terms of `linear` that vary, if their loops are bounded.

@@ -1,0 +1,136 @@
+//! Carrying loads: keep in a register what the next iteration would load again.
+//!
+//! ```text
+//!                                       left = a[0]; mid = a[1]
+//!   for j in 1..                 =>     for j in 1..
+//!     b[j] = a[j-1] + a[j] + a[j+1]       right = a[j+1];  b[j] = left + mid + right
+//!                                         left = mid; mid = right
+//! ```
+//! Legal if both accesses run in every iteration and no other store reaches the bytes between them. The first
+//! iteration would have made the load that now stands ahead of the loop.
+
+use super::values::accessed_value;
+use crate::Backend;
+use crate::driver::{LoopView, Plan};
+use crate::tools::body::{LoopBody, Obstacle};
+use crate::tools::expand::Expander;
+use crate::tools::recipe::{Recipe, Term};
+use loopwright_ir::{Effects, Flags, Function, Inst, Op};
+use loopwright_loops::Loop;
+use loopwright_memory::{Dependences, Reference};
+
+/// Accesses are compared pair by pair.
+const MAX_ACCESSES: usize = 32;
+/// Each carried value takes a register throughout the loop.
+const MAX_CARRIED: usize = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    #[error(transparent)]
+    Obstacle(#[from] Obstacle),
+    #[error("the loop is not one block")]
+    Branches,
+    #[error("the loop has an effect other than a plain load or store")]
+    Effects,
+    #[error("the loop has too many memory accesses")]
+    TooLarge,
+    #[error("no load is sure to read what the iteration before it loaded or stored")]
+    NoReuse,
+    #[error("the loads are left for the vectorizer")]
+    Vectorizable,
+}
+
+pub struct Carry {
+    body: LoopBody,
+    recipe: Recipe,
+    /// Each load, its address in the first iteration, and the access whose value it gets.
+    links: Vec<(Inst, Term, Inst)>,
+}
+
+impl Plan for Carry {
+    fn summary(&self) -> String {
+        format!("loads carried: {}", self.links.len())
+    }
+}
+
+pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Carry, Reason> {
+    let (func, scev) = (view.func, view.scev);
+    if view.loops.blocks(lp).len() > 1 {
+        return Err(Reason::Branches);
+    }
+    let body = LoopBody::new(view, lp)?;
+    let is_access = |inst: Inst| matches!(func.op(inst), Op::Load(_) | Op::Store(_));
+    let is_plain = |inst: Inst| match is_access(inst) {
+        true => !func.flags(inst).intersects(Flags::VOLATILE | Flags::TRAPS),
+        false => (func.effects(inst) - Effects::MARKER).is_pure(),
+    };
+    if !body.insts(func).all(is_plain) {
+        return Err(Reason::Effects);
+    }
+    let accesses: Vec<Inst> = body.insts(func).filter(|&inst| is_access(inst)).collect();
+    if accesses.len() > MAX_ACCESSES {
+        return Err(Reason::TooLarge);
+    }
+    let walks: Vec<_> =
+        accesses.iter().map(|&inst| scev.affine(scev.expr(func.args(inst)[0])?, lp)).collect();
+    let follows = |&(load, source): &(usize, usize)| {
+        walks[load].zip(walks[source]).is_some_and(|(behind, ahead)| {
+            behind.step == ahead.step
+                && !scev.is_zero(behind.step)
+                && scev.add(behind.start, behind.step) == ahead.start
+        }) && func.ty(accessed_value(func, accesses[load])) == func.ty(accessed_value(func, accesses[source]))
+    };
+    let loads = (0..accesses.len()).filter(|&at| matches!(func.op(accesses[at]), Op::Load(_)));
+    let pairs = loads.filter_map(|load| (0..accesses.len()).rev().map(|source| (load, source)).find(follows));
+    let mut pairs: Vec<(usize, usize)> = pairs.collect();
+    if pairs.is_empty() {
+        return Err(Reason::NoReuse);
+    }
+
+    let deps = Dependences::new(scev, &view.aliases, view.loops, lp);
+    pairs.retain(|&(load, source)| is_undisturbed(&deps, load, source));
+    pairs.truncate(MAX_CARRIED);
+    let mut recipe = Recipe::default();
+    let mut expander = Expander::new(view, &mut recipe, body.entry);
+    let link = |(load, source): (usize, usize)| {
+        Some((accesses[load], expander.expr(walks[load]?.start)?, accesses[source]))
+    };
+    let links: Vec<_> = pairs.into_iter().filter_map(link).collect();
+    if links.is_empty() {
+        return Err(Reason::NoReuse);
+    }
+    // A loop that reads what it has just stored cannot be vectorized anyway.
+    let is_recurrence = links.iter().any(|&(_, _, source)| matches!(func.op(source), Op::Store(_)));
+    if view.target.backend == Backend::Llvm && !is_recurrence && !view.force {
+        return Err(Reason::Vectorizable);
+    }
+    Ok(Carry { body, recipe, links })
+}
+
+/// Whether no store touches the bytes after `source` in one iteration, or before `load` in the next.
+fn is_undisturbed(deps: &Dependences<'_>, load: usize, source: usize) -> bool {
+    let references = deps.references();
+    let may_hit = |store: &Reference, iterations_later: i128| {
+        let dependence = deps.between(store, &references[load]);
+        !dependence.assumptions().is_empty()
+            || dependence.distances().is_some_and(|distances| distances[0].allows(iterations_later))
+    };
+    let mut stores = references.iter().enumerate().filter(|(_, reference)| reference.is_store());
+    !stores.any(|(at, store)| (at > source && may_hit(store, 1)) || (at < load && may_hit(store, 0)))
+}
+
+pub fn apply(func: &mut Function, Carry { body, mut recipe, links }: Carry) {
+    let mut params = Vec::new();
+    for &(load, address, source) in &links {
+        let (op, notes, ty) = (func.op(load), func.notes(load).in_new_scope(), func.ty(func.result(load)));
+        let mut preheader = func.at_end(body.preheader(func));
+        let address = recipe.emit(&mut preheader, address);
+        let first = preheader.annotated(notes).value(op, Flags::empty(), &[address], ty);
+        params.push(func.add_param(body.header(), ty));
+        func.push_edge_arg(body.entry, first);
+        func.push_edge_arg(body.back_edge, accessed_value(func, source));
+        // Its value now stands for another access, which promised nothing of it.
+        func.notes_mut(source).facts = None;
+    }
+    links.iter().zip(params).for_each(|(&(load, ..), param)| func.replace_inst(load, param));
+}

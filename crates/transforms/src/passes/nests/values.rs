@@ -1,0 +1,130 @@
+//! How values flow through a nest: what an instruction needs, and what the loops carry.
+
+use super::nest::{Level, Nest, Param, Place};
+use loopwright_ir::{BinOp, Flags, Function, Inst, Op, Value};
+use rustc_hash::FxHashSet;
+
+/// What some values are computed from.
+#[derive(Default)]
+pub struct Slice {
+    /// The fore and aft instructions.
+    pub insts: FxHashSet<Inst>,
+    /// The values of the innermost loop, and the parameters of outer headers that are no counters.
+    pub inputs: FxHashSet<Value>,
+    /// The depth of the deepest loop that one of the instructions, or a counter that they use, belongs to.
+    pub depth: usize,
+}
+
+impl Slice {
+    pub fn of(func: &Function, nest: &Nest, roots: impl IntoIterator<Item = Value>) -> Self {
+        let (mut slice, mut work) = (Self::default(), Vec::from_iter(roots));
+        let outer = &nest.levels[..nest.levels.len() - 1];
+        while let Some(value) = work.pop() {
+            let value = nest.source(value);
+            let inst =
+                func.def_inst(value).filter(|&inst| nest.place(inst).is_some_and(|p| p != Place::Body));
+            let mut counters =
+                outer.iter().flat_map(|level| &level.params).filter(|param| param.step.is_some());
+            let around = |level: &&Level| !level.body.is_invariant(func, value);
+            if inst.is_some() || counters.clone().any(|param| param.value == value) {
+                slice.depth = slice.depth.max(outer[1..].iter().take_while(around).count());
+            }
+            if let Some(inst) = inst {
+                work.extend(slice.insts.insert(inst).then(|| func.args(inst)).into_iter().flatten());
+            } else if let Some(counter) = counters.find(|param| param.value == value) {
+                work.push(counter.first);
+            } else if !nest.is_invariant(func, value) {
+                slice.inputs.insert(value);
+            }
+        }
+        slice
+    }
+
+    /// These instructions with all that they need.
+    pub fn with(func: &Function, nest: &Nest, insts: &[Inst], more: &[Value]) -> Self {
+        let operands = insts.iter().flat_map(|&inst| func.args(inst)).chain(more);
+        let mut slice = Self::of(func, nest, operands.copied());
+        slice.insts.extend(insts);
+        slice
+    }
+
+    /// The number of loops around the deepest store.
+    pub fn store_depth(&self, func: &Function, nest: &Nest) -> usize {
+        let stores = self.insts.iter().filter(|&&inst| matches!(func.op(inst), Op::Store(_)));
+        let depths = stores.filter_map(|&store| match nest.place(store)? {
+            Place::Fore(depth) | Place::Aft(depth) => Some(depth + 1),
+            Place::Body => None,
+        });
+        depths.max().unwrap_or(0)
+    }
+}
+
+/// The values from outside that the innermost loop reads, apart from the first values of its parameters.
+pub fn body_operands(func: &Function, nest: &Nest) -> Vec<Value> {
+    let body = &nest.innermost().body;
+    let exit_test = func.terminator(body.latch(func));
+    let operands = body.insts(func).filter(|&inst| Some(inst) != exit_test).flat_map(|inst| func.args(inst));
+    let edges = body.blocks.iter().flat_map(|&block| func.outgoing(block)).filter(|&&e| e != body.exits[0]);
+    let arguments = edges.flat_map(|&edge| func.edge_args(edge));
+    operands.chain(arguments).copied().filter(|&value| body.is_invariant(func, value)).collect()
+}
+
+/// A value that the innermost loop updates, and that the loops around it, from `depth` on, only hand along.
+pub struct Thread {
+    pub depth: usize,
+    /// Its parameter in each of those loops, from the inside out.
+    pub params: Vec<Value>,
+    pub first: Value,
+    pub next: Value,
+}
+
+impl Thread {
+    pub fn of(nest: &Nest, inner: &Param) -> Self {
+        let depth = nest.levels.len() - 1;
+        let mut thread = Self { depth, params: vec![inner.value], first: inner.first, next: inner.next };
+        for level in nest.levels[..depth].iter().rev() {
+            let continues = |param: &&Param| param.value == thread.first && param.next == thread.next;
+            let Some(outer) = level.params.iter().find(continues).filter(|param| param.step.is_none()) else {
+                break;
+            };
+            thread.params.push(outer.value);
+            (thread.depth, thread.first) = (thread.depth - 1, outer.first);
+        }
+        thread
+    }
+
+    /// The operations that update the value, if they may run in any order and the innermost loop does not
+    /// look at the partial results. They lose their no-wrap flags when they are reordered.
+    pub fn reduction(&self, func: &Function, nest: &Nest) -> Option<Vec<Inst>> {
+        let body = &nest.innermost().body;
+        let (mut value, mut updates, mut kind) = (self.params[0], Vec::new(), None);
+        while value != self.next {
+            let mut users = func.users(value);
+            let update = users.next().filter(|&inst| nest.place(inst) == Some(Place::Body))?;
+            let op = match func.op(update) {
+                Op::Binary(BinOp::Sub) if func.args(update)[0] == value => BinOp::Add,
+                Op::Binary(op) if op.is_associative() => op,
+                Op::Binary(op @ (BinOp::FAdd | BinOp::FMul))
+                    if func.flags(update).contains(Flags::REASSOC) =>
+                {
+                    op
+                }
+                _ => return None,
+            };
+            if users.next().is_some() || *kind.get_or_insert(op) != op {
+                return None;
+            }
+            updates.push(update);
+            value = func.result(update);
+        }
+        let exit_test = func.terminator(body.latch(func))?;
+        let feeds_back = func.edge_args(body.back_edge).iter().filter(|&&arg| arg == value).count() == 1;
+        let is_private = func.users(value).all(|user| user == exit_test) && func.args(exit_test)[0] != value;
+        (feeds_back && is_private).then_some(updates)
+    }
+}
+
+/// What a load or a store loads or stores.
+pub fn accessed_value(func: &Function, access: Inst) -> Value {
+    func.args(access).get(1).copied().unwrap_or_else(|| func.result(access))
+}
