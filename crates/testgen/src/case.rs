@@ -1,0 +1,68 @@
+//! A program, its calls and its passes.
+
+use crate::dice::Dice;
+use crate::generate::{self, ENTRY};
+use crate::recipe::Recipe;
+use loopwright_interp::trial::Trial;
+use loopwright_ir::Module;
+use loopwright_ir::text::parse;
+use loopwright_transforms::PipelineError;
+use std::fmt;
+
+/// The most instructions that an original program may run in one call.
+pub(crate) const STEP_LIMIT: u64 = 100_000;
+/// The leading bytes that choose the passes, so that other passes leave the program as it is.
+const RECIPE_BYTES: usize = 48;
+
+/// A program, a few calls of it, and the passes to run on it. It displays as a file test.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub(crate) module: Module,
+    /// The arguments of each call.
+    pub(crate) calls: Vec<Vec<String>>,
+    pub(crate) recipe: Recipe,
+}
+
+impl Case {
+    /// The case that these bytes stand for, with passes of its own choice.
+    pub fn generate(bytes: &[u8]) -> Self {
+        let (head, rest) = bytes.split_at(bytes.len().min(RECIPE_BYTES));
+        let (module, calls) = generate::program(&mut Dice::new(rest));
+        // Read back, so that handles are numbered as they will be in a saved file.
+        let text = module.to_string();
+        let module =
+            parse(&text).unwrap_or_else(|error| panic!("{error}, at byte {} of\n{text}", error.offset));
+        Self { module, calls, recipe: Recipe::generate(&mut Dice::new(head), None) }
+    }
+
+    /// The same program with these passes, such as `rotate,unroll<factor=4>` or `-O3`. The bytes still choose
+    /// the options of passes that are given none, and whether to skip the profit tests.
+    ///
+    /// # Errors
+    /// If the list is not a pipeline.
+    pub fn with_passes(bytes: &[u8], list: &str) -> Result<Self, PipelineError> {
+        let recipe = Recipe::generate(&mut Dice::new(bytes), Some(list));
+        recipe.pipeline().map(|_| Self { recipe, ..Self::generate(bytes) })
+    }
+
+    /// The program.
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The calls that the program was built for.
+    pub fn trials(&self) -> impl Iterator<Item = Trial> {
+        self.calls.iter().map(|args| trial(args))
+    }
+}
+
+pub(crate) fn trial(args: &[String]) -> Trial {
+    format!("@{ENTRY}({})", args.join(", ")).parse().expect("this is the form of a call")
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.recipe, self.module)?;
+        self.trials().try_for_each(|trial| writeln!(f, ";; run: {trial}"))
+    }
+}

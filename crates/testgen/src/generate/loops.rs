@@ -1,0 +1,197 @@
+//! Loops of every shape.
+
+use super::counters::{Counter, Shape};
+use super::inputs::Spanned;
+use super::statements::Theme;
+use super::{CALLS, Generator};
+use loopwright_ir::{BinOp, Block, Flags, Int, IntPred, Op, Request, Type, Value};
+
+/// About the most times that a statement runs in one call.
+const MAX_REPEATS: i128 = 240;
+
+/// Where `break` and `continue` go.
+#[derive(Clone, Copy)]
+pub(super) struct Targets {
+    /// A junction that also takes the counter.
+    pub exit: Block,
+    pub latch: Block,
+    pub counter: Value,
+    /// The header and the step, if `continue` may be a back edge of its own.
+    pub own_back_edge: Option<(Block, Value)>,
+}
+
+impl Generator<'_, '_> {
+    pub(super) fn any_loop(&mut self) {
+        let most = (MAX_REPEATS / self.scope.repeats).min(self.dice.pick(&[6, 12, 20]));
+        if most < 2 {
+            return self.step_variable();
+        }
+        let theme = if self.scope.loops.is_empty() || self.dice.one_in(3) {
+            self.dice.pick(&Theme::ALL)
+        } else {
+            self.scope.theme
+        };
+        let shape = self.dice.pick(&[Shape::Top, Shape::Guarded]);
+        let outer = self
+            .scope
+            .counters
+            .last()
+            .copied()
+            .filter(|outer| outer.least() >= 0 && outer.greatest() <= most.min(14));
+        let (counter, is_gate) = match (self.dice.below(16), outer) {
+            (15, _) => return self.pointer_loop(most, theme),
+            (14, _) if most >= 9 => return self.halving_loop(theme),
+            (13, _) => {
+                let limits = self.shared.unlocked.map(|unlocked| if unlocked { most } else { 0 });
+                (self.upward_counter(Type::I32, shape, 0, limits), true)
+            }
+            (9..13, Some(outer)) => (self.triangular_counter(shape, outer), false),
+            _ => (self.counter(most), false),
+        };
+        let last = self.counted_loop(counter, &mut |this| {
+            this.scope.theme = theme;
+            if is_gate {
+                this.hazardous_code();
+            }
+            this.statements(4);
+        });
+        if self.dice.flip() {
+            self.absorb(last);
+        }
+    }
+
+    /// Counts up to the counter of an outer loop, or up from it.
+    pub(super) fn triangular_counter(&mut self, shape: Shape, outer: Spanned) -> Counter {
+        let number = |value: i128| Int::from_signed(super::inputs::width(self.func.ty(outer.value)), value);
+        let (zero, limits) = (number(0), outer.spans.map(|(_, greatest)| number(greatest + 1)));
+        if self.dice.flip() {
+            let limit = self.known_or_hidden("n", limits);
+            return self.counter_between(shape, outer, limit);
+        }
+        let zero = self.known(zero);
+        self.counter_between(shape, zero, outer)
+    }
+
+    fn header(&mut self, counter: Type) -> Block {
+        let header = self.junction("head", &[counter]);
+        let hints = self.func.loop_hints_mut(header);
+        hints.must_progress = self.dice.one_in(4);
+        hints.unroll = self.dice.weighted(&[
+            (40, Request::None),
+            (1, Request::Enable),
+            (1, Request::Full),
+            (1, Request::Factor(3)),
+        ]);
+        header
+    }
+
+    fn loop_condition(&mut self, counter: &Counter, tested: Value) -> Value {
+        let (ty, signed) = counter.test.compared_as;
+        let tested = self.convert(tested, ty, signed);
+        self.compare(counter.test.pred, tested, counter.limit)
+    }
+
+    /// Builds a loop whose `body` is called for each stretch of statements. Returns the counter's last value.
+    pub(super) fn counted_loop(&mut self, counter: Counter, body: &mut dyn FnMut(&mut Self)) -> Value {
+        let (ty, shape) = (self.func.ty(counter.start), counter.test.shape);
+        let (header, latch, exit) =
+            (self.header(ty), self.junction("latch", &[]), self.junction("exit", &[ty]));
+        if shape == Shape::Guarded {
+            let enters = self.loop_condition(&counter, counter.start);
+            self.branch(enters, (header, &[counter.start]), (exit, &[counter.start]));
+        } else {
+            self.jump(header, &[counter.start]);
+        }
+        self.scoped(|this| {
+            let value = this.enter(header)[0];
+            this.func.set_value_name(value, ["i", "j", "l"][this.scope.counters.len() % 3]);
+            this.scope.counters.push(Spanned { value, spans: counter.spans });
+            this.scope.repeats *= counter.most_trips.max(1);
+            let is_tested_early = matches!(shape, Shape::Top | Shape::Middle);
+            if shape == Shape::Middle {
+                // There is no `continue` before the test, which it would skip.
+                body(this);
+            }
+            if is_tested_early {
+                let (goes_on, rest) = (this.loop_condition(&counter, value), this.junction("body", &[]));
+                this.branch(goes_on, (rest, &[]), (exit, &[value]));
+                this.enter(rest);
+            }
+            let own_back_edge = (is_tested_early && this.dice.flip()).then_some((header, counter.step));
+            this.scope.loops.push(Targets { exit, latch, counter: value, own_back_edge });
+            body(this);
+            this.jump(latch, &[]);
+
+            this.enter(latch);
+            let flags = if this.dice.one_in(4) { this.hopeful(counter.flags) } else { counter.flags };
+            let next = this.at().value(Op::Binary(BinOp::Add), flags, &[value, counter.step], ty);
+            this.spare(next);
+            if is_tested_early {
+                return this.jump(header, &[next]);
+            }
+            let tested = if counter.test.tests_next { next } else { value };
+            let mut goes_on = this.loop_condition(&counter, tested);
+            if this.scope.theme == Theme::Branches && this.dice.one_in(3) {
+                let stops = this.rare_condition();
+                let stays = this.at().binary_int(BinOp::Xor, stops, 1);
+                goes_on = this.join_conditions(true, goes_on, stays);
+            }
+            this.branch(goes_on, (header, &[next]), (exit, &[tested]));
+        });
+        self.enter(exit)[0]
+    }
+
+    /// A loop that is tested at the top and the bottom, whose `body` yields the next value.
+    fn while_loop(
+        &mut self,
+        start: Value,
+        (pred, limit): (IntPred, Value),
+        body: impl FnOnce(&mut Self, Value) -> Value,
+    ) {
+        let (header, exit) = (self.header(self.func.ty(start)), self.junction("exit", &[]));
+        let enters = self.compare(pred, start, limit);
+        self.branch(enters, (header, &[start]), (exit, &[]));
+        self.scoped(|this| {
+            let value = this.enter(header)[0];
+            let next = body(this, value);
+            let goes_on = this.compare(pred, next, limit);
+            this.branch(goes_on, (header, &[next]), (exit, &[]));
+        });
+        self.enter(exit);
+    }
+
+    /// Walks a pointer over part of an array, upward or downward.
+    fn pointer_loop(&mut self, most: i128, theme: Theme) {
+        let (array, stride) = (self.array(), self.dice.pick(&[4, 8, -4]));
+        let counts: [i128; CALLS] = std::array::from_fn(|_| self.dice.between(0..=most));
+        let count = self.hidden("n", counts.map(|count| Int::from_signed(64, count)));
+        let (first, bytes) = (self.func.int(Type::I64, 96), self.binary_int(BinOp::Mul, count.value, stride));
+        let start = self.offset(array, first);
+        let end = self.offset(start, bytes);
+        let pred = self.dice.pick(&[IntPred::Ne, if stride > 0 { IntPred::Ult } else { IntPred::Ugt }]);
+        self.while_loop(start, (pred, end), |this, pointer| {
+            (this.scope.theme, this.scope.repeats) = (theme, this.scope.repeats * most);
+            let element = this.load(Type::I32, pointer);
+            this.absorb(element);
+            this.statements(2);
+            if this.dice.flip() {
+                let value = this.operand(Type::I32);
+                this.store(pointer, value);
+            }
+            let stride = this.func.int(Type::I64, stride);
+            this.offset(pointer, stride)
+        });
+    }
+
+    /// Shifts a byte until it is zero.
+    fn halving_loop(&mut self, theme: Theme) {
+        let (start, zero) = (self.operand(Type::I8), self.func.int(Type::I8, 0));
+        self.while_loop(start, (IntPred::Ne, zero), |this, value| {
+            (this.scope.theme, this.scope.repeats) = (theme, this.scope.repeats * 8);
+            this.scope.values.push(value);
+            this.statements(2);
+            let (op, one) = (this.dice.pick(&[BinOp::LShr, BinOp::Shl]), this.func.int(Type::I8, 1));
+            this.at().value(Op::Binary(op), Flags::empty(), &[value, one], Type::I8)
+        });
+    }
+}

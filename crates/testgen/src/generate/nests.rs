@@ -1,0 +1,156 @@
+//! Affine nests over flattened two-dimensional arrays, perfect or nearly so.
+
+use super::counters::Shape;
+use super::inputs::{Spanned, width};
+use super::{CALLS, Generator};
+use loopwright_ir::{BinOp, Int, Type, Value};
+
+/// What the loops and subscripts of one nest share.
+#[derive(Clone, Copy)]
+struct Nest {
+    ty: Type,
+    shape: Shape,
+    /// The number of counters outside the nest.
+    base: usize,
+    depth: usize,
+    limits: [i128; CALLS],
+    /// The elements in a row.
+    row: Spanned,
+    /// The array that is written. Most dependences come from reading it too.
+    target: Value,
+    /// How far subscripts may lie from their counters.
+    reach: i128,
+}
+
+impl Generator<'_, '_> {
+    pub(super) fn affine_nest(&mut self) {
+        let (ty, depth) = (self.dice.pick(&[Type::I64, Type::I64, Type::I32]), self.dice.pick(&[2, 2, 3]));
+        let shape = self.dice.pick(&[Shape::Guarded, Shape::Bottom, Shape::Top]);
+        let (limits, reach) = (self.nest_limits(depth), self.dice.pick(&[0, 1, 2]));
+        let rows = match self.dice.below(4) {
+            0 | 1 => [self.dice.pick(&[12, 13]); CALLS],
+            2 => limits,
+            _ => limits.map(|limit| limit + self.dice.between(-1..=3)),
+        };
+        let row = self.known_or_hidden("n", rows.map(|row| Int::from_signed(width(ty), row)));
+        let target = self.array();
+        self.nest_level(Nest {
+            ty,
+            shape,
+            base: self.scope.counters.len(),
+            depth,
+            limits,
+            row,
+            target,
+            reach,
+        });
+    }
+
+    fn nest_limits(&mut self, depth: usize) -> [i128; CALLS] {
+        let most = if depth == 2 { 9 } else { 5 };
+        if self.dice.flip() {
+            return [self.dice.between(2..=most); CALLS];
+        }
+        std::array::from_fn(|call| self.dice.between(if call == 0 { most - 1 } else { 1 }..=most))
+    }
+
+    fn nest_level(&mut self, nest: Nest) {
+        let level = self.scope.counters.len() - nest.base;
+        let counter = match (self.dice.below(12), self.scope.counters.last().copied()) {
+            (11, Some(outer)) if level > 0 => self.triangular_counter(nest.shape, outer),
+            (choice, _) => {
+                let limits = if choice < 7 { nest.limits } else { self.nest_limits(nest.depth) };
+                let start = self.dice.pick(&[0, 0, 0, 1]);
+                self.upward_counter(nest.ty, nest.shape, start, limits)
+            }
+        };
+        self.counted_loop(counter, &mut |this| match this.dice.below(10) {
+            _ if level + 1 == nest.depth => {
+                (0..this.dice.pick(&[1, 1, 2])).for_each(|_| this.nest_statement(nest))
+            }
+            0..6 => this.nest_level(nest),
+            6 | 7 => {
+                // A sum over the inner loops, as in a matrix product.
+                let (saved, first) = (this.vars[0], this.dice.flip().then(|| this.nest_load(nest)));
+                this.vars[0] = first.unwrap_or_else(|| this.func.int(Type::I32, 0));
+                this.nest_level(nest);
+                let pointer = this.nest_element(nest, nest.target);
+                this.store(pointer, this.vars[0]);
+                this.vars[0] = saved;
+            }
+            8 => {
+                this.nest_statement(nest);
+                this.nest_level(nest);
+            }
+            _ => {
+                this.nest_level(nest);
+                if this.dice.flip() { this.nest_statement(nest) } else { this.nest_level(nest) }
+            }
+        });
+    }
+
+    fn subscript(&mut self, nest: Nest, counter: Spanned) -> Spanned {
+        let offset = self.dice.between(0..=nest.reach);
+        let offset = self.known(Int::from_signed(width(nest.ty), offset));
+        if self.dice.one_in(16) {
+            let [back, last] = [-1, 10].map(|number| self.known(Int::from_signed(width(nest.ty), number)));
+            let negated = self.combine(BinOp::Mul, counter, back);
+            return self.combine(BinOp::Add, negated, last);
+        }
+        self.combine(BinOp::Add, counter, offset)
+    }
+
+    fn nest_element(&mut self, nest: Nest, array: Value) -> Value {
+        let counters = self.scope.counters[nest.base..].to_vec();
+        let (first, form) = (self.dice.below(counters.len()), self.dice.below(10));
+        let second = (first + 1 + self.dice.below(counters.len() - 1)) % counters.len();
+        // Mostly the inner counter picks the row, which is what interchange likes to mend.
+        let (first, second) = if form < 4 { (first.max(second), first.min(second)) } else { (first, second) };
+        let (major, minor) = (self.subscript(nest, counters[first]), self.subscript(nest, counters[second]));
+        let index = match form {
+            7 => minor,
+            8 => self.combine(BinOp::Add, major, minor),
+            _ => {
+                let rows = self.combine(BinOp::Mul, major, nest.row);
+                if form == 9 {
+                    let row = self.element(array, rows.value);
+                    return self.element(row, minor.value);
+                }
+                self.combine(BinOp::Add, rows, minor)
+            }
+        };
+        self.element(array, index.value)
+    }
+
+    fn nest_load(&mut self, nest: Nest) -> Value {
+        let array = if self.dice.one_in(3) { nest.target } else { self.array() };
+        let pointer = self.nest_element(nest, array);
+        self.load(Type::I32, pointer)
+    }
+
+    fn nest_statement(&mut self, nest: Nest) {
+        let mut value = self.nest_load(nest);
+        if self.dice.flip() {
+            let (op, other) = (self.dice.pick(&[BinOp::Mul, BinOp::Add, BinOp::Sub]), self.nest_load(nest));
+            value = self.binary(op, value, other);
+        }
+        match self.dice.below(20) {
+            0..3 => self.vars[0] = self.binary(BinOp::Add, self.vars[0], value),
+            3 => self.absorb(value),
+            4 => self.accumulate_float(value),
+            5 => self.statement(),
+            6 => self.exact_check(),
+            choice => {
+                let pointer = self.nest_element(nest, nest.target);
+                if choice < 13 {
+                    let old = self.load(Type::I32, pointer);
+                    let old = if choice < 10 { self.binary_int(BinOp::Mul, old, 3) } else { old };
+                    value = self.binary(BinOp::Add, old, value);
+                }
+                let (ty, bumped) = (self.element_type(), self.binary_int(BinOp::Add, value, 1));
+                let value = self.convert(bumped, ty, true);
+                self.store(pointer, value);
+            }
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! Generates loop programs, and checks Loopwright on them. Seeded tests and fuzz targets share this code.
+//!
+//! Invariants:
+//! - A [`Case`] is a function of its bytes, and any bytes give one.
+//! - Programs end, and are defined, by construction: the generator picks the arguments of the calls while it
+//!   builds the code. The few runs that are not are counted in the [`Tally`].
+//! - Passes and their options come from the pass table, so a new pass is covered at once.
+//! - A case prints as a file test that fails in the same way.
+
+mod case;
+mod dice;
+mod generate;
+mod properties;
+mod recipe;
+mod shrink;
+mod tally;
+mod tidy;
+
+pub use case::Case;
+pub use dice::bytes_from_seed;
+pub use properties::{Failure, FailureKind, Property};
+pub use tally::Tally;

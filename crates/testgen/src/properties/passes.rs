@@ -1,0 +1,78 @@
+//! Passes keep a program valid, and its behaviour as it was.
+
+use super::Failure;
+use super::FailureKind::{InvalidIr, Miscompiled, RoundTrip};
+use crate::case::STEP_LIMIT;
+use crate::{Case, Tally};
+use loopwright_cfg::DomTree;
+use loopwright_interp::trial::Verdict;
+use loopwright_ir::text::parse;
+use loopwright_ir::{Function, Module};
+use loopwright_loops::LoopForest;
+use loopwright_transforms::{Report, optimize};
+
+/// The module after at most `steps` steps of the case's passes.
+pub(crate) fn optimized(case: &Case, steps: u64) -> Result<(Module, Report), Failure> {
+    let mut module = case.module.clone();
+    let pipeline = case.recipe.pipeline().expect("a case holds a valid pipeline");
+    let report = optimize(&mut module, &pipeline, &case.recipe.options(steps));
+    Ok((module, report.map_err(|error| InvalidIr.because(error))?))
+}
+
+pub(crate) fn check(case: &Case, steps: u64, tally: &mut Tally) -> Result<(), Failure> {
+    let (module, report) = optimized(case, steps)?;
+    tally.record(&report);
+    if report.costs.iter().all(|cost| cost.changed == 0) {
+        return Ok(());
+    }
+    let text = module.to_string();
+    if parse(&text)
+        .map_err(|error| RoundTrip.because(format!("the output cannot be read: {error}")))?
+        .to_string()
+        != text
+    {
+        return Err(RoundTrip.because("the output prints differently once it is read back"));
+    }
+    if let Some(last @ ("loop-simplify" | "lcssa")) =
+        report.costs.last().map(|cost| cost.pass).filter(|_| steps == u64::MAX)
+    {
+        module.functions.iter().try_for_each(|func| check_form(func, last == "lcssa"))?;
+    }
+    for trial in case.trials() {
+        let judged = trial
+            .run(&case.module, STEP_LIMIT, &mut ())
+            .and_then(|old| trial.judge(&case.module, &old, &module));
+        tally.runs += 1;
+        match judged.map_err(|error| Miscompiled.because(error))? {
+            Verdict::Differs(difference) => return Err(Miscompiled.because(difference)),
+            Verdict::Inconclusive => tally.inconclusive += 1,
+            Verdict::FailsEarly => tally.failed_early += 1,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn check_form(func: &Function, is_closed: bool) -> Result<(), Failure> {
+    let loops = LoopForest::new(func, &DomTree::new(func));
+    for lp in loops.loops() {
+        let is_inside = |block| loops.contains(lp, block);
+        let is_dedicated = |exit| func.incoming(exit).iter().all(|&edge| is_inside(func.source(edge)));
+        let mut values = loops.blocks(lp).iter().flat_map(|&block| {
+            func.params(block).iter().copied().chain(func.insts(block).flat_map(|inst| func.results(inst)))
+        });
+        let fault = if loops.preheader(func, lp).is_none() || func.incoming(loops.header(lp)).len() != 2 {
+            "lacks a preheader or a single back edge"
+        } else if !loops.exit_blocks(func, lp).into_iter().all(is_dedicated) {
+            "shares an exit block"
+        } else if is_closed
+            && !values.all(|value| func.uses(value).all(|site| is_inside(func.use_block(site))))
+        {
+            "has a value that is used outside it"
+        } else {
+            continue;
+        };
+        return Err(InvalidIr.because(format!("the loop at {} {fault}", func.block_label(loops.header(lp)))));
+    }
+    Ok(())
+}
