@@ -102,13 +102,16 @@ impl<'a> Reader<'a> {
     /// Takes the attributes of a parameter or a result, up to a type or a value.
     pub(super) fn promises(&mut self, lex: &mut Lexer<'a>) -> Result<Promises> {
         let mut promises = Promises::default();
-        let found = &mut promises.attributes;
+        let (found, mut unless_null) = (&mut promises.attributes, 0);
         loop {
             let word = lex.word();
             if lex.kind == Kind::String {
                 Group::default().add(lex)?;
                 continue;
             } else if word.is_empty() || starts_type(word) || starts_constant(word) {
+                if found.nonnull && found.noundef {
+                    found.dereferenceable = found.dereferenceable.max(unless_null);
+                }
                 return Ok(promises);
             }
             lex.advance();
@@ -123,6 +126,7 @@ impl<'a> Reader<'a> {
                 "dereferenceable" => {
                     found.dereferenceable = found.dereferenceable.max(lex.number_in_parens()?)
                 }
+                "dereferenceable_or_null" => unless_null = lex.number_in_parens()?,
                 "captures" => {
                     found.uncaptured = lex.peek().word() == "none" && lex.peek().peek().is(b')');
                     lex.skip()?;

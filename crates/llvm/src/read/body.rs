@@ -1,14 +1,16 @@
 //! Reading a function's body: its blocks, its names, and the operands of its instructions.
 
 use super::Reader;
+use super::aggregates::{Aggregates, Fields, fields};
 use super::edges::Pending;
 use super::notes::{Attached, Details};
 use super::symbols::Header;
 use crate::error::{Error, Result};
 use crate::lexer::{Kind, Lexer, Name};
 use crate::source::{Definition, HOLE};
+use crate::spelling::DEOPTIMIZE;
 use crate::types::Ty;
-use loopwright_ir::{Block, Constant, Effects, Flags, Function, Inst, Int, Notes, Op, Payload, Type, Value};
+use loopwright_ir::{Block, Constant, Effects, Flags, Function, Int, Notes, Op, Payload, Type, Value};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
@@ -27,8 +29,7 @@ pub(super) struct Body<'r, 'a> {
     pub block: Block,
     pub blocks: FxHashMap<Name<'a>, Block>,
     pub pending: Pending<'a>,
-    /// The two results behind each aggregate that an overflow intrinsic yields, and what builds it.
-    pub pairs: FxHashMap<Value, ([Value; 2], [Inst; 2])>,
+    pub aggregates: Aggregates,
     /// What `llvm.expect` says of values.
     pub expected: FxHashMap<Value, Int>,
     /// Whether the body depends on its own frame.
@@ -52,8 +53,14 @@ pub(super) fn read<'a>(
     let Header { mut definition, result, params } = header;
     let types = &reader.source.types;
     let param_types: Vec<Type> = params.iter().map(|param| types[param.0].ir).collect();
-    let returns = (result != Ty::VOID).then(|| types[result].ir);
-    let mut func = Function::new(&reader.globals, definition.symbol, &param_types, returns.as_slice());
+    // A call that must stand directly before the return hands its structure on whole.
+    let split = fields(types, result);
+    let ends_in_call = split.is_some()
+        && ["musttail", DEOPTIMIZE].iter().any(|word| reader.text[range.clone()].contains(word));
+    let whole = || (result != Ty::VOID).then_some(result).into_iter().collect();
+    let returned = split.filter(|_| !ends_in_call).unwrap_or_else(whole);
+    let returns: Fields<Type> = returned.into_iter().map(|ty| types[ty].ir).collect();
+    let mut func = Function::new(&reader.globals, definition.symbol, &param_types, &returns);
     let lines = memchr::memchr_iter(b'\n', reader.text[range.clone()].as_bytes()).count();
     func.reserve(lines);
     let mut body = Body {
@@ -63,9 +70,9 @@ pub(super) fn read<'a>(
         func,
         blocks: FxHashMap::default(),
         pending: Pending::default(),
-        pairs: FxHashMap::default(),
+        aggregates: Aggregates::default(),
         expected: FxHashMap::default(),
-        is_pinned: false,
+        is_pinned: ends_in_call,
         start: range.start,
         args: Vec::new(),
         holes: Vec::new(),
@@ -162,8 +169,14 @@ impl<'a> Body<'_, 'a> {
         if found == wanted || (found, wanted) == (Ty::TOKEN.opaque(), Type::Token) {
             return Ok(());
         }
-        let spell = |ty: Type| self.reader.source.types.of(ty).map_or("?", |data| &data.text);
-        Err(Error::new(offset, format!("%{name} has the type {}, not {}", spell(found), spell(wanted))))
+        Err(Error::new(
+            offset,
+            format!("%{name} has the type {}, not {}", self.spell(found), self.spell(wanted)),
+        ))
+    }
+
+    pub(super) fn spell(&self, ty: Type) -> &str {
+        self.reader.source.types.of(ty).map_or("?", |data| &data.text)
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -172,13 +185,7 @@ impl<'a> Body<'_, 'a> {
             return Err(Error::new(offset, format!("%{name} is not defined")));
         }
         self.connect()?;
-        let mut builders: Vec<Inst> = self.pairs.values().flat_map(|pair| pair.1).collect();
-        builders.sort_unstable();
-        for inst in builders.into_iter().rev() {
-            if !self.func.is_used(self.func.result(inst)) {
-                self.func.remove_inst(inst);
-            }
-        }
+        self.fold_aggregates();
         if self.is_pinned {
             self.reader.forbid_inlining(self.func.symbol());
         }
@@ -196,8 +203,10 @@ impl<'a> Body<'_, 'a> {
     pub(super) fn value(&mut self, ty: Ty) -> Result<Value> {
         let (offset, ir) = (self.lex.start, self.ir(ty));
         if self.lex.kind != Kind::Local {
+            let at = self.lex;
             let constant = self.reader.constant(&mut self.lex, ty)?;
-            return Ok(self.func.constant(ir, constant));
+            let value = self.func.constant(ir, constant);
+            return self.note_constant(value, ty, at).map(|()| value);
         }
         let name = self.lex.name(Kind::Local)?;
         let value = match self.locals.entry(name) {
@@ -261,13 +270,26 @@ impl<'a> Body<'_, 'a> {
         flags: Flags,
         result: Ty,
     ) -> Result<Option<Value>> {
-        let (op, result) = (details.op, (result != Ty::VOID).then(|| self.ir(result)));
-        details.width = result.and_then(Type::int_width);
+        let op = details.op;
+        let yields_fields = matches!(op, Op::Call(_) | Op::Overflow(_)) && !flags.contains(Flags::MUST_TAIL);
+        let types: Fields<Type> = match self.fields(result).filter(|_| yields_fields) {
+            Some(fields) => fields.into_iter().map(|field| self.ir(field)).collect(),
+            None => (result != Ty::VOID).then(|| self.ir(result)).into_iter().collect(),
+        };
+        details.width = self.ir(result).int_width();
         let attached = self.attachments(details)?;
-        let mut builder = self.func.at_end(self.block).annotated(attached.notes);
-        let inst = builder.inst(op, flags | attached.flags, &self.args, result.as_slice());
+        let notes = attached.notes;
+        let inst = self.func.at_end(self.block).annotated(notes).inst(
+            op,
+            flags | attached.flags,
+            &self.args,
+            &types,
+        );
         if op.is_terminator() {
             self.terminate(attached);
+        } else if types.len() > 1 {
+            let values: Fields<Value> = self.func.results(inst).collect();
+            return Ok(Some(self.assemble(result, &values, (self.block, None), notes)));
         }
         Ok(self.func.results(inst).next())
     }

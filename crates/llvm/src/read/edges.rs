@@ -1,12 +1,13 @@
 //! Reading terminators, phis and landing pads. Edges are made last, when all blocks are known.
 
+use super::aggregates::Fields;
 use super::body::Body;
 use super::notes::{Attached, Details};
 use crate::error::{Error, Result};
 use crate::lexer::{Kind, Name};
 use crate::types::Ty;
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, Chain, Edge, Effects, Flags, Int, Notes, Op, Type, Value};
+use loopwright_ir::{Block, Chain, Edge, Effects, EntityRef, Flags, Int, Notes, Op, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -40,6 +41,7 @@ struct Invoke {
     notes: Notes,
     /// What stands for the result meanwhile.
     placeholder: Option<Value>,
+    result: Ty,
 }
 
 #[derive(Default)]
@@ -136,7 +138,8 @@ impl<'a> Body<'_, 'a> {
             let ty = if result == Ty::TOKEN { result.opaque() } else { self.ir(result) };
             self.func.placeholder(ty)
         });
-        let invoke = Invoke { effects, flags, args: self.args.clone(), notes: attached.notes, placeholder };
+        let invoke =
+            Invoke { effects, flags, args: self.args.clone(), notes: attached.notes, placeholder, result };
         self.pending.invokes.insert(self.block, invoke);
         self.terminate(attached);
         Ok(placeholder)
@@ -235,44 +238,46 @@ impl<'a> Body<'_, 'a> {
     pub(super) fn connect(&mut self) -> Result<()> {
         let arguments = self.phi_arguments()?;
         let jumps = std::mem::take(&mut self.pending.jumps);
-        let mut results = Vec::new();
-        for jumps in jumps.chunk_by(|a, b| a.source == b.source) {
-            let source = jumps[0].source;
-            let invoke = self.pending.invokes.remove(&source);
-            let (result, exception) = match &invoke {
-                Some(invoke) => {
-                    self.add_invoke(invoke, &jumps[1]).map(|(result, exception)| (result, Some(exception)))?
-                }
-                None => (None, None),
-            };
-            for (index, jump) in jumps.iter().enumerate() {
-                let target = self.block_named(jump.target)?;
-                let mut args = arguments.get(&(source, target)).cloned().unwrap_or_default();
-                let exception = exception.filter(|_| index == 1);
-                args.extend(exception);
-                if exception.is_none() && self.pending.pads.contains_key(&target) {
-                    return Err(Error::new(jump.target.offset, "only unwinding may lead to a landing pad"));
-                } else if args.len() != self.func.params(target).len() {
-                    let message = format!("a phi of %{} has no value for this edge", jump.target.name);
-                    return Err(Error::new(jump.target.offset, message));
-                }
-                let returned =
-                    invoke.as_ref().and_then(|invoke| invoke.placeholder).zip(result).filter(|_| index == 0);
-                if let Some((placeholder, result)) = returned {
-                    args.iter_mut()
-                        .filter(|arg| self.func.resolve(**arg) == placeholder)
-                        .for_each(|arg| *arg = result);
-                }
-                let edge = self.func.add_edge(source, target, &args);
-                self.func.set_weight(edge, jump.weight);
-                results.extend(returned.map(|(placeholder, result)| (edge, placeholder, result)));
-            }
+        let mut entering = vec![0; self.func.block_bound()];
+        for jump in jumps.iter().filter(|_| !self.pending.invokes.is_empty()) {
+            entering[self.block_named(jump.target)?.index()] += 1;
         }
-        for (edge, placeholder, result) in results {
-            self.pass_result(edge, placeholder, result);
+        let mut returns = Vec::new();
+        for jumps in jumps.chunk_by(|a, b| a.source == b.source) {
+            let Some(invoke) = self.pending.invokes.remove(&jumps[0].source) else {
+                jumps.iter().try_for_each(|jump| self.add_edge(jump, &arguments, None).map(drop))?;
+                continue;
+            };
+            let target = self.block_named(jumps[0].target)?;
+            let is_plain = entering[target.index()] == 1 && self.func.params(target).is_empty();
+            let (results, exception) = self.add_invoke(&invoke, &jumps[1], is_plain)?;
+            let edge = self.add_edge(&jumps[0], &arguments, None)?;
+            self.add_edge(&jumps[1], &arguments, Some(exception))?;
+            returns.push((edge, invoke, results));
+        }
+        for (edge, invoke, results) in returns {
+            match (invoke.placeholder, &results[..]) {
+                (Some(placeholder), &[result]) => self.pass_result(edge, placeholder, result),
+                (Some(placeholder), _) => self.pass_fields(edge, placeholder, &invoke, &results),
+                (None, _) => {}
+            }
         }
         self.place_loop_hints();
         Ok(())
+    }
+
+    fn add_edge(&mut self, jump: &Jump<'a>, arguments: &Arguments, exception: Option<Value>) -> Result<Edge> {
+        let (target, Label { name, offset }) = (self.block_named(jump.target)?, jump.target);
+        let mut args = arguments.get(&(jump.source, target)).cloned().unwrap_or_default();
+        args.extend(exception);
+        if exception.is_none() && self.pending.pads.contains_key(&target) {
+            return Err(Error::new(offset, "only unwinding may lead to a landing pad"));
+        } else if args.len() != self.func.params(target).len() {
+            return Err(Error::new(offset, format!("a phi of %{name} has no value for this edge")));
+        }
+        let edge = self.func.add_edge(jump.source, target, &args);
+        self.func.set_weight(edge, jump.weight);
+        Ok(edge)
     }
 
     /// The values of the phis, by source and target.
@@ -287,24 +292,45 @@ impl<'a> Body<'_, 'a> {
         Ok(arguments)
     }
 
-    /// Returns the result and the exception.
-    fn add_invoke(&mut self, invoke: &Invoke, unwind: &Jump<'a>) -> Result<(Option<Value>, Value)> {
+    /// Returns the results and the exception. A structure is taken apart only if the block that the invoke
+    /// returns to `is_plain`, so that it can be rebuilt there.
+    fn add_invoke(
+        &mut self,
+        invoke: &Invoke,
+        unwind: &Jump<'a>,
+        is_plain: bool,
+    ) -> Result<(Fields<Value>, Value)> {
         let Some(&(chain, exception)) = self.pending.pads.get(&self.block_named(unwind.target)?) else {
             return Err(Error::new(unwind.target.offset, "this block does not start with a landing pad"));
         };
         let (mut effects, mut flags) = (invoke.effects, invoke.flags);
-        if exception != self.usual_exception() {
+        let fields = self.fields(invoke.result);
+        if exception != self.usual_exception() || (fields.is_some() && !is_plain) {
             flags |= Flags::NO_INLINE;
         }
         if exception == Ty::TOKEN.opaque() {
             effects |= Effects::NO_DUPLICATE;
         }
-        let returned = invoke.placeholder.map(|placeholder| self.func.ty(placeholder));
-        let types: SmallVec<[Type; 2]> = returned.into_iter().chain([exception]).collect();
+        let mut types: Fields<Type> = match fields.filter(|_| is_plain) {
+            Some(fields) => fields.into_iter().map(|field| self.ir(field)).collect(),
+            None => invoke.placeholder.map(|placeholder| self.func.ty(placeholder)).into_iter().collect(),
+        };
+        types.push(exception);
         let mut builder = self.func.at_end(unwind.source).annotated(invoke.notes);
         let inst = builder.inst(Op::Invoke(effects, chain), flags, &invoke.args, &types);
-        let results: SmallVec<[Value; 2]> = self.func.results(inst).collect();
-        Ok((returned.map(|_| results[0]), results[results.len() - 1]))
+        let mut results: Fields<Value> = self.func.results(inst).collect();
+        let exception = results.remove(types.len() - 1);
+        Ok((results, exception))
+    }
+
+    fn pass_fields(&mut self, edge: Edge, placeholder: Value, invoke: &Invoke, results: &[Value]) {
+        let target = self.func.target(edge);
+        let params: Fields<Value> =
+            results.iter().map(|&result| self.func.add_param(target, self.func.ty(result))).collect();
+        self.func.set_edge_args(edge, results);
+        let whole =
+            self.assemble(invoke.result, &params, (target, self.func.first_inst(target)), invoke.notes);
+        self.func.replace_uses(placeholder, whole);
     }
 
     /// Gives the result of an invoke a parameter in the block that it returns to.
@@ -312,6 +338,8 @@ impl<'a> Body<'_, 'a> {
         let func = &mut self.func;
         let target = func.target(edge);
         func.copy_value_name(placeholder, result);
+        let args = func.edge_args(edge).iter().map(|&arg| if arg == placeholder { result } else { arg });
+        func.set_edge_args(edge, &args.collect::<Vec<_>>());
         if !func.is_used(placeholder) && func.incoming(target).len() > 1 {
             return;
         }

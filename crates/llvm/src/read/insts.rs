@@ -1,5 +1,6 @@
 //! Reading instructions: as the IR's own where it has them, and otherwise as opaque ones with exact effects.
 
+use super::aggregates::Fields;
 use super::body::Body;
 use super::notes::Details;
 use crate::error::{Error, Result};
@@ -149,7 +150,10 @@ impl Body<'_, '_> {
     fn ret(&mut self) -> Result<Option<Value>> {
         let ty = self.ty()?;
         if ty != Ty::VOID {
-            self.operand(ty)?;
+            let whole = self.operand(ty)?;
+            if let Some(fields) = self.fields(ty).filter(|_| self.func.returns().len() > 1) {
+                self.args = self.take_apart(ty, &fields, whole, self.here()).into_vec();
+            }
         }
         self.emit(Op::Return, Flags::empty(), Ty::VOID)
     }
@@ -168,23 +172,33 @@ impl Body<'_, '_> {
     }
 
     fn extract_value(&mut self) -> Result<Option<Value>> {
-        let (mut ty, mut index) = (self.typed_operand()?, 0);
+        let (mut ty, mut path) = (self.typed_operand()?, Fields::new());
         while self.lex.eat_operand_comma() {
-            index = self.lex.number()?;
+            let index = self.lex.number()?;
             ty = self.member(ty, index)?;
+            path.push(index as usize);
         }
-        match self.pairs.get(&self.args[0]) {
-            Some(&(results, _)) => self.emit_nothing(results[index as usize]),
-            None => self.emit_opaque(Effects::empty(), ty),
+        let result = self.emit_opaque(Effects::empty(), ty)?;
+        if let (Some(inst), &[index]) = (result.and_then(|result| self.func.def_inst(result)), &path[..]) {
+            self.aggregates.extracts.push((inst, index));
         }
+        Ok(result)
     }
 
     fn insert(&mut self) -> Result<Option<Value>> {
-        let (ty, _) = (self.typed_operand()?, self.next_operand()?);
+        let (ty, _, mut path) = (self.typed_operand()?, self.next_operand()?, Fields::new());
         while self.lex.eat_operand_comma() {
-            if self.lex.kind == Kind::Number { self.lex.advance() } else { self.typed_operand().map(drop)? }
+            if self.lex.kind == Kind::Number {
+                path.push(self.lex.number()? as usize)
+            } else {
+                self.typed_operand().map(drop)?
+            }
         }
-        self.emit_opaque(Effects::empty(), ty)
+        let result = self.emit_opaque(Effects::empty(), ty)?;
+        if let (Some(inst), &[index]) = (result.and_then(|result| self.func.def_inst(result)), &path[..]) {
+            self.aggregates.inserts.insert(inst, index);
+        }
+        Ok(result)
     }
 
     fn extract_element(&mut self) -> Result<Option<Value>> {
@@ -279,9 +293,14 @@ impl Body<'_, '_> {
         let (synchronizes, align) = self.access_tail()?;
         let (types, flags) = (&self.reader.source.types, flags & Flags::VOLATILE);
         let size = types[ty].storage.as_ref().and_then(|storage| u32::try_from(storage.size).ok());
-        let op = make(Access::new(size.unwrap_or(0), align.unwrap_or(types.align(ty))));
+        let align = align.unwrap_or(types.align(ty));
+        let op = make(Access::new(size.unwrap_or(0), align));
         if size.is_some() && pointer == Ty::PTR && !is_atomic {
             self.args.reverse();
+            if flags.is_empty() && self.fields(ty).is_some() {
+                let notes = self.attachments(Details::new(op))?.notes;
+                return Ok(self.access_fields(ty, self.args[0], self.args.get(1).copied(), align, notes));
+            }
             return self.emit(op, flags, result);
         }
         let mut effects = op.effects(flags);

@@ -2,12 +2,10 @@
 
 use super::body::Body;
 use super::calls::Call;
-use super::notes::Details;
 use crate::error::Result;
-use crate::source::HOLE;
 use crate::spelling::{ARITHMETIC, DEOPTIMIZE, allowed_flags, flag_operand};
 use crate::types::Ty;
-use loopwright_ir::{Constant, Effects, Flags, Op, Type, Value};
+use loopwright_ir::{Flags, Op, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Intrinsic {
@@ -109,42 +107,13 @@ impl<'a> Body<'_, 'a> {
         }
         self.args.remove(0);
         self.holes.remove(0);
-        match (intrinsic, op) {
-            (_, Op::Overflow(_)) => self.overflow(op, call),
-            (Intrinsic::Memory(_) | Intrinsic::Guard, _) => {
+        match intrinsic {
+            Intrinsic::Memory(_) | Intrinsic::Guard => {
                 let details = self.call_details(op, call);
                 self.emit_with(details, flags, call.result)
             }
             _ => self.emit(op, flags, call.result),
         }
         .map(Some)
-    }
-
-    /// Adds the operation, and builds the aggregate of its results in case more than `extractvalue` uses it.
-    fn overflow(&mut self, op: Op, call: &Call<'a>) -> Result<Option<Value>> {
-        let notes = self.attachments(Details::new(op))?.notes.position();
-        let ty = call.argument_types.first().copied().unwrap_or(Ty::VOID);
-        let (pair, number) = (self.reader.source.types.pair(ty, Ty::I1), self.ir(ty));
-        let inst = self.func.at_end(self.block).located(notes).inst(
-            op,
-            Flags::empty(),
-            &self.args,
-            &[number, Type::I1],
-        );
-        let results: [Value; 2] =
-            std::array::from_fn(|index| Value::from_u32(self.func.result(inst).as_u32() + index as u32));
-        let mut aggregate = self.func.constant(pair.opaque(), Constant::Poison);
-        let builders = [(0, ty), (1, Ty::I1)].map(|(index, field)| {
-            let types = &self.reader.source.types;
-            let text =
-                format!("insertvalue {} {HOLE}, {} {HOLE}, {index}", types[pair].text, types[field].text);
-            let insert = Op::Opaque(self.reader.intern(&text), Effects::empty());
-            let mut builder = self.func.at_end(self.block).located(notes);
-            let inst = builder.inst(insert, Flags::empty(), &[aggregate, results[index]], &[pair.opaque()]);
-            aggregate = self.func.result(inst);
-            inst
-        });
-        self.pairs.insert(aggregate, (results, builders));
-        Ok(Some(aggregate))
     }
 }

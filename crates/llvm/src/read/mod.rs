@@ -1,6 +1,7 @@
 //! The reader. It outlines the module, reads what each symbol is, and then reads the bodies.
 
 mod address;
+mod aggregates;
 mod attributes;
 mod body;
 mod calls;

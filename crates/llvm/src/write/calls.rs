@@ -1,11 +1,12 @@
 //! Writing calls, and the operations that LLVM has as intrinsics.
 
 use super::function::{Typed, Writer, put};
+use super::legalize::returns_structure;
 use super::nodes::Node;
 use super::symbols::{result_type, type_list};
 use crate::source::HOLE;
 use crate::spelling::{DEOPTIMIZE, allowed_flags, flag_operand};
-use loopwright_ir::{Flags, Inst, Op, Type, Value};
+use loopwright_ir::{Edge, Flags, Inst, Op, Type, Value};
 
 /// The wider type in which an integer passes through a register, if its own width is no register's.
 pub(super) fn register_type(ty: Type) -> Option<Type> {
@@ -147,6 +148,20 @@ impl Writer<'_> {
                 index
             );
             self.location(inst);
+        }
+    }
+
+    /// Takes apart the structure that an invoke returns along `edge`, if it does.
+    pub(super) fn extract_returned(&mut self, edge: Edge) {
+        let func = self.func;
+        let Some(invoke) = returns_structure(func, edge) else { return };
+        let fields = func.results(invoke).take(func.results(invoke).len() - 1);
+        let ty = self.known(result_type(self.source, fields.map(|field| func.ty(field))));
+        for (&param, &arg) in func.params(func.target(edge)).iter().zip(func.edge_args(edge)) {
+            if let Some(index) = func.results(invoke).position(|result| result == arg) {
+                put!(self, "\n  ", param, " = extractvalue ", &*ty, " ", self.names.temporary(invoke, 0));
+                put!(self, ", ", index as u64);
+            }
         }
     }
 

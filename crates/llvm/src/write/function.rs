@@ -185,6 +185,8 @@ impl<'f> Writer<'f> {
         }
         if let Some(label) = self.names.pad(block) {
             self.landing_pad(block, label);
+        } else if let &[edge] = func.incoming(block) {
+            self.extract_returned(edge);
         }
         for inst in func.insts_and_records(block) {
             if let Op::Record(kind, payload) = func.op(inst) {

@@ -48,6 +48,7 @@ pub(super) fn temporaries(func: &Function, inst: Inst) -> u32 {
     match func.op(inst) {
         Op::Overflow(_) => 1,
         Op::Call(_) if func.results(inst).len() > 1 => 1,
+        Op::Invoke(..) if func.results(inst).len() > 2 => 1,
         Op::Return if func.args(inst).len() > 1 => func.args(inst).len() as u32,
         Op::Hide if super::calls::register_type(func.ty(func.result(inst))).is_some() => 2,
         _ => 0,

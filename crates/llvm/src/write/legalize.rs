@@ -35,6 +35,7 @@ pub(super) fn legalize<'f>(func: &'f Function, source: &Source<'_>) -> Cow<'f, F
     }
     for block in func.blocks().collect::<Vec<_>>() {
         split_parallel_edges(&mut func, block);
+        split_structure_return(&mut func, block);
     }
     func
 }
@@ -75,6 +76,25 @@ fn split_parallel_edges(func: &mut Cow<'_, Function>, block: Block) {
     for edge in edges.filter(differs).collect::<Vec<_>>() {
         func.to_mut().split_edge(edge);
     }
+}
+
+/// The structure that an invoke returns is taken apart in a block that only its return enters.
+fn split_structure_return(func: &mut Cow<'_, Function>, block: Block) {
+    if let Some(&edge) = func.outgoing(block).first()
+        && returns_structure(func, edge).is_some()
+        && func.incoming(func.target(edge)).len() > 1
+    {
+        func.to_mut().split_edge(edge);
+    }
+}
+
+/// The invoke that returns several results along `edge`.
+pub(super) fn returns_structure(func: &Function, edge: Edge) -> Option<Inst> {
+    let terminator = func.terminator(func.source(edge))?;
+    (func.op(terminator).is_call()
+        && func.results(terminator).len() > 2
+        && unwinds_from(func, edge).is_none())
+    .then_some(terminator)
 }
 
 /// One terminator holds one `llvm.loop` node, so a latch of two loops with different hints is split.

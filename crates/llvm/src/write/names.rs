@@ -1,7 +1,7 @@
 //! Choosing a unique name or number for each block and value that is written.
 
 use super::insts::{Scaled, temporaries};
-use super::legalize::unwinds_from;
+use super::legalize::{returns_structure, unwinds_from};
 use crate::lexer::is_name_byte;
 use loopwright_ir::{Block, EntityRef, Function, Inst, Op, Value};
 use rustc_hash::FxHashMap;
@@ -129,8 +129,10 @@ impl<'f> Names<'f> {
                     names.temporaries.insert(inst, chooser.next_number);
                     chooser.next_number += count;
                 }
-                let exceptions = usize::from(matches!(func.op(inst), Op::Invoke(..)));
-                for result in func.results(inst).take(func.results(inst).len() - exceptions) {
+                // Of an invoke's results, only a lone one that it returns has a name of its own.
+                let all = func.results(inst).len();
+                let named = if matches!(func.op(inst), Op::Invoke(..)) { usize::from(all == 2) } else { all };
+                for result in func.results(inst).take(named) {
                     names.values[result.index()] = chooser.choose(func.value_name(result));
                 }
             }
@@ -150,20 +152,24 @@ impl<'f> Names<'f> {
     ) {
         let Some(&edge) = func.incoming(block).first() else { return };
         let is_pad = unwinds_from(func, edge).is_some();
-        let mut exceptions = Vec::new();
+        let mut received = Vec::new();
         for (index, &param) in func.params(block).iter().enumerate() {
             if is_phi(func, block, index) {
                 self.values[param.index()] = chooser.choose(func.value_name(param));
-            } else if is_pad {
-                exceptions.push(param);
             } else {
-                returned.push((param, func.edge_args(edge)[index]));
+                received.push((param, func.edge_args(edge)[index]));
             }
         }
         if is_pad {
-            let label = chooser.choose(exceptions.first().and_then(|&param| func.value_name(param)));
-            exceptions.iter().for_each(|param| self.values[param.index()] = label);
+            let label = chooser.choose(received.first().and_then(|&(param, _)| func.value_name(param)));
+            received.iter().for_each(|(param, _)| self.values[param.index()] = label);
             self.pads.insert(block, label);
+        } else if returns_structure(func, edge).is_some() {
+            received
+                .iter()
+                .for_each(|&(param, _)| self.values[param.index()] = chooser.choose(func.value_name(param)));
+        } else {
+            returned.extend(received);
         }
     }
 

@@ -1,0 +1,67 @@
+//! Bad input gets an error at the right place, and never a panic.
+
+use crate::SAMPLE;
+use loopwright_llvm::{MAX_NESTING, read, write};
+
+/// `§` marks where the error must point.
+#[track_caller]
+fn refused(marked: &str, message: &str) {
+    let text = marked.replace('§', "");
+    let error = read(&text).unwrap_err();
+    assert!(error.message.contains(message), "{error}");
+    assert_eq!(Some(error.offset), marked.find('§'), "{error}");
+}
+
+#[test]
+fn errors_point_at_their_cause() {
+    let body = |lines: &str| format!("define i32 @f(i32 %x) {{\n{lines}\n}}");
+    refused(&body("ret i32 §%y"), "%y is not defined");
+    refused(&body("%y = add i64 §%x, 1"), "has the type i32, not i64");
+    refused(&body("§%x = add i32 1, 1"), "defined twice");
+    refused(&body("br label §%nowhere"), "no block");
+    refused(&body("§leap i32 1"), "expected an instruction");
+    refused(&body("%a = §add i32 %b, 1\n%b = add i32 1, 1\nret i32 %a"), "does not dominate");
+    refused(&body("br label §%m\nm: %p = phi i32 [0, %m]\nret i32 %p"), "no value for this edge");
+    refused(&body("ret i32 0, !dbg §!9"), "!9 is not defined");
+    refused("define void @f() §{ ret void", "never closed");
+}
+
+#[test]
+fn other_formats_get_a_hint() {
+    refused("declare void @f(i8§*)", "opt -S");
+    assert!(read(b"BC\xc0\xde\0\0").unwrap_err().message.contains("llvm-dis"));
+}
+
+#[test]
+fn nesting_is_limited() {
+    let nest =
+        |depth: usize| format!("@g = external global {}i8{}", "[1 x ".repeat(depth), "]".repeat(depth));
+    assert!(read(&nest(MAX_NESTING)).is_ok());
+    assert!(read(&nest(1_000_000)).unwrap_err().message.contains("nest at most"));
+    assert!(read("%t = type { %t }").is_err());
+}
+
+#[test]
+fn damage_never_panics() {
+    let words: Vec<&str> = SAMPLE.split_inclusive([' ', '\n']).collect();
+    let (mut accepted, mut refused) = (0, 0);
+    for at in 0..words.len() {
+        let (before, after) = (words[..at].concat(), words[at + 1..].concat());
+        let others = [7, 31, 101].map(|stride| words[at * stride % words.len()]);
+        let replaced =
+            others.into_iter().chain(["", "void ", "é"]).map(|other| format!("{before}{other}{after}"));
+        for text in replaced.chain([before.clone()]) {
+            match read(&text) {
+                Ok((module, source)) => {
+                    write(&module, &source, &mut Vec::new()).unwrap();
+                    accepted += 1;
+                }
+                Err(error) => {
+                    assert!(text.is_char_boundary(error.offset), "{error}");
+                    refused += 1;
+                }
+            }
+        }
+    }
+    assert!(accepted > 0 && refused > accepted);
+}
