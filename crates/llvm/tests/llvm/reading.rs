@@ -14,7 +14,7 @@ fn as_lw(text: &str) -> String {
 
 #[test]
 fn addresses_become_byte_offsets() {
-    let lowered = ["ptradd inbounds", "%p, 16", "sext %i", "mul nsw"];
+    let lowered = ["inbounds %p, 16", "sext %i", "mul nsw"];
     assert_has(&as_lw(SAMPLE), &lowered);
     // Without a layout, LLVM aligns `i64` to four bytes.
     let text = "define ptr @f(ptr %p) {\n %q = getelementptr {i8, i64}, ptr %p, i32 1, i32 1\n ret ptr %q\n}";

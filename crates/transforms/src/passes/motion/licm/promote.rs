@@ -146,9 +146,11 @@ impl<'a> Candidate<'a> {
         let is_readable =
             self.members().any(is_certain) || hoisting.is_readable(survey, location, access.align());
         let before_exits = |store: Inst| {
-            let sources = survey.body.exits.iter().map(|&exit| func.source(exit));
-            sources.into_iter().all(|source| survey.view.dom.dominates(func.block_of(store), source))
+            let mut sources = survey.body.exits.iter().map(|&exit| func.source(exit));
+            sources.all(|source| survey.view.dom.dominates(func.block_of(store), source))
         };
+        let in_each_iteration =
+            |store: Inst| survey.view.dom.dominates(func.block_of(store), survey.body.latch(func));
         let stores = if !self.may_delay_stores() {
             Stores::Stay
         } else if self.stores.iter().any(|&store| is_certain(store))
@@ -157,17 +159,20 @@ impl<'a> Candidate<'a> {
             Stores::Certain
         } else if is_readable && self.is_private() {
             Stores::Private
-        } else {
+        } else if survey.view.force || self.stores.iter().any(|&store| in_each_iteration(store)) {
             Stores::Flagged
+        } else {
+            // Tracking a conditional store costs every iteration more than the store costs some.
+            Stores::Stay
         };
         let loads_first =
             stores == Stores::Private || self.loads.iter().any(|&load| !survey.precedes(self.leader, load));
-        // A flag costs more than a store that is not also read back, and cold code is not worth a register.
-        let is_hot = |inst: &Inst| !survey.cold.contains(&func.block_of(*inst));
-        let pays = match stores {
-            Stores::Stay => self.loads.iter().any(is_hot),
-            Stores::Flagged => survey.view.force || self.loads.iter().any(is_hot),
-            Stores::Certain | Stores::Private => self.members().any(|inst| is_hot(&inst)),
+        // Cold code is not worth a register.
+        let is_hot = |inst: Inst| !survey.cold.contains(&func.block_of(inst));
+        let pays = if stores == Stores::Stay {
+            self.loads.iter().copied().any(is_hot)
+        } else {
+            self.members().any(is_hot)
         };
         if !pays || (loads_first && !is_readable) {
             return None;
