@@ -26,8 +26,10 @@ impl Lowering<'_> {
     /// it fuses with its user.
     fn test(&mut self, condition: Value, wanted: bool) -> Result<clif::Value, Refusal> {
         match self.func.def_op(condition) {
+            Some((Op::ICmp(pred), &[a, b])) => {
+                self.int_compare(if wanted { pred } else { pred.inverse() }, a, b)
+            }
             _ if wanted => self.value(condition),
-            Some((Op::ICmp(pred), &[a, b])) => self.int_compare(pred.inverse(), a, b),
             Some((Op::FCmp(pred), &[a, b])) => self.float_compare(pred.inverse(), a, b),
             Some((Op::Binary(BinOp::Xor), &[a, b])) if self.func.as_int(b).is_some_and(|b| b.is_one()) => {
                 self.value(a)
@@ -68,7 +70,7 @@ impl Lowering<'_> {
         match op {
             Op::Invoke(..) | Op::Resume => return refuse("unwinding"),
             Op::IndirectJump => return refuse("a jump to the address of a block"),
-            _ => {}
+            _ => self.anchor_edges(block)?,
         }
         let edges = func.outgoing(block).iter().map(|&edge| self.edge(edge));
         let edges = edges.collect::<Result<SmallVec<[BlockCall; 2]>, _>>()?;
@@ -140,11 +142,7 @@ impl Lowering<'_> {
         let mut pending = vec![(first, &cases[..])];
         while let Some((block, cases)) = pending.pop() {
             if block != first {
-                self.at.func.layout.append_block(block);
-                if self.at.func.layout.is_cold(first) {
-                    self.at.func.layout.set_cold(block);
-                }
-                self.at.goto_bottom(block);
+                self.continue_in(block, first);
             }
             let fallback = default.deep_clone(&mut self.at.func.dfg.value_lists);
             let mut later = |dfg: &mut clif::DataFlowGraph, cases| {

@@ -5,13 +5,15 @@ use crate::error::{Refusal, refuse};
 use cranelift_codegen::ir::{
     self as clif, InstBuilder, MemFlagsData, Opcode, StackSlotData, StackSlotKind, TrapCode, types,
 };
-use loopwright_ir::{Access, Flags, Inst, Op, Type, Value};
+use loopwright_ir::{Access, BinOp, CastOp, Flags, Function, Inst, Op, Type, Use, Value};
 use smallvec::SmallVec;
 
 /// The alignment that every back end gives a stack slot that asks for it.
 const STACK_ALIGN: u64 = 16;
 /// The largest stack slot; offsets in a frame must fit in 32 bits.
 const LARGEST_SLOT: u128 = 1 << 30;
+/// Two of these and the size of an access still fit in 32 bits.
+const LARGEST_DISPLACEMENT: i64 = 1 << 29;
 /// Copies and fills of up to this many bytes need no call.
 const LARGEST_INLINE: u128 = 64;
 
@@ -25,17 +27,58 @@ fn pieces(size: u32) -> impl Iterator<Item = (i32, clif::Type)> {
     })
 }
 
+fn small(func: &Function, value: Value) -> Option<i64> {
+    let number = i64::try_from(func.as_int(value)?.signed()).ok();
+    number.filter(|number| number.unsigned_abs() < LARGEST_DISPLACEMENT as u64)
+}
+
+/// The offset `(index + first) * scale`, where the scale is a power of two and a narrow index is signed.
+struct Element {
+    index: Value,
+    scale: i64,
+    first: i64,
+}
+
+impl Element {
+    fn of(func: &Function, offset: Value) -> Option<Self> {
+        let (position, scale) = match func.def_op(offset)? {
+            (Op::Binary(BinOp::Shl), &[x, amount]) => {
+                (x, 1 << small(func, amount).filter(|n| (0..8).contains(n))?)
+            }
+            (Op::Binary(BinOp::Mul), &[x, factor]) => {
+                (x, small(func, factor).filter(|&n| n > 0 && n.count_ones() == 1)?)
+            }
+            _ => (offset, 1),
+        };
+        let sum =
+            if let (Op::Cast(CastOp::SExt), &[narrow]) = func.def_op(position)? { narrow } else { position };
+        let (Op::Binary(BinOp::Add), &[index, first]) = func.def_op(sum)? else { return None };
+        let is_exact = sum == position || func.flags(func.def_inst(sum)?).contains(Flags::NSW);
+        Some(Self { index, scale, first: small(func, first).filter(|_| is_exact)? })
+    }
+}
+
 impl Lowering<'_> {
     /// A base and a displacement that leaves room for the pieces of an access.
     fn place(&mut self, mut address: Value) -> Result<(clif::Value, i32), Refusal> {
-        let mut displacement = 0;
-        if let Some((Op::PtrAdd, &[base, bytes])) = self.func.def_op(address)
-            && let Some(bytes) =
-                self.func.as_int(bytes).filter(|bytes| bytes.signed().unsigned_abs() < 1 << 30)
+        let (func, mut displacement) = (self.func, 0);
+        if let Some((Op::PtrAdd, &[base, bytes])) = func.def_op(address)
+            && let Some(bytes) = small(func, bytes)
         {
-            (address, displacement) = (base, bytes.signed() as i32);
+            (address, displacement) = (base, bytes);
         }
-        Ok((self.value(address)?, displacement))
+        // The copies of an unrolled `a[i]` then share one index.
+        if let Some((Op::PtrAdd, &[base, offset])) = func.def_op(address)
+            && let Some(Element { index, scale, first }) = Element::of(func, offset)
+            && (first * scale).abs() < LARGEST_DISPLACEMENT
+        {
+            let (base, index) = (self.value(base)?, self.number(index, true)?);
+            let index = self.resize(index, self.type_of(base), true);
+            let offset =
+                if scale == 1 { index } else { self.emit_with(Opcode::Ishl, index, scale.ilog2().into()) };
+            return Ok((self.at.ins().iadd(base, offset), (displacement + first * scale) as i32));
+        }
+        Ok((self.value(address)?, displacement as i32))
     }
 
     /// What the IR says now decides, since a pass may have made this access from another.
@@ -73,6 +116,15 @@ impl Lowering<'_> {
         let Type::Int(width) = self.func.ty(result) else {
             return Ok(self.at.ins().load(ty, flags, base, at));
         };
+        if let Some(Use::Operand(user, _)) = self.func.single_use(result)
+            && let Some((opcode, wide)) = self.extending_load(width, user)
+        {
+            let flags = self.at.func.dfg.mem_flags.insert_unchecked(flags);
+            let (new, dfg) = self.at.ins().Load(opcode, wide, flags, at.into(), base);
+            let extended = dfg.first_result(new);
+            self.values[self.func.result(user)] = extended.into();
+            return Ok(self.at.ins().ireduce(ty, extended));
+        }
         let mut whole;
         if access.size() == ty.bytes() {
             whole = self.at.ins().load(ty, flags, base, at);
@@ -86,6 +138,19 @@ impl Lowering<'_> {
             }
         }
         Ok(self.wrap(whole, width.into()))
+    }
+
+    /// The load of `width` bits that does the work of `user` too, and the type of its result.
+    fn extending_load(&self, width: u8, user: Inst) -> Option<(Opcode, clif::Type)> {
+        let opcode = match (self.func.op(user), width) {
+            (Op::Cast(CastOp::ZExt), 8) => Opcode::Uload8,
+            (Op::Cast(CastOp::SExt), 8) => Opcode::Sload8,
+            (Op::Cast(CastOp::ZExt), 16) => Opcode::Uload16,
+            (Op::Cast(CastOp::SExt), 16) => Opcode::Sload16,
+            _ => return None,
+        };
+        let wide = self.width(self.func.result(user));
+        matches!(wide, 32 | 64).then_some((opcode, int_container(wide)))
     }
 
     pub(super) fn store(&mut self, inst: Inst, access: Access) -> Result<(), Refusal> {

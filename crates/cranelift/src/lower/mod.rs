@@ -3,6 +3,7 @@
 //! An integer lives in the narrowest CLIF type that holds it, and the spare bits are always zero. So an `i1`
 //! is the `i8` that CLIF's comparisons yield. Poison and undef are zero, and `freeze` does nothing.
 
+mod anchors;
 mod control;
 mod floats;
 mod integers;
@@ -114,7 +115,8 @@ pub(crate) fn lower(
         at: FuncCursor::new(out),
         blocks: SecondaryMap::with_capacity(func.block_bound()),
         values: SecondaryMap::with_capacity(func.value_bound()),
-        constants: Vec::new(),
+        shadowed: Vec::new(),
+        anchors: anchors::Anchors::default(),
     };
     let failure = |inst: Option<Inst>, Refusal(what)| Error::Unsupported {
         symbol: func.name().to_owned(),
@@ -134,16 +136,18 @@ pub(crate) fn lower(
     Ok(())
 }
 
-/// Removes the comparisons, masks and sums that every user has absorbed.
+/// Removes the comparisons and the address arithmetic that every user has absorbed.
 fn sweep(func: &mut clif::Function) {
-    use clif::Opcode::{Band, Bxor, Fcmp, Iadd, Icmp, Iconst};
+    use clif::Opcode::{Band, Bxor, Fcmp, Iadd, Icmp, Iconst, Imul, Ireduce, Ishl, Sextend};
     let mut used = SecondaryMap::<_, bool>::with_capacity(func.dfg.num_values());
     let mut at = FuncCursor::new(func);
     while at.prev_block().is_some() {
         while let Some(inst) = at.prev_inst() {
             let dfg = &at.func.dfg;
-            if matches!(dfg.insts[inst].opcode(), Band | Bxor | Fcmp | Iadd | Icmp | Iconst)
-                && !used[dfg.first_result(inst)]
+            if matches!(
+                dfg.insts[inst].opcode(),
+                Band | Bxor | Fcmp | Iadd | Icmp | Iconst | Imul | Ireduce | Ishl | Sextend
+            ) && !used[dfg.first_result(inst)]
             {
                 at.remove_inst();
             } else {
@@ -160,8 +164,10 @@ struct Lowering<'a> {
     at: FuncCursor<'a>,
     blocks: SecondaryMap<Block, PackedOption<clif::Block>>,
     values: SecondaryMap<Value, PackedOption<clif::Value>>,
-    /// The constants that this block has emitted. Each block has its own, which keeps them out of registers.
-    constants: Vec<Value>,
+    /// The entries of `values` that hold only in this block, with what they were. Each block emits its own
+    /// constants, which keeps them out of registers.
+    shadowed: Vec<(Value, PackedOption<clif::Value>)>,
+    anchors: anchors::Anchors,
 }
 
 impl Lowering<'_> {
@@ -180,14 +186,24 @@ impl Lowering<'_> {
         let (func, new) = (self.func, self.blocks[block].unwrap());
         self.at.func.layout.append_block(new);
         self.at.goto_bottom(new);
-        for constant in self.constants.drain(..) {
-            self.values[constant] = None.into();
+        for (value, before) in self.shadowed.drain(..) {
+            self.values[value] = before;
         }
+        self.enter_anchors(block);
         if block == func.entry() {
             func.params(block).iter().for_each(|&param| self.adopt(param, self.values[param].unwrap()));
         } else if self.is_cold(block) {
             self.at.func.layout.set_cold(new);
         }
+    }
+
+    /// Goes on in `block`, which is a further piece of `model`.
+    fn continue_in(&mut self, block: clif::Block, model: clif::Block) {
+        self.at.func.layout.append_block(block);
+        if self.at.func.layout.is_cold(model) {
+            self.at.func.layout.set_cold(block);
+        }
+        self.at.goto_bottom(block);
     }
 
     fn is_cold(&self, block: Block) -> bool {
@@ -225,7 +241,7 @@ impl Lowering<'_> {
             Some(address) => self.env.address(&mut self.at, address)?,
             None => return refuse("a use that its definition does not dominate"),
         };
-        self.constants.push(value);
+        self.shadowed.push((value, None.into()));
         self.values[value] = new.into();
         Ok(new)
     }
@@ -260,7 +276,12 @@ impl Lowering<'_> {
         let func = self.func;
         let (op, args) = (func.op(inst), func.args(inst));
         self.at.set_srcloc(self.env.location(func.notes(inst)));
+        if !op.is_record() && self.loops.innermost(func.block_of(inst)).is_some() {
+            self.anchor_loaded(inst)?;
+        }
         let results: Values = match op {
+            // The load has done it.
+            Op::Cast(_) if self.values[func.result(inst)].is_some() => return Ok(()),
             Op::Record(_, record) => {
                 if let Some(new) = args.first().and_then(|&arg| self.values[func.resolve(arg)].expand()) {
                     self.env.label(self.at.func, record, new);
