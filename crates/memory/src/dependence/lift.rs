@@ -137,12 +137,13 @@ impl<'a> Lifter<'a> {
                 self.assume_exact(&linear, path, (sign, scev.width(narrow)), conditions)?;
                 Some(linear)
             }
-            _ if is_invariant => {
-                let range = scev.range(expr);
-                let [min, max] =
-                    [range.min(Sign::Signed), range.max(Sign::Signed)].map(|end| end.signed() as i64);
-                Some(fixed(Factor { expr, min, max }.into()))
+            // The recurrences of a loop around the nest are all written in its iteration number, to cancel.
+            Kind::Recurrence { lp, start, step } if is_invariant && scev.is_invariant(step, lp) => {
+                let iteration = scev.recurrence(lp, scev.constant_like(step, 0), scev.constant_like(step, 1));
+                let travelled = self.lift(step, path, conditions)?.times(&self.factor(iteration));
+                Some(self.lift(start, path, conditions)?.plus(&travelled))
             }
+            _ if is_invariant => Some(fixed(self.factor(expr))),
             Kind::Trunc(wide) => self.lift(wide, path, conditions),
             Kind::Recurrence { lp, start, step } => {
                 let depth = path.iter().position(|&around| around == lp)?;
@@ -153,5 +154,11 @@ impl<'a> Lifter<'a> {
             }
             _ => None,
         }
+    }
+
+    fn factor(&self, expr: Expr) -> Poly {
+        let range = self.scev.range(expr);
+        let [min, max] = [range.min(Sign::Signed), range.max(Sign::Signed)].map(|end| end.signed() as i64);
+        Factor { expr, min, max }.into()
     }
 }
