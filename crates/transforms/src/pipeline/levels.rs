@@ -42,6 +42,7 @@ const STANDARD: &[(&str, Level, Option<Backend>)] = &[
     ("tile", O3, ANY),
     ("licm", O3, ANY),
     ("unroll-and-jam", O3, ANY),
+    ("carry-loads", O3, ANY),
     ("gvn", O3, ANY),
     ("simplify", O3, ANY),
     ("licm", O3, ANY),

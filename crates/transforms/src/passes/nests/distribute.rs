@@ -13,13 +13,13 @@ use super::Reason;
 use super::nest::{Nest, Place, insts};
 use super::values::{Slice, Thread, body_operands};
 use crate::driver::LoopView;
-use loopwright_ir::{Inst, Op, Value};
+use loopwright_ir::{Function, Inst, Op, Value};
 use loopwright_memory::{Alias, Dependences, Distance, Location, Reference};
 
 /// A value that is kept in memory while the band runs.
 pub struct Accumulator {
     pub thread: Thread,
-    /// The aft store whose address it borrows.
+    /// The store whose address it borrows: one in aft code, or one that writes each new value through.
     pub home: Inst,
     /// Whether its first value must be stored there, rather than being loaded from there.
     pub needs_init: bool,
@@ -70,7 +70,7 @@ impl Distribution {
         let stores = |steps| insts(steps).filter(|&inst| matches!(func.op(inst), Op::Store(_)));
         let fore_stores: Vec<Inst> = nest.levels.iter().flat_map(|level| stores(&level.fore)).collect();
         let mut aft_stores: Vec<Inst> = nest.levels.iter().flat_map(|level| stores(&level.aft)).collect();
-        let is_only_aft_store = aft_stores.len() == 1;
+
         let (mut accumulators, mut reductions, mut updates) =
             (Vec::<Accumulator>::new(), Vec::new(), Vec::new());
         for param in nest.innermost().params.iter().filter(|param| param.step.is_none()) {
@@ -86,9 +86,13 @@ impl Distribution {
                     && accumulators.iter().all(|other| other.home != store)
                     && Slice::of(func, nest, [stored]).inputs.contains(&thread.next)
             };
-            let home = stores(&nest.levels[thread.depth - 1].aft).find(is_home).ok_or(Reason::Recurrence)?;
+            let home = writes_through(view, nest, &thread)
+                .or_else(|| stores(&nest.levels[thread.depth - 1].aft).find(is_home));
+            let home = home
+                .filter(|&home| accumulators.iter().all(|other| other.home != home))
+                .ok_or(Reason::Recurrence)?;
             let needs_init = !fore_stores.is_empty() || !is_loaded_from(view, nest, &thread, home);
-            if is_only_aft_store && nest.source(func.args(home)[1]) == thread.next {
+            if aft_stores == [home] && nest.source(func.args(home)[1]) == thread.next {
                 aft_stores.clear();
             }
             accumulators.push(Accumulator { thread, home, needs_init });
@@ -126,7 +130,7 @@ impl Distribution {
             && band.inputs.is_empty()
             && aft_stores.iter().all(sees_results_only)
             && accumulators.iter().all(|accumulator| is_of_body(&accumulator.thread.next))
-            && accumulators.iter().all(|a| Slice::of(func, nest, [address(a)]).depth < a.thread.depth)
+            && accumulators.iter().all(|a| stays_put(func, nest, &a.thread, a.home))
             && exit.inputs.iter().all(is_of_body);
         if !is_closed {
             return Err(Reason::Imperfect);
@@ -146,10 +150,12 @@ impl Distribution {
     fn roles<'r>(&self, nest: &Nest, references: &'r [Reference]) -> Vec<Role<'r>> {
         let mut roles = Vec::new();
         for (reference, place) in nest.accesses(references) {
+            let owner = self.accumulators.iter().find(|accumulator| accumulator.home == reference.inst());
+            let place = owner.map_or(place, |accumulator| Place::Aft(accumulator.thread.depth - 1));
             let is_in = |slice: &Slice| slice.insts.contains(&reference.inst());
             let (part, stays, is_moved) = match place {
                 Place::Body => (Part::Band, true, false),
-                _ if self.is_home(reference) => (Part::Band, true, false),
+                _ if owner.is_some() => (Part::Band, true, false),
                 Place::Fore(_) => (Part::Prologue, is_in(&self.prologue), is_in(&self.epilogue)),
                 Place::Aft(_) => (Part::Epilogue, is_in(&self.epilogue), is_in(&self.prologue)),
             };
@@ -194,9 +200,9 @@ impl Distribution {
 
     /// Whether distribution respects a dependence from `a` to `b`, whose part is no earlier.
     fn keeps(&self, a: &Role<'_>, b: &Role<'_>, distances: &[Distance]) -> bool {
-        let same_iteration = distances.iter().all(|distance| distance.exact() == Some(0));
+        let same_iteration = |home: &Role<'_>| matches!(home.place, Place::Aft(depth) if distances.iter().take(depth + 1).all(|d| d.exact() == Some(0)));
         let (home, other) = match (self.is_home(a.reference), self.is_home(b.reference)) {
-            (true, true) => return same_iteration && a.reference.inst() == b.reference.inst(),
+            (true, true) => return same_iteration(a) && a.reference.inst() == b.reference.inst(),
             (true, false) => (a, b),
             (false, true) => (b, a),
             (false, false) => {
@@ -205,12 +211,29 @@ impl Distribution {
                 return a.part == b.part || !distances[..reachable].iter().any(|d| d.may_be_backward());
             }
         };
-        same_iteration
+        same_iteration(home)
             && match (home.place, other.place) {
                 (Place::Aft(depth), Place::Fore(other_depth)) => depth == other_depth,
                 (place, other_place) => place == other_place && other.reference.is_store(),
             }
     }
+}
+
+/// A store that every innermost iteration makes of the new value of `thread`, always to one place.
+fn writes_through(view: &LoopView<'_>, nest: &Nest, thread: &Thread) -> Option<Inst> {
+    let (func, body) = (view.func, &nest.innermost().body);
+    body.insts(func).find(|&inst| {
+        matches!(func.op(inst), Op::Store(_))
+            && func.args(inst)[1] == thread.next
+            && view.dom.dominates(func.block_of(inst), body.latch(func))
+            && stays_put(func, nest, thread, inst)
+    })
+}
+
+/// Whether the address of `store` is known before the loops that `thread` passes through.
+fn stays_put(func: &Function, nest: &Nest, thread: &Thread, store: Inst) -> bool {
+    let address = Slice::of(func, nest, [func.args(store)[0]]);
+    address.inputs.is_empty() && address.depth < thread.depth
 }
 
 /// Whether the first value of `thread` is what its own iteration finds at the address of `home`.

@@ -13,9 +13,9 @@
 use super::Reason;
 use super::test::Test;
 use crate::driver::LoopView;
-use crate::tools::body::LoopBody;
+use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::recipe::Term;
-use loopwright_ir::{BinOp, Block, Disabled, Edge, Flags, Function, Inst, Op, Value};
+use loopwright_ir::{BinOp, Block, Disabled, Edge, Flags, Function, Inst, Op, Request, Value};
 use loopwright_loops::Loop;
 use loopwright_memory::Reference;
 use rustc_hash::FxHashMap;
@@ -82,9 +82,18 @@ impl Nest {
     /// Describes the loops of a [`chain`], for the pass that hints call `pass`.
     pub fn new(view: &LoopView<'_>, loops: &[Loop], pass: Disabled) -> Result<Self, Reason> {
         let func = view.func;
+        let wish = func.loop_hints(view.loops.header(loops[0])).unroll_and_jam;
+        let is_asked_for = pass == Disabled::UNROLL_AND_JAM && wish != Request::None;
         let mut bodies = Vec::new();
         for &lp in loops {
-            let body = LoopBody::duplicable(view, lp, pass)?;
+            // What is said of jamming an inner loop has no bearing on jamming the loop around it.
+            let own = if lp == loops[0] { pass } else { pass - Disabled::UNROLL_AND_JAM };
+            let forbidding = if is_asked_for { own } else { own | Disabled::GROWTH };
+            if func.loop_hints(view.loops.header(lp)).disabled.intersects(forbidding) {
+                return Err(Obstacle::Disabled.into());
+            }
+            let body = LoopBody::new(view, lp)?;
+            body.check_duplicable()?;
             let leaves_from_latch = matches!(body.exits[..], [exit] if func.source(exit) == body.latch(func));
             if !leaves_from_latch || func.outgoing(body.latch(func)).len() != 2 {
                 return Err(Reason::Exits);

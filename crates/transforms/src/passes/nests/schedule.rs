@@ -4,7 +4,7 @@
 
 use super::distribute::Distribution;
 use super::emit::{Emitter, OpenLoop};
-use super::nest::{Nest, Param};
+use super::nest::{Nest, Param, Place};
 use super::values::Slice;
 use crate::driver::Plan;
 use crate::tools::clone::Cloner;
@@ -263,8 +263,10 @@ impl Rebuilder<'_> {
         let params: Vec<Value> = params.map(|param| cloner.value(self.emitter.func, param.value)).collect();
         self.emitter.body(cloner, &self.nest, &params, &parts.updates);
         for (accumulator, &home) in parts.accumulators.iter().zip(&homes) {
-            let next = cloner.value(self.emitter.func, accumulator.thread.next);
-            self.emitter.store_like(accumulator.home, home, next);
+            if self.nest.place(accumulator.home) != Some(Place::Body) {
+                let next = cloner.value(self.emitter.func, accumulator.thread.next);
+                self.emitter.store_like(accumulator.home, home, next);
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::super::Reason;
 use super::super::nest::{Nest, Place};
 use super::super::values::{Slice, Thread, body_operands};
-use super::sharing::{Accesses, Fate, Sharing};
+use super::sharing::{Accesses, Fate, Register, Sharing};
 use crate::driver::LoopView;
 use loopwright_ir::{BinOp, Function, Op, Type, Value};
 use loopwright_scev::Expr;
@@ -50,7 +50,9 @@ fn has_slow_chain(func: &Function, nest: &Nest, accesses: &Accesses<'_>) -> bool
         func.ty(value).is_float() || matches!(func.def_op(value), Some((Op::Binary(BinOp::Mul), _)))
     };
     let mut carried = nest.innermost().params.iter().filter(|param| param.step.is_none());
-    let written = |factor| accesses.share(factor).registers.iter().filter(|r| r.last_store.is_some()).count();
+    let is_updated =
+        |register: &&Register| register.last_store.is_some() && !accesses.of(register.first).is_store;
+    let written = |factor| accesses.share(factor).registers.iter().filter(is_updated).count();
     !accesses.list.is_empty()
         && (carried.any(|param| Thread::of(nest, param).depth > 0 && is_slow(param.next))
             || written(2) > written(1))
@@ -69,7 +71,12 @@ fn fits_registers(
     for param in nest.innermost().params.iter().filter(|param| param.step.is_none()) {
         count(func.ty(param.value), factor);
     }
-    sharing.registers.iter().for_each(|register| count(accesses.of(register.first).ty, 1));
+    // A place that is only written holds a value that has a register already.
+    for first in
+        sharing.registers.iter().map(|register| accesses.of(register.first)).filter(|first| !first.is_store)
+    {
+        count(first.ty, 1);
+    }
     count(Type::Ptr, sharing.streams.iter().filter(|stream| !view.scev.is_zero(stream.inner)).count());
     // What only addresses are computed from gives way to the streams.
     let operands: FxHashSet<Value> = body_operands(func, nest).into_iter().collect();
