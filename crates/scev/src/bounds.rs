@@ -110,16 +110,14 @@ impl Scev<'_> {
         let of = |value| self.range(self.expr_of(value));
         if let ValueDef::Param(block, index) = func.def(value) {
             let incoming = Some(func.incoming(block)).filter(|incoming| incoming.len() <= 4)?;
-            let ranges = incoming.iter().map(|&edge| match func.edge_args(edge)[index] {
-                // Shrinking toward 0 adds only 0 to what the other edges bring.
-                arg if let Some((Op::Binary(BinOp::LShr | BinOp::UDiv), &[whole, _])) = func.def_op(arg)
-                    && whole == value =>
-                {
-                    Range::between(zero, zero)
-                }
-                arg => of(arg),
+            let args = || incoming.iter().map(|&edge| func.edge_args(edge)[index]);
+            let shrinks = |&arg: &Value| matches!(func.def_op(arg), Some((Op::Binary(BinOp::LShr | BinOp::UDiv), &[whole, _])) if whole == value);
+            let all = args().filter(|arg| !shrinks(arg)).map(of).reduce(Range::union)?;
+            return Some(if args().any(|arg| shrinks(&arg)) {
+                Range::between(zero, all.max(Sign::Unsigned))
+            } else {
+                all
             });
-            return ranges.reduce(Range::union).map(|all| all.intersect(all));
         }
         let (op, args) = func.def_op(value)?;
         let most = |index: usize| of(args[index]).max(Sign::Unsigned).unsigned();

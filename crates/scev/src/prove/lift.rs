@@ -276,27 +276,43 @@ impl<'s> Prover<'s> {
         if native == Some(sign) {
             return self.lift_nonlinear(expr, sign);
         }
-        let linear =
-            if native.is_some() { self.lift(expr, sign.other()) } else { self.congruent(expr, sign) };
         let is_steady = scev.loop_of(expr).is_some() && scev.wrapping_is_undefined(expr, sign);
-        if is_steady && linear.is_some() {
-            return linear;
-        }
-        let other = self.known_form(expr, sign.other()).filter(|other| Some(other) != linear.as_ref());
-        let candidates = [linear, other];
-        if let Some(form) =
-            candidates.iter().flatten().find(|form| self.limits(form, sign, width) == (true, true))
-        {
-            return Some(form.clone());
+        let mut candidates: Vec<Form> = Vec::new();
+        // The operands of a sum may be read either way: a count is unsigned though its bounds be signed.
+        let first = if is_steady { sign } else { self.likely_sign(expr).unwrap_or(sign) };
+        for attempt in 0..3 {
+            let form = match (attempt, native) {
+                (0, Some(own)) => self.lift(expr, own),
+                (0, None) => self.congruent(expr, first),
+                (1, None) => self.known_form(expr, sign.other()),
+                (2, None) if first != sign => self.congruent(expr, sign),
+                _ => None,
+            };
+            let Some(form) = form.filter(|form| !candidates.contains(form)) else { continue };
+            if is_steady && attempt == 0 || self.limits(&form, sign, width) == (true, true) {
+                return Some(form);
+            }
+            candidates.push(form);
         }
         let variable = self.system.variable(scev.range(expr).interval(sign)?, None);
-        self.unsettled.extend(candidates.into_iter().flatten().map(|form| (expr, sign, form)));
+        self.unsettled.extend(candidates.into_iter().map(|form| (expr, sign, form)));
         if let Kind::Recurrence { start, step, .. } = scev.kind(expr)
             && is_steady
         {
             self.relate_to_start(&variable, start, step, sign);
         }
         Some(variable)
+    }
+
+    /// The reading in which something is known of the operands of a sum.
+    fn likely_sign(&self, expr: Expr) -> Option<Sign> {
+        let scev = self.scev;
+        scev.terms(expr).map(|term| scev.split_coefficient(term).0).filter(|&term| term != expr).find_map(
+            |term| match scev.kind(term) {
+                Kind::Min(sign, ..) | Kind::Max(sign, ..) | Kind::Extend(sign, _) => Some(sign),
+                _ => self.lifted.iter().find(|known| known.0 == term).map(|known| known.1),
+            },
+        )
     }
 
     /// A recurrence that does not wrap lies on that side of its start to which its step points.
