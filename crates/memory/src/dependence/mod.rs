@@ -185,8 +185,8 @@ impl<'a> Dependences<'a> {
         Some(Extent { base: form.base, start, end })
     }
 
-    /// The distances of two accesses with one base, and whether the outermost subscripts differ by an unknown
-    /// amount, as those of two arrays in one allocation do.
+    /// The distances of two accesses with one base, and whether they walk alike at an unknown offset, as they
+    /// do through two arrays in one allocation. Others would mostly fail a test for being apart.
     fn solve(
         &self,
         [first, second]: [&Reference; 2],
@@ -204,7 +204,10 @@ impl<'a> Dependences<'a> {
         let mut distances = vec![Distance::ANY; common];
         let meets = subscripts.iter().try_for_each(|subscript| solve::narrow(subscript, &mut distances));
         let is_offset_unknown = subscripts.first().is_none_or(|subscript| subscript.constant.degree() > 0);
-        Some((meets.map(|()| distances), is_offset_unknown && a.constant != b.constant))
+        Some((
+            meets.map(|()| distances),
+            is_offset_unknown && a.strides == b.strides && a.constant != b.constant,
+        ))
     }
 
     fn lower(&self, conditions: &Conditions) -> Option<Vec<Assumption>> {

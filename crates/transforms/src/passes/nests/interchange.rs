@@ -51,6 +51,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Schedule, Reason> {
         {
             return Err(Reason::FewTrips);
         }
+        nest.test.require_at_least(nest.levels[new].last, MIN_BACKEDGES);
     }
     Ok(Schedule { tiles: vec![None; order.len()], nest, parts, order })
 }

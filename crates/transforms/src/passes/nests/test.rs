@@ -4,7 +4,7 @@ use super::Reason;
 use crate::driver::LoopView;
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
-use loopwright_ir::{BinOp, Builder, Edge, Type, Value};
+use loopwright_ir::{BinOp, Builder, Edge, IntPred, Type, Value};
 use loopwright_loops::Loop;
 use loopwright_scev::{Assumption, Expr};
 
@@ -52,6 +52,13 @@ impl Test {
         let frozen = self.recipe.freeze(condition);
         let holds = self.recipe.binary_int(BinOp::Xor, frozen, (!outcome).into());
         self.condition = self.recipe.binary(BinOp::And, self.condition, holds);
+    }
+
+    /// Enters the new nest only if the unsigned `number` is at least `least`.
+    pub fn require_at_least(&mut self, number: Term, least: u128) {
+        let least = self.recipe.int_like(number, least as i128);
+        let is_enough = self.recipe.icmp(IntPred::Uge, number, least);
+        self.require(is_enough, true);
     }
 
     /// Enters the new nest only if these hold.

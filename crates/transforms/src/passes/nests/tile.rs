@@ -15,7 +15,7 @@ use super::nest::{Nest, chain};
 use super::schedule::Schedule;
 use crate::driver::LoopView;
 use crate::tools::recipe::Term;
-use loopwright_ir::{BinOp, Disabled, IntPred};
+use loopwright_ir::{BinOp, Disabled};
 use loopwright_loops::Loop;
 use loopwright_memory::{Dependences, Distance};
 
@@ -39,15 +39,16 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Schedule, Reason> {
     let (walks, depths) = (walks(view, &nest, &parts, &deps), nest.levels.len());
     let reuse = find_reuse(&walks, view.target.cache_line.into());
     let is_spatial = reuse.as_ref().is_none_or(|reuse| reuse.is_spatial);
-    let default = if is_spatial { view.target.l1_cache } else { view.target.l2_cache };
+    // Lines that lie a large stride apart fall into few sets, so they can use only a part of the cache.
+    let default = if is_spatial { view.target.l2_cache / 8 } else { view.target.l2_cache };
     let cache = view.args.number("cache").map_or(default, |kib| kib << 10);
     let mut tiles = vec![None; depths];
     match reuse {
         _ if view.force => tiles.fill(Some(view.args.number("size").unwrap_or(4))),
         // An accumulator in a register is worth more than a tile.
         Some(reuse) if parts.accumulators.is_empty() => {
-            let outgrows = outgrows(view, &mut nest, &reuse, cache);
-            nest.test.require(outgrows, true);
+            let bytes = working_set(view, &mut nest, &reuse);
+            nest.test.require_at_least(bytes, cache.into());
             choose_sizes(view, &reuse, cache, &mut tiles);
         }
         _ => return Err(Reason::FitsCache),
@@ -79,8 +80,8 @@ fn find_reuse(walks: &[Walk], line: u64) -> Option<Reuse<'_>> {
     (!walks.iter().any(streams)).then_some(Reuse { walk, is_spatial: false })
 }
 
-/// Whether the walk covers more than `cache` bytes between one use of a line and the next.
-fn outgrows(view: &LoopView<'_>, nest: &mut Nest, reuse: &Reuse<'_>, cache: u32) -> Term {
+/// The bytes that the walk covers between one use of a line and the next.
+fn working_set(view: &LoopView<'_>, nest: &mut Nest, reuse: &Reuse<'_>) -> Term {
     let recipe = &mut nest.test.recipe;
     let unit = if reuse.is_spatial { view.target.cache_line.into() } else { reuse.walk.size };
     let mut bytes = recipe.int_like(nest.levels[0].last, unit.into());
@@ -90,8 +91,7 @@ fn outgrows(view: &LoopView<'_>, nest: &mut Nest, reuse: &Reuse<'_>, cache: u32)
         let product = recipe.binary(BinOp::Mul, bytes, trips);
         bytes = recipe.binary_int(BinOp::UMin, product, SIZE_LIMIT);
     }
-    let cache = recipe.int_like(bytes, cache.into());
-    recipe.icmp(IntPred::Ugt, bytes, cache)
+    bytes
 }
 
 /// A tile of the reused walk fills at most half the cache. Where the innermost loop runs along lines it stays

@@ -21,7 +21,7 @@ use super::Reason;
 use super::nest::{Nest, Place, chain, insts};
 use super::values::{Slice, Thread, body_operands};
 use crate::driver::{LoopView, Plan};
-use loopwright_ir::{Disabled, Function, Inst, IntPred, Op, Request};
+use loopwright_ir::{Disabled, Function, Inst, Op, Request};
 use loopwright_loops::Loop;
 use loopwright_memory::{Dependences, Distance};
 use rustc_hash::FxHashMap;
@@ -87,12 +87,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Jam, Reason> {
         None => profit::choose_factor(view, &nest, &accesses, limit, trips)?,
     };
     let sharing = accesses.share(factor).planned(view, &mut nest, &accesses)?;
-    if nest.constant_last(0).is_none() {
-        let (recipe, last) = (&mut nest.test.recipe, nest.levels[0].last);
-        let least = recipe.int_like(last, factor as i128 - 1);
-        let has_a_group = recipe.icmp(IntPred::Uge, last, least);
-        nest.test.require(has_a_group, true);
-    }
+    nest.test.require_at_least(nest.root().last, factor as u128 - 1);
     Ok(Jam { nest, factor, flow, sharing })
 }
 
