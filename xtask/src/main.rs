@@ -3,7 +3,9 @@
 //! Nothing here depends on Cranelift, so that a chore starts quickly; what needs it runs through `cargo`.
 
 mod ci;
+mod conformance;
 mod fuzz;
+mod pipeline;
 mod seeded;
 
 use clap::Parser;
@@ -16,6 +18,10 @@ use xshell::Shell;
 enum Chore {
     /// Checks format, lints, tests and documentation
     Ci,
+    /// Runs C programs through clang and Loopwright, and compares what they print
+    Conformance(conformance::Args),
+    /// Runs a pipeline on a file, verifies after each pass, and prints what each did and cost
+    Pipeline(pipeline::Args),
     /// Looks for miscompilations, false analyses and parser failures
     Fuzz(fuzz::Args),
 }
@@ -23,6 +29,8 @@ enum Chore {
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Ci => ci::run(),
+        Chore::Conformance(args) => conformance::run(&args),
+        Chore::Pipeline(args) => pipeline::run(&args),
         Chore::Fuzz(args) => fuzz::run(&args),
     }
 }

@@ -80,10 +80,8 @@ pub fn run(args: &Args, time: Duration) -> anyhow::Result<()> {
 }
 
 fn work(args: &Args, first: u64, time: Duration, started: &Sender<u64>) -> anyhow::Result<()> {
-    std::panic::set_hook(Box::new(|panic| {
-        PANIC_PLACE.lock().into_iter().for_each(|mut place| *place = panic.to_string());
-    }));
-    let property = Property::Passes;
+    silence_panics();
+    let property = if args.analyses { Property::Analyses } else { Property::Passes };
     let (clock, mut reported) = (Instant::now(), Duration::ZERO);
     let (mut tally, mut failures) = (Tally::default(), 0);
     for seed in (first..=u64::MAX).take_while(|_| clock.elapsed() < time) {
@@ -111,6 +109,12 @@ fn work(args: &Args, first: u64, time: Duration, started: &Sender<u64>) -> anyho
     }
     anyhow::ensure!(failures == 0, "{failures} of the programs failed");
     Ok(())
+}
+
+pub fn silence_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        PANIC_PLACE.lock().into_iter().for_each(|mut place| *place = panic.to_string());
+    }));
 }
 
 /// The last panic's place and message, which are then forgotten.

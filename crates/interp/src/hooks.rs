@@ -1,7 +1,7 @@
 //! How the world outside the module takes part in a run.
 
 use crate::{Datum, Memory, Stop};
-use loopwright_ir::{Block, Edge, EntityRef, Function, Inst, Payload, SymbolData, Value};
+use loopwright_ir::{Block, Edge, EntityRef, Function, Inst, Payload, Symbol, SymbolData, Value};
 
 /// Runs what the module does not define. `()` is the host that supports nothing.
 pub trait Host {
@@ -84,6 +84,7 @@ impl Observer for () {}
 pub struct Frame<'a> {
     pub(crate) func: &'a Function,
     pub(crate) values: &'a [Datum],
+    pub(crate) addresses: &'a [Datum],
     pub(crate) depth: usize,
 }
 
@@ -96,6 +97,11 @@ impl<'a> Frame<'a> {
     /// The number of calls around this one.
     pub fn depth(self) -> usize {
         self.depth
+    }
+
+    /// A pointer to a symbol.
+    pub fn address(self, symbol: Symbol) -> Datum {
+        self.addresses[symbol.index()]
     }
 
     /// What `value` last became in this call; poison if its definition has not run.

@@ -45,7 +45,7 @@ pub struct Machine<'m> {
     pub(crate) steps: u64,
     pub(crate) choices: u64,
     pub(crate) position: Option<(&'m Function, Inst)>,
-    addresses: Vec<Datum>,
+    pub(crate) addresses: Vec<Datum>,
     /// By symbol.
     bodies: Vec<Option<&'m Function>>,
     /// By symbol: the values of a new frame, once the function has been called.

@@ -18,5 +18,5 @@ mod tidy;
 
 pub use case::Case;
 pub use dice::bytes_from_seed;
-pub use properties::{Failure, FailureKind, Property};
+pub use properties::{Failure, FailureKind, Property, check_parsers, damage};
 pub use tally::Tally;

@@ -43,6 +43,7 @@ macro_rules! frame {
         Frame {
             func: $run.current.func,
             values: &$run.values[$run.current.base..],
+            addresses: &$run.machine.addresses,
             depth: $run.callers.len(),
         }
     };

@@ -1,6 +1,10 @@
 //! What must hold of every case.
 
+mod analyses;
+mod parsers;
 pub(crate) mod passes;
+
+pub use parsers::{check_parsers, damage};
 
 use crate::{Case, Tally};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,6 +16,8 @@ pub enum Property {
     /// After the case's passes the module verifies, has the promised loop form, survives printing and parsing,
     /// and behaves as it did.
     Passes,
+    /// Every expression, range, count, no-wrap proof, alias answer and dependence agrees with the runs.
+    Analyses,
 }
 
 /// How a property was broken.
@@ -56,6 +62,7 @@ impl Property {
         tally.programs += 1;
         catching(|| match self {
             Self::Passes => passes::check(case, u64::MAX, tally),
+            Self::Analyses => analyses::check(case, tally),
         })
     }
 }

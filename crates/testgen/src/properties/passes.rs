@@ -1,12 +1,11 @@
 //! Passes keep a program valid, and its behaviour as it was.
 
 use super::Failure;
-use super::FailureKind::{InvalidIr, Miscompiled, RoundTrip};
+use super::FailureKind::{InvalidIr, Miscompiled};
 use crate::case::STEP_LIMIT;
 use crate::{Case, Tally};
 use loopwright_cfg::DomTree;
 use loopwright_interp::trial::Verdict;
-use loopwright_ir::text::parse;
 use loopwright_ir::{Function, Module};
 use loopwright_loops::LoopForest;
 use loopwright_transforms::{Report, optimize};
@@ -25,14 +24,7 @@ pub(crate) fn check(case: &Case, steps: u64, tally: &mut Tally) -> Result<(), Fa
     if report.costs.iter().all(|cost| cost.changed == 0) {
         return Ok(());
     }
-    let text = module.to_string();
-    if parse(&text)
-        .map_err(|error| RoundTrip.because(format!("the output cannot be read: {error}")))?
-        .to_string()
-        != text
-    {
-        return Err(RoundTrip.because("the output prints differently once it is read back"));
-    }
+    super::parsers::check_round_trip(&module)?;
     if let Some(last @ ("loop-simplify" | "lcssa")) =
         report.costs.last().map(|cost| cost.pass).filter(|_| steps == u64::MAX)
     {
