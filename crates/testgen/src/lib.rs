@@ -2,7 +2,7 @@
 //!
 //! Invariants:
 //! - A [`Case`] is a function of its bytes, and any bytes give one.
-//! - Programs end, and are defined, by construction: the generator picks the arguments of the calls while it
+//! - Programs are defined, and end unless they are meant not to, by construction: the generator picks the arguments of the calls while it
 //!   builds the code. The few runs that are not are counted in the [`Tally`].
 //! - Passes and their options come from the pass table, so a new pass is covered at once.
 //! - A case prints as a file test that fails in the same way.

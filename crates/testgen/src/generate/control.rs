@@ -13,7 +13,7 @@ impl Generator<'_, '_> {
         });
     }
 
-    fn when(&mut self, condition: Value, build: impl FnOnce(&mut Self)) {
+    pub(super) fn when(&mut self, condition: Value, build: impl FnOnce(&mut Self)) {
         let (then, join) = (self.junction("then", &[]), self.junction("join", &[]));
         self.branch(condition, (then, &[]), (join, &[]));
         self.arm(then, join, build);

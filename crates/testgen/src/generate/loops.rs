@@ -39,6 +39,7 @@ impl Generator<'_, '_> {
             .copied()
             .filter(|outer| outer.least() >= 0 && outer.greatest() <= most.min(14));
         let (counter, is_gate) = match (self.dice.below(16), outer) {
+            (6..9, _) if self.shared.may_hang && self.scope.repeats <= 20 => return self.spin(),
             (15, _) => return self.pointer_loop(most, theme),
             (14, _) if most >= 9 => return self.halving_loop(theme),
             (13, _) => {
@@ -75,7 +76,7 @@ impl Generator<'_, '_> {
     fn header(&mut self, counter: Type) -> Block {
         let header = self.junction("head", &[counter]);
         let hints = self.func.loop_hints_mut(header);
-        hints.must_progress = self.dice.one_in(4);
+        hints.must_progress = !self.shared.may_hang && self.dice.one_in(4);
         hints.unroll = self.dice.weighted(&[
             (40, Request::None),
             (1, Request::Enable),
@@ -181,6 +182,18 @@ impl Generator<'_, '_> {
             let stride = this.func.int(Type::I64, stride);
             this.offset(pointer, stride)
         });
+    }
+
+    /// An empty loop that steps over its limit, and so never ends, in the calls where gated code must not run.
+    fn spin(&mut self) {
+        let (start, step) = (self.func.int(Type::I8, 0), self.dice.pick(&[32, -64]));
+        let limit = self.hazard("limit", Type::I8, "64", "65");
+        self.while_loop(start, (IntPred::Ne, limit), |this, value| {
+            this.at().binary_int(BinOp::Add, value, step)
+        });
+        if self.dice.flip() {
+            self.hazardous_code();
+        }
     }
 
     /// Shifts a byte until it is zero.

@@ -233,7 +233,7 @@ impl Generator<'_, '_> {
     }
 
     pub(super) fn rare_memory_statement(&mut self) {
-        match self.dice.below(7) {
+        match self.dice.below(8) {
             0 => {
                 let pointer = self.address();
                 self.call("touch", &[pointer], &[]);
@@ -262,8 +262,19 @@ impl Generator<'_, '_> {
                 self.absorb(digit);
             }
             4 => self.scoped_copy(),
+            5 => self.conditional_update(),
             _ => self.temporary(),
         }
+    }
+
+    /// Reads a cell, and writes it behind a gate. Where the gate stays shut, the cell is a constant.
+    fn conditional_update(&mut self) {
+        let (pointer, access) = (self.hazard("target", Type::Ptr, "[i32 7]", "@digits"), Access::new(4, 4));
+        let (value, gate) = (self.at().load(Type::I32, access, pointer), self.gate());
+        self.when(gate, |this| {
+            let more = this.binary_int(BinOp::Add, value, 1);
+            this.at().store(access, pointer, more);
+        });
     }
 
     /// A stack object that lives for a few instructions, of a fixed or a variable size.

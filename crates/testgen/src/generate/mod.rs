@@ -56,6 +56,7 @@ pub(crate) fn program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
         unlocked: std::array::from_fn(|call| call == 0 || dice.flip()),
         restricted: [!dice.one_in(4), !dice.one_in(4)],
         is_typed: dice.one_in(4),
+        may_hang: dice.one_in(8),
         helpers: Vec::new(),
         spared: Vec::new(),
     };
@@ -85,6 +86,8 @@ struct Shared {
     restricted: [bool; 2],
     /// Whether accesses have type tags.
     is_typed: bool,
+    /// Whether a call may run forever. If so, nothing promises progress.
+    may_hang: bool,
     helpers: Vec<(Symbol, Vec<Input>)>,
     /// The instructions whose poison does no harm.
     spared: Vec<(Symbol, Inst)>,
@@ -130,7 +133,7 @@ impl<'g, 'd> Generator<'g, 'd> {
         for array in callable.params.iter_mut().take(memory::ARRAYS).filter(|_| dice.one_in(3)) {
             (array.dereferenceable, array.align, array.writable) = (memory::ARRAY_BYTES, 4, true);
         }
-        callable.traits.set(Traits::MUST_PROGRESS, dice.flip());
+        callable.traits.set(Traits::MUST_PROGRESS, !shared.may_hang && dice.flip());
         callable.traits.set(Traits::ALWAYS_INLINE, !is_entry && dice.flip());
         let mut data = SymbolData::new(name, SymbolKind::Function(callable));
         if !is_entry && dice.flip() {

@@ -1,6 +1,7 @@
 //! What must hold of every case.
 
 mod analyses;
+mod endless;
 mod parsers;
 pub(crate) mod passes;
 

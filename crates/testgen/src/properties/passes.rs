@@ -2,10 +2,12 @@
 
 use super::Failure;
 use super::FailureKind::{InvalidIr, Miscompiled};
+use super::endless::CycleFinder;
 use crate::case::STEP_LIMIT;
 use crate::{Case, Tally};
 use loopwright_cfg::DomTree;
-use loopwright_interp::trial::Verdict;
+use loopwright_interp::Stop;
+use loopwright_interp::trial::{Trial, TrialError, Verdict};
 use loopwright_ir::{Function, Module};
 use loopwright_loops::LoopForest;
 use loopwright_transforms::{Report, optimize};
@@ -31,11 +33,8 @@ pub(crate) fn check(case: &Case, steps: u64, tally: &mut Tally) -> Result<(), Fa
         module.functions.iter().try_for_each(|func| check_form(func, last == "lcssa"))?;
     }
     for trial in case.trials() {
-        let judged = trial
-            .run(&case.module, STEP_LIMIT, &mut ())
-            .and_then(|old| trial.judge(&case.module, &old, &module));
         tally.runs += 1;
-        match judged.map_err(|error| Miscompiled.because(error))? {
+        match judge(&trial, &case.module, &module).map_err(|error| Miscompiled.because(error))? {
             Verdict::Differs(difference) => return Err(Miscompiled.because(difference)),
             Verdict::Inconclusive => tally.inconclusive += 1,
             Verdict::FailsEarly => tally.failed_early += 1,
@@ -43,6 +42,21 @@ pub(crate) fn check(case: &Case, steps: u64, tally: &mut Tally) -> Result<(), Fa
         }
     }
     Ok(())
+}
+
+fn judge(trial: &Trial, original: &Module, changed: &Module) -> Result<Verdict, TrialError> {
+    let mut cycles = CycleFinder::default();
+    let old = trial.run(original, STEP_LIMIT, &mut cycles)?;
+    if !cycles.must_stay_endless(original) {
+        return trial.judge(original, &old, changed);
+    }
+    let new = trial.run(changed, STEP_LIMIT, &mut ())?;
+    let is_endless = new.ending() == Err(&Stop::StepLimit);
+    Ok(if is_endless {
+        Verdict::Same
+    } else {
+        Verdict::Differs(format!("the outcome `endless` became `{new}`"))
+    })
 }
 
 fn check_form(func: &Function, is_closed: bool) -> Result<(), Failure> {
