@@ -18,5 +18,7 @@ mod tidy;
 
 pub use case::Case;
 pub use dice::bytes_from_seed;
+#[cfg(feature = "native")]
+pub use properties::native::check_native;
 pub use properties::{Failure, FailureKind, Property, check_parsers, damage};
 pub use tally::Tally;

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod files;
+mod generated;
 mod operations;
 mod programs;
 mod trips;

@@ -70,6 +70,14 @@ impl Trial {
         &self.function
     }
 
+    /// The arguments, whose arrays are allocated in `machine`.
+    ///
+    /// # Errors
+    /// If the call does not fit the machine's module.
+    pub fn arguments(&self, machine: &mut Machine<'_>) -> Result<Vec<Datum>, TrialError> {
+        self.prepare(machine).map(|call| call.args)
+    }
+
     pub(super) fn prepare<'m>(&self, machine: &mut Machine<'m>) -> Result<Prepared<'m>, TrialError> {
         let func = machine.module.function(&self.function);
         let func = func.ok_or_else(|| TrialError::NoFunction(self.function.clone()))?;

@@ -2,8 +2,12 @@
 
 mod analyses;
 mod endless;
+#[cfg(feature = "native")]
+pub(crate) mod native;
 mod parsers;
 pub(crate) mod passes;
+#[cfg(feature = "native")]
+mod sealed;
 
 pub use parsers::{check_parsers, damage};
 
