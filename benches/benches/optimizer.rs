@@ -10,7 +10,8 @@ use loopwright_cfg::{DomTree, Frontiers, PostDomTree, RegionTree};
 use loopwright_cranelift::Options;
 use loopwright_ir::{Block, Function, Globals, Module};
 use loopwright_loops::LoopForest;
-use loopwright_memory::{Aliases, LoopMemory};
+use loopwright_memory::{Aliases, Dependences, LoopMemory};
+use loopwright_scev::Scev;
 use loopwright_transforms::{Backend, Level, Pipeline};
 use std::hint::black_box;
 
@@ -75,6 +76,19 @@ fn analyses(criterion: &mut Criterion, modules: &[Module]) {
     measure("frontiers", |s| drop(black_box(Frontiers::new(s.func, &s.dom))));
     measure("regions", |s| drop(black_box(RegionTree::new(s.func, &s.dom, &s.post))));
     measure("loops", |s| drop(black_box(LoopForest::new(s.func, &s.dom))));
+    measure("trip counts", |s| {
+        let scev = Scev::new(s.func, s.globals, &s.dom, &s.loops);
+        black_box(s.loops.loops().filter(|&lp| scev.count(lp).is_ok()).count());
+    });
+    measure("dependences", |s| {
+        let (scev, aliases) =
+            (Scev::new(s.func, s.globals, &s.dom, &s.loops), Aliases::new(s.func, s.globals));
+        for nest in s.loops.roots().map(|root| Dependences::new(&scev, &aliases, &s.loops, root)) {
+            for store in nest.references().iter().filter(|reference| reference.is_store()) {
+                nest.references().iter().for_each(|other| drop(black_box(nest.between(store, other))));
+            }
+        }
+    });
     measure("aliases", |s| {
         let aliases = Aliases::new(s.func, s.globals);
         for memory in s.loops.loops().map(|lp| LoopMemory::new(&aliases, &s.loops, lp)) {

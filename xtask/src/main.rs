@@ -2,6 +2,7 @@
 //!
 //! Nothing here depends on Cranelift, so that a chore starts quickly; what needs it runs through `cargo`.
 
+mod bench;
 mod ci;
 mod conformance;
 mod fuzz;
@@ -16,6 +17,8 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
+    /// Times the kernels through LLVM and Cranelift, with and without Loopwright
+    Bench(bench::Args),
     /// Checks format, lints, tests and documentation
     Ci,
     /// Runs C programs through clang and Loopwright, and compares what they print
@@ -28,6 +31,7 @@ enum Chore {
 
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
+        Chore::Bench(args) => args.run(&shell()?),
         Chore::Ci => ci::run(),
         Chore::Conformance(args) => conformance::run(&args),
         Chore::Pipeline(args) => pipeline::run(&args),

@@ -1,0 +1,139 @@
+//! The ways to build a kernel. All start from the same unoptimized LLVM IR.
+
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+use xshell::{Shell, cmd};
+
+/// What both baselines get: SSA form and inlining, but no loop pass.
+const OUR_CLEANUP: &str = "mem2reg,inline,mem2reg,simplify,gvn";
+const LLVM_CLEANUP: &str =
+    "-passes=cgscc(inline),function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>)";
+const BACKEND_ONLY: &[&str] = &["-Xclang", "-disable-llvm-passes"];
+const POLLY: &[&str] = &["-mllvm", "-polly"];
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Suite {
+    Llvm,
+    Cranelift,
+}
+
+impl Suite {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Llvm => "llvm",
+            Self::Cranelift => "cranelift",
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Llvm => "Speed-up over LLVM's back end with no loop passes",
+            Self::Cranelift => "Speed-up over Cranelift alone",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Arm {
+    NoLoopPasses,
+    ScalarClang,
+    Clang,
+    Polly,
+    Ours,
+    OursThenClang,
+    Cranelift,
+    OursOnCranelift,
+    /// The kernel is lowered to CLIF first, which loses its no-wrap flags, type tags and `restrict`.
+    OursOnClif,
+}
+
+impl Arm {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::NoLoopPasses => "no loop passes",
+            Self::ScalarClang => "scalar clang -O3",
+            Self::Clang => "clang -O3",
+            Self::Polly => "Polly",
+            Self::Ours | Self::OursOnCranelift => "Loopwright",
+            Self::OursThenClang => "Loopwright, clang -O3",
+            Self::Cranelift => "Cranelift",
+            Self::OursOnClif => "Loopwright on CLIF",
+        }
+    }
+}
+
+pub struct Tools<'a> {
+    sh: &'a Shell,
+    clang: &'a str,
+    flags: Vec<&'a str>,
+    /// The folder of our executables.
+    built: PathBuf,
+}
+
+impl<'a> Tools<'a> {
+    pub fn build(sh: &'a Shell, clang: &'a str, profile: &str, flags: &'a str) -> Result<Self> {
+        cmd!(sh, "{clang} --version").read().context("the benchmarks need clang; name yours with --clang")?;
+        cmd!(sh, "cargo build --profile {profile} -p loopwright -p loopwright-benches --bins").run()?;
+        let target = sh.current_dir().join(sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
+        let built = target.join(if profile == "dev" { "debug" } else { profile });
+        Ok(Self { sh, clang, flags: flags.split_whitespace().collect(), built })
+    }
+
+    /// The arms of a suite, the baseline first.
+    pub fn arms(&self, suite: Suite) -> Vec<Arm> {
+        use Arm::*;
+        let Self { sh, clang, .. } = *self;
+        match suite {
+            Suite::Cranelift => vec![Cranelift, OursOnCranelift, OursOnClif, ScalarClang],
+            Suite::Llvm if cmd!(sh, "{clang} {POLLY...} -fsyntax-only -x c -").stdin("").output().is_ok() => {
+                vec![NoLoopPasses, ScalarClang, Ours, Clang, Polly, OursThenClang]
+            }
+            Suite::Llvm => {
+                eprintln!("{clang} has no Polly, so that column is left out");
+                vec![NoLoopPasses, ScalarClang, Ours, Clang, OursThenClang]
+            }
+        }
+    }
+
+    pub fn front_end(&self, kernel: &Path, folder: &Path) -> Result<PathBuf> {
+        let (Self { sh, clang, .. }, input) = (self, folder.join("input.ll"));
+        cmd!(sh, "{clang} -w -O2 -ffp-contract=off {BACKEND_ONLY...} -S -emit-llvm {kernel} -o {input}")
+            .quiet()
+            .run()?;
+        Ok(input)
+    }
+
+    /// Compiles and links `input` in its own folder.
+    pub fn program(&self, arm: Arm, input: &Path, driver: &Path) -> Result<PathBuf> {
+        let Self { sh, clang, flags, built } = self;
+        let program = input.with_file_name(format!("{arm:?}"));
+        let [middle, object] = ["ll", "o"].map(|extension| program.with_extension(extension));
+        let [loopwright, via_clif] = ["loopwright", "via-clif"].map(|name| built.join(name));
+        let opt = clang
+            .rsplit_once("clang")
+            .map_or("opt".to_owned(), |(folder, suffix)| format!("{folder}opt{suffix}"));
+        let compile = |source: &Path, mode: &[&str]| {
+            cmd!(sh, "{clang} -w -O3 -ffp-contract=off {mode...} -c {source} -o {object}")
+        };
+        let ours = cmd!(sh, "{loopwright} opt {input} {flags...} -o {middle}");
+        let steps = match arm {
+            Arm::NoLoopPasses => {
+                vec![cmd!(sh, "{opt} -S {LLVM_CLEANUP} {input} -o {middle}"), compile(&middle, BACKEND_ONLY)]
+            }
+            Arm::ScalarClang => vec![compile(input, &["-fno-vectorize", "-fno-slp-vectorize"])],
+            Arm::Clang => vec![compile(input, &[])],
+            Arm::Polly => vec![compile(input, POLLY)],
+            Arm::Ours => vec![ours, compile(&middle, BACKEND_ONLY)],
+            Arm::OursThenClang => vec![ours, compile(&middle, &[])],
+            Arm::Cranelift => {
+                vec![cmd!(sh, "{loopwright} compile {input} --passes {OUR_CLEANUP} -o {object}")]
+            }
+            Arm::OursOnCranelift => vec![cmd!(sh, "{loopwright} compile {input} {flags...} -o {object}")],
+            Arm::OursOnClif => vec![cmd!(sh, "{via_clif} {input} {object} {flags...}")],
+        };
+        for step in steps.into_iter().chain([cmd!(sh, "{clang} {object} {driver} -lm -o {program}")]) {
+            step.quiet().run()?;
+        }
+        Ok(program)
+    }
+}
