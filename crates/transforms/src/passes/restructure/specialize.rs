@@ -84,7 +84,9 @@ impl Knowledge {
         } else if op == Op::Switch {
             let subject = args[0];
             retain_cases(func, inst, |case| !self.excluded.contains(&(subject, case)));
-        } else if matches!(op, Op::TrapIf(_)) && func.as_int(args[0]) == Some(false.into()) {
+        } else if matches!(op, Op::TrapIf(_) | Op::Guard(_))
+            && func.as_int(args[0]) == Some(matches!(op, Op::Guard(_)).into())
+        {
             func.remove_inst(inst);
         } else if func.results(inst).len() == 1 {
             let ty = func.ty(func.result(inst));

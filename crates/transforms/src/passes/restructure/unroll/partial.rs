@@ -55,8 +55,9 @@ struct OpenLoop<'a> {
 
 impl OpenLoop<'_> {
     fn back_args(&self, func: &Function) -> Vec<Value> {
-        let waiting = self.accumulators.iter().flat_map(Accumulators::waiting);
-        func.edge_args(self.open).iter().chain(waiting).copied().collect()
+        let mut args = func.edge_args(self.open).to_vec();
+        self.accumulators.iter().for_each(|split| split.carry_around(&mut args));
+        args
     }
 }
 

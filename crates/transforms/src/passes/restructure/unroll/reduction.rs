@@ -135,9 +135,11 @@ impl<'a> Accumulators<'a> {
         func.set_edge_arg(open, self.reduction.index, self.waiting.remove(0));
     }
 
-    /// The arguments that the parameters from [`new`](Self::new) get on the back edge.
-    pub fn waiting(&self) -> &[Value] {
-        &self.waiting
+    /// Completes the arguments of the back edge. It takes a last turn, so that each accumulator comes back to
+    /// its own parameter and can keep its register.
+    pub fn carry_around(&self, args: &mut Vec<Value>) {
+        let current = std::mem::replace(&mut args[self.reduction.index], self.waiting[0]);
+        args.extend(self.waiting[1..].iter().chain([&current]));
     }
 
     /// Whether `edge` of the original loop carries the running result.

@@ -141,7 +141,7 @@ fn invariant_candidates(view: &LoopView<'_>, body: &LoopBody) -> Vec<Candidate> 
     for inst in body.insts(func) {
         let block = func.block_of(inst);
         let (op, edges) = (func.op(inst), func.outgoing(block));
-        if !matches!(op, Op::Branch | Op::Switch | Op::Select | Op::TrapIf(_))
+        if !matches!(op, Op::Branch | Op::Switch | Op::Select | Op::TrapIf(_) | Op::Guard(_))
             || func.is_cold(block) && !view.force
         {
             continue;
