@@ -53,11 +53,6 @@ impl Counts {
         Self { exits: body.exits.iter().filter_map(counted).collect(), max_back_edges: scev.max_count(lp) }
     }
 
-    /// The most times that the header can run.
-    pub fn max_trips(&self) -> Option<usize> {
-        usize::try_from(self.max_back_edges?).ok()?.checked_add(1)
-    }
-
     /// Whether some exit is known to wait until the most trips are made.
     pub fn is_exact(&self) -> bool {
         self.exits.iter().any(|exit| exit.constant.is_some() && exit.constant == self.max_back_edges)
@@ -131,16 +126,18 @@ impl CountedExit {
         Trips { enough, end, counter: Some(index), factor }
     }
 
-    /// The parameter that goes up or down by one and whose next value the latch compares. That value is never
+    /// The parameter that goes up or down by one and that the latch compares. Its next value is never
     /// poison, and comes round only after 2^N iterations, so it can count the trips of a new loop too.
     fn tested_counter(&self, func: &Function, body: &LoopBody) -> Option<(usize, Int)> {
         let branch = func.terminator(func.source(self.stay)).filter(|_| self.is_at_latch)?;
         let (Op::ICmp(_), compared) = func.def_op(func.args(branch)[0])? else { return None };
         let mut next = func.edge_args(body.back_edge).iter().enumerate();
         next.find_map(|(index, next)| {
-            let (_, step) = step_of(func, body, index)?;
+            let (inst, step) = step_of(func, body, index)?;
+            let is_defined = compared.contains(next)
+                || func.flags(inst).is_empty() && compared.contains(&func.args(inst)[0]);
             let is_unit = func.ty(*next).is_int() && (step.is_one() || step.is_all_ones());
-            (is_unit && compared.contains(next)).then_some((index, step))
+            (is_unit && is_defined).then_some((index, step))
         })
     }
 }
@@ -179,6 +176,11 @@ fn round_down(recipe: &mut Recipe, term: Term, divisor: usize) -> Term {
     }
     let excess = modulo(recipe, term, divisor);
     recipe.binary(BinOp::Sub, term, excess)
+}
+
+/// The most times that the header can run.
+pub fn max_trips(view: &LoopView<'_>, lp: Loop) -> Option<usize> {
+    usize::try_from(view.scev.max_count(lp)?).ok()?.checked_add(1)
 }
 
 /// The trips that the loop makes on average, by the weights of its latch.

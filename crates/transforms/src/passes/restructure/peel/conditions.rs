@@ -28,7 +28,7 @@ impl Decision {
 }
 
 /// `counter pred bound`
-struct Comparison {
+pub struct Comparison {
     inst: Inst,
     pred: IntPred,
     counter: Expr,
@@ -56,7 +56,7 @@ impl Comparison {
 }
 
 /// The comparisons of the loop, apart from its exit tests.
-fn comparisons(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Vec<Comparison> {
+pub fn comparisons(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Vec<Comparison> {
     let (func, scev) = (view.func, view.scev);
     let exits_loop = |user: Inst| {
         func.op(user) == Op::Branch
@@ -97,7 +97,13 @@ fn never_comes_round(step: Int, back_edges: Option<u128>) -> bool {
 }
 
 /// The comparisons that no longer change after at most `most` iterations, each with that number.
-pub fn decided_early(view: &LoopView<'_>, lp: Loop, body: &LoopBody, most: usize) -> Vec<(usize, Decision)> {
+pub fn decided_early(
+    view: &LoopView<'_>,
+    lp: Loop,
+    body: &LoopBody,
+    comparisons: &[Comparison],
+    most: usize,
+) -> Vec<(usize, Decision)> {
     let decide = |comparison: &Comparison| {
         let outcome = comparison.beyond();
         let at =
@@ -109,11 +115,7 @@ pub fn decided_early(view: &LoopView<'_>, lp: Loop, body: &LoopBody, most: usize
         };
         (count > 0).then_some((count, Decision { inst: comparison.inst, outcome }))
     };
-    comparisons(view, lp, body)
-        .iter()
-        .filter(|comparison| comparison.is_monotonic)
-        .filter_map(decide)
-        .collect()
+    comparisons.iter().filter(|comparison| comparison.is_monotonic).filter_map(decide).collect()
 }
 
 /// The comparisons that come out one way in the iteration in which `exit` leaves, and the other way in all before.
@@ -121,6 +123,7 @@ pub fn decided_until_last(
     view: &LoopView<'_>,
     lp: Loop,
     body: &LoopBody,
+    comparisons: &[Comparison],
     exit: &CountedExit,
 ) -> Vec<Decision> {
     let scev = view.scev;
@@ -140,5 +143,5 @@ pub fn decided_until_last(
         };
         differs_before.then_some(Decision { inst: comparison.inst, outcome: !in_last })
     };
-    comparisons(view, lp, body).iter().filter_map(decide).collect()
+    comparisons.iter().filter_map(decide).collect()
 }

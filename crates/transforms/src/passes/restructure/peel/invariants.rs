@@ -10,6 +10,7 @@ use loopwright_ir::{CastOp, Edge, Effects, Flags, Function, Inst, Int, Op, Use, 
 use loopwright_loops::Loop;
 use loopwright_memory::LoopMemory;
 use rustc_hash::FxHashSet;
+use std::cell::LazyCell;
 
 /// The number of iterations, at most `most`, after which the most parameters that matter are invariant.
 pub fn until_invariant(func: &Function, body: &LoopBody, most: usize) -> Option<usize> {
@@ -59,7 +60,7 @@ pub struct Settled {
 impl Settled {
     pub fn find(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Self {
         let (func, latch) = (view.func, body.latch(view.func));
-        let memory = LoopMemory::new(&view.aliases, view.loops, lp);
+        let memory = LazyCell::new(|| LoopMemory::new(&view.aliases, view.loops, lp));
         let (mut settled, mut values) = (Self::default(), FxHashSet::default());
         for &block in body.blocks.iter().filter(|&&block| view.dom.dominates(block, latch)) {
             for inst in func.insts(block) {

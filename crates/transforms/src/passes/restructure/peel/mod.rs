@@ -14,7 +14,7 @@
 mod conditions;
 mod invariants;
 
-use super::counts::{CountedExit, Counts, Trips};
+use super::counts::{CountedExit, Counts, Trips, max_trips};
 use super::replicate::{Replicator, Taken, add_join};
 use super::specialize::Knowledge;
 use crate::Level;
@@ -22,7 +22,7 @@ use crate::driver::{self, LoopView};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::prune::drop_trivial_params;
 use crate::tools::recipe::Recipe;
-use conditions::Decision;
+use conditions::{Comparison, Decision};
 use invariants::{Follower, Settled};
 use loopwright_ir::{Disabled, Function, Use};
 use loopwright_loops::Loop;
@@ -84,22 +84,23 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let affordable = if is_demanded { MAX_COUNT } else { MAX_COUNT.min(limit / body.cost.max(1)) };
     let most = asked.unwrap_or(affordable);
 
-    let early = conditions::decided_early(view, lp, &body, most);
+    let comparisons = conditions::comparisons(view, lp, &body);
+    let early = conditions::decided_early(view, lp, &body, &comparisons, most);
     let settled = Settled::find(view, lp, &body);
     let followers = invariants::followers(func, &body);
     let needed = (early.iter().map(|&(count, _)| count))
         .chain(invariants::until_invariant(func, &body, most))
         .chain((settled.is_worthwhile || !followers.is_empty()).then_some(1))
         .max();
-    let counts = (asked.is_none()).then(|| Counts::new(view, lp, &body));
-    if let (None, Some(counts)) = (needed, &counts)
+    if asked.or(needed).is_none()
+        && !comparisons.is_empty()
         && view.args.flag("last") != Some(false)
-        && let Some((decisions, end)) = plan_last(view, lp, &body, counts)
+        && let Some((decisions, end)) = plan_last(view, lp, &body, &comparisons)
     {
         return Ok(Plan { body, decisions, end });
     }
     let count = asked.or(needed).or(view.force.then_some(1)).ok_or(Reason::NothingToGain)?;
-    if !view.force && counts.and_then(|counts| counts.max_trips()).is_some_and(|trips| trips <= count) {
+    if !is_demanded && max_trips(view, lp).is_some_and(|trips| trips <= count) {
         return Err(Reason::FewTrips);
     }
     let decisions = early.into_iter().map(|(_, decision)| decision).collect();
@@ -110,10 +111,10 @@ fn plan_last(
     view: &LoopView<'_>,
     lp: Loop,
     body: &LoopBody,
-    counts: &Counts,
+    comparisons: &[Comparison],
 ) -> Option<(Vec<Decision>, End)> {
-    let exit = *counts.exits.last()?;
-    let decisions = conditions::decided_until_last(view, lp, body, &exit);
+    let exit = *Counts::new(view, lp, body).exits.last()?;
+    let decisions = conditions::decided_until_last(view, lp, body, comparisons, &exit);
     if decisions.is_empty() {
         return None;
     }

@@ -8,7 +8,7 @@ mod profit;
 mod reduction;
 mod simulate;
 
-use super::counts::{CountedExit, Counts};
+use super::counts::{CountedExit, Counts, modulo};
 use super::replicate::{Replicator, Taken};
 use crate::driver::{self, LoopView};
 use crate::tools::body::{LoopBody, Obstacle};
@@ -16,6 +16,7 @@ use crate::tools::recipe::Recipe;
 use loopwright_ir::{BinOp, Disabled, Function, Request, Type};
 use loopwright_loops::Loop;
 use partial::{Partial, Place, Remainder};
+use std::cell::OnceCell;
 
 /// The most code that may be spent on working out the number of trips.
 const MAX_COUNT_COST: usize = 16;
@@ -103,7 +104,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
         Ok(()) if view.args.flag("runtime") == Some(false) => Err(Reason::NeedsRemainder),
         Ok(()) => Ok(()),
     };
-    let counts = Counts::new(view, lp, &body);
+    let counts = OnceCell::new();
     let candidate = Candidate { view, lp, body: &body, counts: &counts, request };
     let (form, growth) = match candidate.full() {
         Ok(full) => full,
@@ -119,26 +120,30 @@ struct Candidate<'a> {
     view: &'a LoopView<'a>,
     lp: Loop,
     body: &'a LoopBody,
-    counts: &'a Counts,
+    counts: &'a OnceCell<Counts>,
     request: Request,
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
+    /// Most loops are refused before this is needed.
+    fn counts(self) -> &'a Counts {
+        self.counts.get_or_init(|| Counts::new(self.view, self.lp, self.body))
+    }
+
     /// Whether the source or the command line wants it done, whatever the profit.
     fn is_demanded(self) -> bool {
         self.view.force || matches!(self.request, Request::Enable | Request::Factor(_))
     }
 
     fn full(self) -> Result<(Form, usize), Reason> {
-        let trips = self.counts.max_trips().ok_or(Reason::NoConstantCount)?;
-        let insts = profit::check_full(self, trips)?;
-        let taken = (0..trips).map(|number| self.counts.taken_in(number)).collect();
+        let (trips, insts) = profit::check_full(self)?;
+        let taken = (0..trips).map(|number| self.counts().taken_in(number)).collect();
         Ok((Form::Full(taken), insts.saturating_sub(self.body.size)))
     }
 
     fn partial(self, may_have_remainder: Result<(), Reason>) -> Result<(Form, usize), Reason> {
-        let Self { view, body, counts, .. } = self;
         let factor = profit::factor(self)?;
+        let (view, body, counts) = (self.view, self.body, self.counts());
         let reductions = profit::accumulators(self, factor);
         let finish = |taken, remainder: Option<Remainder>| {
             let copies =
@@ -168,7 +173,7 @@ impl Candidate<'_> {
     fn remainder(self, factor: usize) -> Result<(CountedExit, Remainder), Reason> {
         let Self { view, body, .. } = self;
         let mut recipe = Recipe::default();
-        let mut exits = self.counts.exits.iter().rev();
+        let mut exits = self.counts().exits.iter().rev();
         let expanded = exits.find_map(|exit| Some((*exit, exit.expand(view, self.lp, body, &mut recipe)?)));
         let (exit, count) = expanded.ok_or(Reason::NoCount)?;
         if recipe.cost(&[count]) > MAX_COUNT_COST && !self.is_demanded() {
@@ -178,7 +183,7 @@ impl Candidate<'_> {
             return Err(Reason::FewTrips);
         }
         let place = if view.args.text("remainder") == Some("prolog") {
-            let reduce = |recipe: &mut Recipe, term| super::counts::modulo(recipe, term, factor);
+            let reduce = |recipe: &mut Recipe, term| modulo(recipe, term, factor);
             // A sum that wraps keeps its remainder only for a power of two.
             let small = if factor.is_power_of_two() { count } else { reduce(&mut recipe, count) };
             let trips = recipe.binary_int(BinOp::Add, small, 1);

@@ -3,7 +3,8 @@
 use super::reduction::Reduction;
 use super::simulate::predict;
 use super::{Candidate, Reason};
-use crate::passes::restructure::counts::average_trips;
+use crate::driver::LoopView;
+use crate::passes::restructure::counts::{average_trips, max_trips};
 use crate::passes::restructure::replicate::step_of;
 use crate::{Backend, Level};
 use loopwright_ir::{Effects, Op, Request, Value};
@@ -18,6 +19,8 @@ const MAX_FORCED_TRIPS: usize = 32;
 const MAX_WORK: usize = 1 << 15;
 /// The most by which savings at run time multiply the size limit.
 const MAX_BOOST: usize = 3;
+/// In a larger loop, the step and the test are too small a part to be worth saving.
+const MAX_BODY_COST: usize = 32;
 const MAX_FACTOR: usize = 8;
 const FORCED_FACTOR: usize = 4;
 /// The instructions that the machine starts in a cycle.
@@ -25,9 +28,13 @@ const ISSUE_WIDTH: usize = 6;
 /// The most accumulators that a loop gets beyond its own.
 const SPARE_REGISTERS: usize = 4;
 
-/// Whether to unroll all `trips`. If so, how many instructions that makes.
-pub(super) fn check_full(candidate: Candidate<'_>, trips: usize) -> Result<usize, Reason> {
-    let Candidate { view, body, counts, request, .. } = candidate;
+/// Whether to unroll completely. If so, the number of trips, and of the instructions that they make.
+pub(super) fn check_full(candidate: Candidate<'_>) -> Result<(usize, usize), Reason> {
+    let Candidate { view, lp, body, request, .. } = candidate;
+    if body.cost > MAX_BOOST * usual_full_limit(view) && request == Request::None && !view.force {
+        return Err(Reason::TooLarge);
+    }
+    let trips = max_trips(view, lp).filter(|&trips| trips <= MAX_WORK).ok_or(Reason::NoConstantCount)?;
     let most = trips.saturating_mul(body.size);
     if most > MAX_WORK && trips > 1 {
         return Err(Reason::TooLarge);
@@ -39,8 +46,9 @@ pub(super) fn check_full(candidate: Candidate<'_>, trips: usize) -> Result<usize
         _ => trips == 1 || view.force && trips <= MAX_FORCED_TRIPS,
     };
     if is_demanded && most - body.size <= view.budget {
-        return Ok(most);
+        return Ok((trips, most));
     }
+    let counts = candidate.counts();
     if trips > if counts.is_exact() { MAX_FULL_TRIPS } else { MAX_BOUNDED_TRIPS } {
         return Err(Reason::NoConstantCount);
     }
@@ -57,15 +65,22 @@ pub(super) fn check_full(candidate: Candidate<'_>, trips: usize) -> Result<usize
             return Err(Reason::TooLarge);
         }
     }
-    if prediction.insts > view.budget + body.size { Err(Reason::TooLarge) } else { Ok(prediction.insts) }
+    if prediction.insts > view.budget + body.size {
+        Err(Reason::TooLarge)
+    } else {
+        Ok((trips, prediction.insts))
+    }
+}
+
+fn usual_full_limit(view: &LoopView<'_>) -> usize {
+    view.args
+        .number("threshold")
+        .map_or(if view.level >= Level::O3 { 200 } else { 48 }, |limit| limit as usize)
 }
 
 fn full_limit(candidate: Candidate<'_>) -> usize {
-    let Candidate { view, lp, counts, .. } = candidate;
-    if let Some(limit) = view.args.number("threshold") {
-        return limit as usize;
-    }
-    let usual = if view.level >= Level::O3 { 200 } else { 48 };
+    let (view, lp, counts) = (candidate.view, candidate.lp, candidate.counts());
+    let usual = usual_full_limit(view);
     // Where tests, calls or inner loops remain, the loop's own test was a small part of the time.
     let gains_little = !counts.is_exact() || has_call(candidate) || view.loops.height(lp) > 0;
     if gains_little { usual / 4 } else { usual }
@@ -73,7 +88,7 @@ fn full_limit(candidate: Candidate<'_>) -> usize {
 
 /// The factor by which to unroll a loop that stays one.
 pub(super) fn factor(candidate: Candidate<'_>) -> Result<usize, Reason> {
-    let Candidate { view, lp, body, counts, request } = candidate;
+    let Candidate { view, lp, body, request, .. } = candidate;
     if let Request::Factor(factor) = request {
         return Ok(factor as usize);
     }
@@ -93,11 +108,11 @@ pub(super) fn factor(candidate: Candidate<'_>) -> Result<usize, Reason> {
             return Err(Reason::NotInnermost);
         } else if has_call(candidate) {
             return Err(Reason::HasCall);
-        } else if most < 2 {
+        } else if most < 2 || cost > MAX_BODY_COST {
             return Err(Reason::TooLarge);
         }
         // The unrolled loop should still go round.
-        let trips = counts.max_trips().into_iter().chain(average_trips(view.func, body)).min();
+        let trips = max_trips(view, lp).into_iter().chain(average_trips(view.func, body)).min();
         most = most.min(trips.map_or(most, |trips| trips / 2));
         if most < 2 {
             return Err(Reason::FewTrips);
@@ -107,8 +122,9 @@ pub(super) fn factor(candidate: Candidate<'_>) -> Result<usize, Reason> {
             return Err(Reason::Vectorizable);
         }
     }
-    let divides =
-        |&factor: &usize| counts.exits.iter().any(|exit| exit.copy_that_leaves(factor) == Some(factor - 1));
+    let divides = |&factor: &usize| {
+        candidate.counts().exits.iter().any(|exit| exit.copy_that_leaves(factor) == Some(factor - 1))
+    };
     Ok((most.div_ceil(2).max(2)..=most).rev().find(divides).unwrap_or(1 << most.ilog2()))
 }
 
@@ -122,7 +138,8 @@ fn has_call(Candidate { view, body, .. }: Candidate<'_>) -> bool {
 }
 
 /// Whether a loop vectorizer could take the loop. It would make far worse code of an unrolled one.
-fn looks_vectorizable(Candidate { view, lp, body, counts, .. }: Candidate<'_>) -> bool {
+fn looks_vectorizable(candidate: Candidate<'_>) -> bool {
+    let (Candidate { view, lp, body, .. }, counts) = (candidate, candidate.counts());
     let func = view.func;
     let advances = |value: Value| view.scev.expr(value).and_then(|expr| view.scev.affine(expr, lp)).is_some();
     let has_lanes = |(index, &param): (usize, &Value)| {
@@ -149,11 +166,14 @@ pub(super) fn accumulators(
 ) -> Vec<(Reduction, usize)> {
     let func = view.func;
     let indices = (0..func.params(body.header()).len()).filter(|&index| step_of(func, body, index).is_none());
-    let reductions: Vec<_> = indices.filter_map(|index| Reduction::find(func, body, index)).collect();
+    let reductions: Vec<_> = indices.clone().filter_map(|index| Reduction::find(func, body, index)).collect();
     let most = 1 + SPARE_REGISTERS / reductions.len().max(1);
+    // Another chain that cannot be split takes a cycle at least.
+    let has_other_chain = indices.count() > reductions.len();
     let with_count = |reduction: Reduction| {
         // The counter's step and the test are not in every copy.
-        let needed = (reduction.latency(func) * ISSUE_WIDTH).div_ceil(body.cost.saturating_sub(3).max(1));
+        let others = body.cost.saturating_sub(3).max(if has_other_chain { ISSUE_WIDTH } else { 1 });
+        let needed = (reduction.latency(func) * ISSUE_WIDTH).div_ceil(others);
         let chosen =
             if view.force { 2.max(needed) } else { 1 << needed.next_power_of_two().min(most).ilog2() };
         let count = view.args.number("accumulators").map_or(chosen, |count| count as usize).min(factor);
