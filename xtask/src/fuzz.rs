@@ -49,7 +49,10 @@ fn run_target(shell: &Shell, target: &str, time: Duration) -> anyhow::Result<()>
     let limits =
         [format!("-max_total_time={}", time.as_secs().max(1)), "-timeout=60".into(), "-max_len=8192".into()];
     let started = SystemTime::now();
-    let outcome = cmd!(shell, "cargo fuzz run {BUILD_FLAGS...} {target} -- -len_control=0 {limits...}").run();
+    let features = (target == "native").then_some("--features=native");
+    let outcome =
+        cmd!(shell, "cargo fuzz run {BUILD_FLAGS...} {features...} {target} -- -len_control=0 {limits...}")
+            .run();
     let property = [("passes", Property::Passes), ("analyses", Property::Analyses)]
         .into_iter()
         .find(|(name, _)| *name == target);
