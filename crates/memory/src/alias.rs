@@ -154,7 +154,7 @@ impl<'a> Aliases<'a> {
     }
 
     /// Whether `value` is the same at both accesses.
-    fn is_stable(&self, value: Value) -> bool {
+    pub(crate) fn is_stable(&self, value: Value) -> bool {
         let block = || self.func.def_block(self.func.resolve(value));
         match self.span {
             Span::Iteration => true,

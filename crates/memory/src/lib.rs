@@ -13,6 +13,7 @@ mod address;
 mod alias;
 mod dependence;
 mod escape;
+mod footprint;
 mod infer;
 mod location;
 mod loop_memory;
@@ -23,6 +24,7 @@ mod touch;
 
 pub use alias::{Alias, AliasCache, Aliases};
 pub use dependence::{Dependence, Dependences, Distance, Reference, Subscripted};
+pub use footprint::footprint;
 pub use infer::{Inferred, infer_effects};
 pub use location::Location;
 pub use loop_memory::LoopMemory;

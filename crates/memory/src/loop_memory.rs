@@ -1,8 +1,10 @@
 //! What one loop does to memory.
 
+use crate::footprint::stays_clear;
 use crate::{Aliases, Location};
 use loopwright_ir::{Block, Effects, Inst};
 use loopwright_loops::{Loop, LoopForest};
+use loopwright_scev::Scev;
 use std::cell::Cell;
 
 /// The comparisons that any loop may spend, and those that each memory instruction adds.
@@ -13,8 +15,8 @@ const BUDGET_PER_INST: usize = 48;
 ///
 /// Its answers hold across iterations. All queries together take time linear in the loop's size: once the
 /// budget is spent, every instruction is taken to touch everything.
-#[derive(Debug)]
 pub struct LoopMemory<'a> {
+    scev: Option<&'a Scev<'a>>,
     aliases: Aliases<'a>,
     effects: Effects,
     readers: Vec<Inst>,
@@ -34,7 +36,13 @@ impl<'a> LoopMemory<'a> {
             writers.extend((own.writes() || own.contains(Effects::RETURNS_TWICE)).then_some(inst));
         }
         let budget = Cell::new(BASE_BUDGET + BUDGET_PER_INST * (readers.len() + writers.len()));
-        Self { aliases: aliases.across(loops, lp), effects, readers, writers, budget }
+        Self { scev: None, aliases: aliases.across(loops, lp), effects, readers, writers, budget }
+    }
+
+    /// Also tells an invariant location from loads and stores whose offsets never reach it, as `a[0]` from
+    /// `a[i]` where `i` runs from 1 to 99.
+    pub fn with_ranges(self, scev: &'a Scev<'a>) -> Self {
+        Self { scev: Some(scev), ..self }
     }
 
     /// Alias analysis across the iterations of the loop.
@@ -59,16 +67,17 @@ impl<'a> LoopMemory<'a> {
 
     /// The instructions that may read `location`.
     pub fn readers_of(&self, location: Location) -> impl Iterator<Item = Inst> {
-        self.readers
-            .iter()
-            .copied()
-            .filter(move |&inst| !self.spend() || self.aliases.may_read(inst, location))
+        self.readers.iter().copied().filter(move |&inst| {
+            !self.spend() || self.aliases.may_read(inst, location) && !self.is_out_of_range(inst, location)
+        })
     }
 
     /// The instructions that may write `location`.
     pub fn writers_of(&self, location: Location) -> impl Iterator<Item = Inst> {
         let writers = if self.aliases.is_constant(location) { &[] } else { &self.writers[..] };
-        writers.iter().copied().filter(move |&inst| !self.spend() || self.aliases.may_write(inst, location))
+        writers.iter().copied().filter(move |&inst| {
+            !self.spend() || self.aliases.may_write(inst, location) && !self.is_out_of_range(inst, location)
+        })
     }
 
     /// Whether the loop may read `location`.
@@ -99,6 +108,14 @@ impl<'a> LoopMemory<'a> {
     /// Whether the budget is spent, so that answers have become pessimistic.
     pub fn is_exhausted(&self) -> bool {
         self.budget.get() == 0
+    }
+
+    fn is_out_of_range(&self, access: Inst, location: Location) -> bool {
+        let func = self.aliases.func;
+        let (Some(scev), Some(moving)) = (self.scev, Location::of(func, access)) else { return false };
+        self.aliases.object(moving.pointer) == self.aliases.object(location.pointer)
+            && self.aliases.is_stable(location.pointer)
+            && stays_clear(scev, moving, func.block_of(access), location) == Some(true)
     }
 
     fn spend(&self) -> bool {
