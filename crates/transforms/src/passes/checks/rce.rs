@@ -18,9 +18,10 @@ use crate::Level;
 use crate::driver::{self, LoopView};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::cost;
+use crate::tools::fold::operands_of;
 use crate::tools::prune::sweep;
 use crate::tools::version::version_with_fallback;
-use loopwright_ir::{Disabled, Function, Inst};
+use loopwright_ir::{BinOp, Disabled, Function, Inst, IntPred};
 use loopwright_loops::Loop;
 
 /// Fewer iterations than this do not pay for a test.
@@ -95,9 +96,13 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let body = LoopBody::new(view, lp)?;
     let mut prover = Prover::new(view, lp, false);
     let mut proved = Vec::new();
+    // Scalar evolution has the same answer for each loop around a check, so it is asked once.
+    let is_outermost = view.loops.parent(lp).is_none();
     for site in sites.iter_mut().filter(|site| is_check(site) || view.force) {
         let Site { block, inst, .. } = *site;
-        proved.extend(site.settle(|part| prover.implies(part, block) || is_decided(view, part, inst)));
+        proved.extend(
+            site.settle(|part| prover.implies(part, block) || is_outermost && is_decided(view, part, inst)),
+        );
     }
     sites.retain(|site| !site.parts.is_empty());
     match choose(view, lp, &body, &sites, may_split) {
@@ -113,10 +118,15 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
 }
 
 /// Whether scalar evolution shows that `part` has its outcome at `inst`. It knows of more operations than the
-/// prover, such as remainders and minima.
+/// prover, such as masks and minima.
 fn is_decided(view: &LoopView<'_>, part: Part, inst: Inst) -> bool {
-    part.comparison(view.func)
-        .is_some_and(|(pred, a, b)| view.scev.decide_values(pred, a, b, inst) == Some(true))
+    let Some((pred, a, b)) = part.comparison(view.func) else { return false };
+    // The remainder has been computed, so its divisor is not zero.
+    let is_remainder =
+        |rest, whole| operands_of(view.func, BinOp::URem, rest).is_some_and(|(_, by)| by == whole);
+    pred == IntPred::Ult && is_remainder(a, b)
+        || pred == IntPred::Ugt && is_remainder(b, a)
+        || view.scev.decide_values(pred, a, b, inst) == Some(true)
 }
 
 fn is_check(site: &Site) -> bool {

@@ -195,7 +195,9 @@ impl Prover<'_> {
     /// The stores that may hit `load`, unless there are too many or anything else may write there.
     fn rivals(&self, load: Inst, location: Location) -> Option<SmallVec<[Inst; MAX_RIVALS]>> {
         let LoopView { func, loops, .. } = *self.view;
-        let memory = self.memory.get_or_init(|| LoopMemory::new(&self.view.aliases, loops, self.region));
+        let memory = self.memory.get_or_init(|| {
+            LoopMemory::new(&self.view.aliases, loops, self.region).with_ranges(self.view.scev)
+        });
         let limit = if self.tests_overlap { MAX_RIVALS } else { 0 };
         let rivals: SmallVec<_> = memory.writers_of(location).take(limit + 1).collect();
         // At a fixed distance, the store is meant to hit.
