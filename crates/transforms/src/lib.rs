@@ -7,8 +7,6 @@
 //! - Work on one loop costs that loop's size. Nothing recurses on the depth of the input.
 //! - The output and the remarks are the same for any number of threads.
 
-#![allow(dead_code, unused_imports)] // Until the loop passes that use the tools are in.
-
 mod driver;
 mod options;
 mod passes;

@@ -12,11 +12,11 @@ const STANDARD: &[(&str, Level, Option<Backend>)] = &[
     ("simplify", O1, ANY),
     ("inline", O2, ANY),
     ("mem2reg", O2, ANY),
-    ("simplify", O2, ANY),
+    ("simplify", O3, ANY),
     ("gvn", O1, ANY),
     ("simplify", O1, ANY),
     // Canonical loops. Hoisting first keeps headers small enough to rotate.
-    ("licm", O1, ANY),
+    ("licm", O3, ANY),
     ("rotate", O1, ANY),
     ("simplify", O1, ANY),
     ("licm", O1, ANY),
@@ -34,7 +34,7 @@ const STANDARD: &[(&str, Level, Option<Backend>)] = &[
     ("licm", O2, ANY),
     ("unswitch", O2, ANY),
     ("peel", O2, ANY),
-    ("gvn", O2, ANY),
+    ("gvn", O3, ANY),
     ("simplify", O2, ANY),
     ("licm", O2, ANY),
     // Nests are reordered.
@@ -47,8 +47,8 @@ const STANDARD: &[(&str, Level, Option<Backend>)] = &[
     ("simplify", O3, ANY),
     ("licm", O3, ANY),
     // Unrolling, and what the back end cannot do itself.
-    ("indvars", O2, ANY),
-    ("loop-delete", O2, ANY),
+    ("indvars", O3, ANY),
+    ("loop-delete", O3, ANY),
     ("unroll", O2, ANY),
     ("gvn", O2, ANY),
     ("strength-reduce", O2, Some(Backend::Cranelift)),

@@ -64,7 +64,8 @@ pub enum PipelineError {
 impl Pipeline {
     /// The standard pipeline of a level, for this code generator.
     pub fn standard(level: Level, backend: Backend) -> Self {
-        let entries = levels::standard(level, backend).filter_map(|text| parse_entry(text).ok());
+        let entries = levels::standard(level, backend)
+            .map(|text| parse_entry(text).expect("a test parses every level"));
         Self { entries: entries.collect(), level }
     }
 
@@ -131,5 +132,49 @@ impl std::fmt::Display for crate::PassOption {
             OptionKind::Choice(words) => format!("{name}={}", words.join("|")),
             OptionKind::Text => format!("{name}=NAME"),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(pipeline: &Pipeline) -> Vec<&'static str> {
+        pipeline.passes().map(Pass::name).collect()
+    }
+
+    #[test]
+    fn each_level_runs_more_than_the_one_below() {
+        for backend in [Backend::Llvm, Backend::Cranelift] {
+            let levels = [Level::O0, Level::O1, Level::O2, Level::O3];
+            let lengths = levels.map(|level| Pipeline::standard(level, backend).entries.len());
+            assert!(lengths[0] == 0 && lengths.is_sorted_by(|a, b| a < b), "{lengths:?}");
+        }
+    }
+
+    #[test]
+    fn passes_come_after_those_that_prepare_for_them() {
+        let order = names(&Pipeline::standard(Level::O3, Backend::Cranelift));
+        let last = |name| order.iter().rposition(|&pass| pass == name).unwrap();
+        for (earlier, later, why) in [
+            ("inline", "rce", "checks hide in accessors"),
+            ("rce", "interchange", "a check is an exit, which pins a nest's order"),
+            ("interchange", "unroll-and-jam", "a jammed nest has a remainder, and is no longer perfect"),
+            ("unroll-and-jam", "unroll", "an unrolled inner loop cannot be jammed"),
+            ("unroll", "strength-reduce", "the copies share one running pointer"),
+        ] {
+            assert!(last(earlier) < last(later), "{why}");
+        }
+    }
+
+    #[test]
+    fn options_are_checked_against_the_table() {
+        let pipeline: Pipeline = "gvn, unroll<factor=4;remainder=prolog>".parse().unwrap();
+        assert_eq!(names(&pipeline), ["gvn", "unroll"]);
+        assert_eq!(pipeline.entries[1].args.number("factor"), Some(4));
+        let error = |list: &str| list.parse::<Pipeline>().unwrap_err();
+        assert_eq!(error("unrol"), PipelineError::UnknownPass("unrol".into(), Some("unroll")));
+        assert_eq!(error("unroll<factor=4"), PipelineError::Unclosed("unroll"));
+        assert!(matches!(error("unroll<factor=many>"), PipelineError::BadOption { .. }));
     }
 }

@@ -29,11 +29,6 @@ impl<'a> Expander<'a> {
         Self { view, scev: view.scev, func: view.func, at: at.into(), recipe, terms: FxHashMap::default() }
     }
 
-    /// The recipe, for combining terms.
-    pub fn recipe(&mut self) -> &mut Recipe {
-        self.recipe
-    }
-
     /// Code for `expr`, which is poison only if an unknown in it is. `None` if it names a value that is not
     /// available, or a recurrence of a loop that is not around this place or has no usable counter.
     pub fn expr(&mut self, expr: Expr) -> Option<Term> {

@@ -73,11 +73,6 @@ impl Recipe {
         Some(Int::new(ty.int_width()?, bits))
     }
 
-    /// The value of the function that `term` is, if it needs no code.
-    pub fn as_value(&self, term: Term) -> Option<Value> {
-        if let Node::Existing(value) = self.nodes[term.0 as usize].0 { Some(value) } else { None }
-    }
-
     /// Any operation with one result. The caller sees to it that a division cannot fail.
     pub fn op(&mut self, op: Op, flags: Flags, args: &[Term], ty: Type) -> Term {
         let bits: Option<SmallVec<[_; 3]>> =
@@ -212,8 +207,7 @@ impl Recipe {
         self.emitted.insert(input, value);
     }
 
-    /// Emits what `term` needs. Terms are emitted once, so an earlier place must dominate a later one, unless
-    /// [`forget_emitted`](Self::forget_emitted) comes between.
+    /// Emits what `term` needs. Terms are emitted once, so an earlier place must dominate a later one.
     pub fn emit(&mut self, builder: &mut Builder<'_>, term: Term) -> Value {
         for term in self.needed(&[term]) {
             let (node, ty) = &self.nodes[term.0 as usize];
@@ -241,10 +235,5 @@ impl Recipe {
             self.emitted.insert(term, value);
         }
         builder.func().resolve(self.emitted[&term])
-    }
-
-    /// Forgets emitted terms and bound inputs, so that the recipe can be emitted in another place.
-    pub fn forget_emitted(&mut self) {
-        self.emitted.clear();
     }
 }

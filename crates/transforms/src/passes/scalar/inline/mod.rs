@@ -19,6 +19,17 @@ const MAX_FRAME: u64 = 1024;
 /// The cost up to which the only call of an internal function is inlined.
 const SINGLE_USE_THRESHOLD: usize = 400;
 
+/// How often a call that inlining has brought into a loop is itself considered.
+const MAX_GENERATIONS: u32 = 3;
+
+/// A call, the number of loops around it, and the number of inlinings that brought it here.
+#[derive(Clone, Copy)]
+struct Site {
+    call: Inst,
+    depth: usize,
+    generation: u32,
+}
+
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 enum Reason {
     #[error("the call closes a cycle of calls")]
@@ -96,23 +107,32 @@ pub(super) fn run(cx: &mut Context<'_>) {
         return;
     }
     let graphs = cx.graphs();
-    let mut sites: Vec<(usize, Inst)> = Vec::new();
+    let mut sites: Vec<Site> = Vec::new();
     for &block in graphs.dom.reverse_postorder() {
         let depth = graphs.loops.innermost(block).map_or(0, |lp| graphs.loops.depth(lp));
-        sites.extend(cx.func.insts(block).filter(|&inst| has_body(cx, inst)).map(|inst| (depth, inst)));
+        sites.extend(cx.func.insts(block).filter(|&inst| has_body(cx, inst)).map(|call| Site {
+            call,
+            depth,
+            generation: 0,
+        }));
     }
     // The deepest calls get the budget first. Within a block the last goes first, so that splitting it is cheap.
-    sites.sort_by_key(|&(depth, _)| depth);
+    sites.sort_by_key(|site| site.depth);
     let limit = cx.func.size() + cx.func.size().max(MAX_GROWTH);
     let mut summaries = FxHashMap::default();
-    for (depth, call) in sites.into_iter().rev() {
+    while let Some(site @ Site { call, depth, generation }) = sites.pop() {
         let Some(symbol) = cx.func.callee(call) else { continue };
         let (block, name) = (cx.func.block_of(call), &cx.globals[symbol].name);
-        match judge(cx, call, symbol, depth, limit, &mut summaries) {
+        match judge(cx, site, symbol, limit, &mut summaries) {
             Ok((callee, declared)) => {
                 cx.remark(block, Outcome::Applied, format_args!("inlined {name}"));
                 cx.personality = cx.personality.or(declared.personality);
-                splice::inline(cx.func, call, callee, declared, &summaries[&symbol].order);
+                let calls = splice::inline(cx.func, call, callee, declared, &summaries[&symbol].order);
+                // The callee judged its own calls without knowing that they would be in a loop.
+                if depth > 0 && generation < MAX_GENERATIONS {
+                    let calls = calls.into_iter().filter(|&call| has_body(cx, call));
+                    sites.extend(calls.map(|call| Site { call, depth, generation: generation + 1 }));
+                }
             }
             Err(reason) if depth > 0 => cx.remark(block, Outcome::Missed, format_args!("{name}: {reason}")),
             Err(_) => {}
@@ -122,14 +142,15 @@ pub(super) fn run(cx: &mut Context<'_>) {
 
 fn judge<'a>(
     cx: &Context<'a>,
-    call: Inst,
+    Site { call, depth, generation }: Site,
     symbol: Symbol,
-    depth: usize,
     limit: usize,
     summaries: &mut FxHashMap<Symbol, Summary>,
 ) -> Result<(&'a Function, &'a Callable), Reason> {
     let func = &*cx.func;
     let (callee, is_only_use) = cx.callee(symbol).ok_or(Reason::Recursive)?;
+    // A call that inlining brought here is still in the body that it came from.
+    let is_only_use = is_only_use && generation == 0;
     let declared = cx.globals[symbol].callable().ok_or(Reason::Mismatch)?;
     check_interface(cx, call, callee, declared)?;
     let is_required =
@@ -214,7 +235,7 @@ fn threshold(
     if is_rare {
         return call_cost;
     }
-    if is_only_use {
+    if is_only_use && (depth > 0 || cx.level == Level::O3) {
         return SINGLE_USE_THRESHOLD;
     }
     if cx.globals.traits(func).intersects(Traits::OPTIMIZE_SIZE | Traits::COLD) {
@@ -223,7 +244,7 @@ fn threshold(
     let base = cx
         .args
         .number("threshold")
-        .map_or(if cx.level == Level::O3 { 30 } else { 12 }, |given| given as usize);
+        .map_or(if cx.level == Level::O3 { 30 } else { 8 }, |given| given as usize);
     let factor = 1 + 3 * depth.min(2) + usize::from(declared.traits.contains(Traits::INLINE_HINT));
     // What uses a constant or the address of a local is likely to fold.
     let helps = |arg| func.is_constant(arg) || matches!(func.def_op(arg), Some((Op::Alloca(_), _)));

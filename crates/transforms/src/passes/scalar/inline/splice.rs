@@ -21,7 +21,14 @@ struct Continuations {
     unwound: Option<(Block, Chain)>,
 }
 
-pub fn inline(func: &mut Function, call: Inst, callee: &Function, declared: &Callable, order: &[Block]) {
+/// Returns the calls that the copy makes, in order.
+pub fn inline(
+    func: &mut Function,
+    call: Inst,
+    callee: &Function,
+    declared: &Callable,
+    order: &[Block],
+) -> Vec<Inst> {
     let (block, notes) = (func.block_of(call), func.notes(call));
     let mut args = func.args(call)[1..].to_vec();
     let mut locals = copy_byval_args(func, call, declared, &mut args);
@@ -56,11 +63,20 @@ pub fn inline(func: &mut Function, call: Inst, callee: &Function, declared: &Cal
             declared.traits.contains(Traits::MUST_PROGRESS) && func.incoming(copy).len() > 1;
     }
     let originals: Vec<Inst> = order.iter().flat_map(|&block| callee.insts(block)).collect();
+    let mut calls = Vec::new();
     for inst in originals.into_iter().rev().filter_map(|inst| copies.inst(inst)) {
         if func.has_inst(inst) {
+            let block = func.block_of(inst);
+            let is_call = func.op(inst).is_call();
             connect(func, inst, &next);
+            // A call that became an invoke now ends its block.
+            calls.extend(
+                if func.has_inst(inst) { Some(inst) } else { func.terminator(block) }.filter(|_| is_call),
+            );
         }
     }
+    calls.reverse();
+    calls
 }
 
 /// Gives the callee the copies that its `byval` parameters stand for, and returns them.
