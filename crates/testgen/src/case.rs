@@ -12,7 +12,7 @@ use std::fmt;
 /// The most instructions that an original program may run in one call.
 pub(crate) const STEP_LIMIT: u64 = 100_000;
 /// The leading bytes that choose the passes, so that other passes leave the program as it is.
-const RECIPE_BYTES: usize = 48;
+const RECIPE_BYTES: usize = 96;
 
 /// A program, a few calls of it, and the passes to run on it. It displays as a file test.
 #[derive(Clone, Debug)]

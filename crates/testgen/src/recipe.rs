@@ -20,11 +20,12 @@ pub(crate) struct Recipe {
 impl Recipe {
     /// A recipe with the passes of `list`, or with any.
     pub fn generate(dice: &mut Dice<'_>, list: Option<&str>) -> Self {
-        let all: Vec<&str> = passes().map(Pass::name).collect();
+        // A pass with more options has more paths, and is drawn more often.
+        let all: Vec<&str> = passes().flat_map(|pass| vec![pass.name(); 2 + pass.options().len()]).collect();
         let names = match (list, dice.below(8)) {
             (Some(list), _) => list.split(',').map(str::trim).collect(),
-            (None, 0 | 1) => vec![dice.pick(&all)],
-            (None, 2..5) => {
+            (None, 0) => vec![dice.pick(&all)],
+            (None, 1..4) => {
                 let mut names: Vec<&str> =
                     PREPARATION.into_iter().filter(|name| all.contains(name) && dice.flip()).collect();
                 names.push(dice.pick(&all));
@@ -34,7 +35,7 @@ impl Recipe {
                 );
                 names
             }
-            (None, 5 | 6) => (0..2 + dice.below(5)).map(|_| dice.pick(&all)).collect(),
+            (None, 4..7) => (0..2 + dice.below(6)).map(|_| dice.pick(&all)).collect(),
             (None, _) => vec![dice.pick(&["-O2", "-O3", "-O3", "-O1"])],
         };
         let entry = |name: &str| {
@@ -64,11 +65,11 @@ impl Recipe {
 }
 
 fn with_options(dice: &mut Dice<'_>, pass: &Pass) -> String {
-    let mut chosen = Vec::new();
+    let (mut chosen, quarters_given) = (Vec::new(), dice.pick(&[0, 1, 2, 3, 3]));
     for option in pass.options() {
         let name = option.name;
         chosen.push(match option.kind {
-            _ if !dice.one_in(3) => continue,
+            _ if dice.below(4) >= quarters_given => continue,
             OptionKind::Flag => format!("{}{name}", dice.pick(&["", "no-"])),
             OptionKind::Number(least, most) => {
                 let above = dice.pick(&[0, 1, 2, 3, 4, 5, 6, 8, 100, 1000]);

@@ -13,6 +13,17 @@ impl Generator<'_, '_> {
         self.checked_access(Self::guard_on);
     }
 
+    /// A check that fails in the first iteration or never, often just after a store.
+    pub(super) fn invariant_check(&mut self) {
+        if self.dice.flip() {
+            self.store_statement();
+        }
+        let (is_trapping, code) = (self.dice.flip(), self.dice.below(4) as u32);
+        let condition =
+            self.drawn("flag", Type::I1, |dice, call| (is_trapping == (call > 0 && dice.one_in(3))).into());
+        self.emit(if is_trapping { Op::TrapIf(code) } else { Op::Guard(code) }, &[condition.value]);
+    }
+
     fn checked_access(&mut self, check: fn(&mut Self, Value)) {
         let from_zero = !self.dice.one_in(8);
         let Some(index) = self.affine_index(from_zero).filter(|_| !self.dice.one_in(8)) else {

@@ -114,6 +114,7 @@ fn draw(
     };
     let limit = match dice.below(10) {
         _ if fixed[2] => first.limit,
+        7 => test.compared(start),
         8 => test.compared(start - step),
         9 if is_wild => dice.extreme(width(test.compared_as.0)),
         _ => test.compared(start + distance),
@@ -155,7 +156,10 @@ impl Generator<'_, '_> {
 
     fn try_counter(&mut self, most: i128) -> Option<Counter> {
         let is_wild = self.dice.below(5) >= 3;
-        let ty = if is_wild {
+        // Four bits wrap within the trips that there is time for.
+        let ty = if is_wild && most > 16 && self.dice.flip() {
+            Type::Int(4)
+        } else if is_wild {
             self.int_type()
         } else {
             self.dice.pick(&[Type::I64, Type::I32, Type::I64, Type::I32, Type::I8, Type::I16])

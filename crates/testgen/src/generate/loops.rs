@@ -22,7 +22,7 @@ pub(super) struct Targets {
 
 impl Generator<'_, '_> {
     pub(super) fn any_loop(&mut self) {
-        let most = (MAX_REPEATS / self.scope.repeats).min(self.dice.pick(&[6, 12, 20]));
+        let most = (MAX_REPEATS / self.scope.repeats).min(self.dice.pick(&[7, 12, 20, 20]));
         if most < 2 {
             return self.step_variable();
         }
@@ -42,6 +42,7 @@ impl Generator<'_, '_> {
             (6..9, _) if self.shared.may_hang && self.scope.repeats <= 20 => return self.spin(),
             (15, _) => return self.pointer_loop(most, theme),
             (14, _) if most >= 9 => return self.halving_loop(theme),
+            (5, _) if most >= 7 && self.dice.flip() => return self.loop_with_risky_limit(theme),
             (13, _) => {
                 let limits = self.shared.unlocked.map(|unlocked| if unlocked { most } else { 0 });
                 (self.upward_counter(Type::I32, shape, 0, limits), true)
@@ -59,6 +60,25 @@ impl Generator<'_, '_> {
         if self.dice.flip() {
             self.absorb(last);
         }
+    }
+
+    /// A loop whose limit is poison in the calls where it is left before its first test.
+    fn loop_with_risky_limit(&mut self, theme: Theme) {
+        let counter = self.upward_counter(Type::I32, Shape::Bottom, 0, [7; CALLS]);
+        let limit = self.hazard("n", Type::I32, "7", "poison");
+        self.counted_loop(Counter { limit, ..counter }, &mut |this| {
+            let closed = this.hazard("closed", Type::I1, "false", "true");
+            match this.scope.loops.last().copied().filter(|_| this.dice.flip()) {
+                Some(Targets { exit, counter, .. }) => {
+                    let stay = this.junction("stay", &[]);
+                    this.branch(closed, (exit, &[counter]), (stay, &[]));
+                    this.enter(stay);
+                }
+                None => drop(this.call("exit_if", &[closed], &[])),
+            }
+            this.scope.theme = theme;
+            this.statements(2);
+        });
     }
 
     /// Counts up to the counter of an outer loop, or up from it.

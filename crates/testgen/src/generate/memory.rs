@@ -221,6 +221,28 @@ impl Generator<'_, '_> {
         self.store(pointer, value);
     }
 
+    /// Reads neighbouring elements, and writes their sum near them or into another array.
+    pub(super) fn stencil(&mut self) {
+        let Some(index) = self.affine_index(true).filter(|&index| self.fits(index)) else {
+            return self.load_statement();
+        };
+        let source = self.array();
+        let target = if self.dice.flip() { source } else { self.array() };
+        let near = |this: &mut Self, array: Value, elements: i128| {
+            let (first, bytes) = (this.element(array, index.value), this.func.int(Type::I64, 4 * elements));
+            if elements == 0 { first } else { this.offset(first, bytes) }
+        };
+        let mut sum = self.func.int(Type::I32, 1);
+        for elements in 0..self.dice.between(1..=3) {
+            let pointer = near(self, source, elements);
+            let element = self.load(Type::I32, pointer);
+            sum = self.binary(BinOp::Add, element, sum);
+        }
+        let elements = self.dice.between(0..=2);
+        let pointer = near(self, target, elements);
+        self.store(pointer, sum);
+    }
+
     /// Updates an invariant address, which promotion may keep in a register.
     pub(super) fn update_cell(&mut self) {
         let pointer = self.cell();

@@ -184,7 +184,7 @@ impl<'g, 'd> Generator<'g, 'd> {
             if self.dice.one_in(3) {
                 self.statement();
             }
-            if self.dice.one_in(4) { self.affine_nest() } else { self.any_loop() }
+            if self.dice.one_in(3) { self.affine_nest() } else { self.any_loop() }
         }
         self.statements(3);
         self.finish_with_return();

@@ -20,20 +20,22 @@ struct Nest {
     target: Value,
     /// How far subscripts may lie from their counters.
     reach: i128,
+    /// The form of most subscripts of the target, so that its dependences have constant distances.
+    usual: [usize; 3],
 }
 
 impl Generator<'_, '_> {
     pub(super) fn affine_nest(&mut self) {
         let (ty, depth) = (self.dice.pick(&[Type::I64, Type::I64, Type::I32]), self.dice.pick(&[2, 2, 3]));
         let shape = self.dice.pick(&[Shape::Guarded, Shape::Bottom, Shape::Top]);
-        let (limits, reach) = (self.nest_limits(depth), self.dice.pick(&[0, 1, 2]));
+        let (limits, reach) = (self.nest_limits(depth), self.dice.pick(&[0, 1, 1, 2]));
         let rows = match self.dice.below(4) {
             0 | 1 => [self.dice.pick(&[12, 13]); CALLS],
             2 => limits,
             _ => limits.map(|limit| limit + self.dice.between(-1..=3)),
         };
         let row = self.known_or_hidden("n", rows.map(|row| Int::from_signed(width(ty), row)));
-        let target = self.array();
+        let (target, usual) = (self.array(), self.subscript_form());
         self.nest_level(Nest {
             ty,
             shape,
@@ -42,6 +44,7 @@ impl Generator<'_, '_> {
             limits,
             row,
             target,
+            usual,
             reach,
         });
     }
@@ -100,10 +103,17 @@ impl Generator<'_, '_> {
         self.combine(BinOp::Add, counter, offset)
     }
 
+    /// Which counter picks the row, which the column, and how they are put together.
+    fn subscript_form(&mut self) -> [usize; 3] {
+        [6, 2, 10].map(|bound| self.dice.below(bound))
+    }
+
     fn nest_element(&mut self, nest: Nest, array: Value) -> Value {
         let counters = self.scope.counters[nest.base..].to_vec();
-        let (first, form) = (self.dice.below(counters.len()), self.dice.below(10));
-        let second = (first + 1 + self.dice.below(counters.len() - 1)) % counters.len();
+        let [first, apart, form] =
+            if array == nest.target && !self.dice.one_in(4) { nest.usual } else { self.subscript_form() };
+        let first = first % counters.len();
+        let second = (first + 1 + apart % (counters.len() - 1).max(1)) % counters.len();
         // Mostly the inner counter picks the row, which is what interchange likes to mend.
         let (first, second) = if form < 4 { (first.max(second), first.min(second)) } else { (first, second) };
         let (major, minor) = (self.subscript(nest, counters[first]), self.subscript(nest, counters[second]));
@@ -123,7 +133,7 @@ impl Generator<'_, '_> {
     }
 
     fn nest_load(&mut self, nest: Nest) -> Value {
-        let array = if self.dice.one_in(3) { nest.target } else { self.array() };
+        let array = if self.dice.flip() { nest.target } else { self.array() };
         let pointer = self.nest_element(nest, array);
         self.load(Type::I32, pointer)
     }

@@ -35,14 +35,16 @@ impl Generator<'_, '_> {
         self.fuel = self.fuel.saturating_sub(1);
         // Weights by theme, in the order of its variants.
         type Row<G> = ([usize; 6], fn(&mut G));
-        let simple: [Row<Self>; 12] = [
+        let simple: [Row<Self>; 14] = [
             ([6, 10, 2, 1, 1, 4], Self::step_variable),
             ([6, 5, 2, 1, 1, 4], Self::assign),
             ([2, 2, 0, 0, 0, 1], Self::rotate_variables),
             ([5, 0, 8, 2, 2, 2], Self::load_statement),
             ([5, 0, 8, 2, 2, 3], Self::store_statement),
             ([4, 0, 8, 0, 0, 1], Self::update_cell),
-            ([2, 0, 3, 0, 0, 0], Self::rare_memory_statement),
+            ([3, 0, 6, 0, 0, 0], Self::rare_memory_statement),
+            ([2, 0, 6, 0, 0, 0], Self::stencil),
+            ([2, 0, 2, 3, 2, 1], Self::invariant_check),
             ([3, 0, 0, 14, 2, 0], Self::exact_check),
             ([2, 0, 0, 0, 14, 0], Self::guard),
             ([5, 0, 1, 1, 1, 3], Self::effect),

@@ -8,7 +8,7 @@ use loopwright_ir::{
 
 impl Generator<'_, '_> {
     pub(super) fn int_type(&mut self) -> Type {
-        Type::Int(self.dice.weighted(&[(12, 32), (10, 64), (8, 8), (3, 16), (1, 5), (1, 128)]))
+        Type::Int(self.dice.weighted(&[(12, 32), (10, 64), (8, 8), (3, 16), (2, 4), (1, 128)]))
     }
 
     /// Some of `flags`, in the hope that they hold. Those that do not are dropped after a first run.
@@ -119,7 +119,7 @@ impl Generator<'_, '_> {
     fn operation(&mut self, a: Value, b: Value) -> Value {
         use BinOp::*;
         let (ty, bits) = (self.func.ty(a), i128::from(width(self.func.ty(a))));
-        match self.dice.below(24) {
+        match self.dice.below(25) {
             0..10 => {
                 let op = self.dice.pick(&[Add, Add, Add, Sub, Sub, Mul, Mul, And, Or, Xor]);
                 self.binary(op, a, b)
@@ -155,7 +155,7 @@ impl Generator<'_, '_> {
                 let flags = self.hopeful(flags);
                 self.at().value(Op::Unary(op), flags, &[a], ty)
             }
-            21 => self.unless_overflow(a, b),
+            21 | 24 => self.unless_overflow(a, b),
             22 => {
                 let (op, args) = self.dice.pick(&[
                     (Op::FunnelLeft, 3),
@@ -202,7 +202,8 @@ impl Generator<'_, '_> {
         let (op, flag) = kind.parts();
         let exact = self.at().value(Op::Binary(op), flag, &[a, b], ty);
         self.spare(exact);
-        let fallback = if self.dice.flip() { results[0] } else { a };
+        let wrapped = self.at().binary(op, a, b);
+        let fallback = self.dice.pick(&[results[0], a, wrapped, wrapped]);
         self.at().select(results[1], fallback, exact)
     }
 

@@ -1,9 +1,9 @@
 //! Claims about single values: expressions, ranges, multiples, no-wrap proofs and decided comparisons.
 
 use super::Ledger;
-use super::evaluate::{Moment, stays_within};
+use super::evaluate::Moment;
 use loopwright_ir::text::display_value;
-use loopwright_ir::{Globals, Inst, Op, Value};
+use loopwright_ir::{Globals, Inst, Int, Op, Value};
 use loopwright_scev::{Expr, Kind, Range, Sign};
 use rustc_hash::FxHashMap;
 
@@ -71,7 +71,7 @@ impl<'a> Claims<'a> {
             && let Some((start, step)) = now.evaluate(start).zip(now.evaluate(step))
         {
             for &sign in &claim.unwrapped {
-                let holds = stays_within(sign, start, &[(step, now.iterations[lp.index()])]);
+                let holds = stays_within(sign, start, step, now.iterations[lp.index()]);
                 ledger.note("wrapping", holds, || format!("{}, which has wrapped as {sign:?}", details()));
             }
         }
@@ -98,4 +98,14 @@ impl Claim {
             },
         })
     }
+}
+
+/// Whether `start` plus `count` signed steps stays within what `sign` reads.
+fn stays_within(sign: Sign, start: Int, step: Int, count: u128) -> bool {
+    let room = if step.is_negative() {
+        start - sign.least(start.width())
+    } else {
+        sign.greatest(start.width()) - start
+    };
+    step.signed().unsigned_abs().checked_mul(count).is_some_and(|distance| distance <= room.unsigned())
 }
