@@ -2,6 +2,7 @@
 
 use crate::{Expr, Kind, Scev, Sign};
 use loopwright_ir::{BinOp, Block, CastOp, Constant, Flags, Int, IntPred, Op, Type, UnOp, Value, ValueDef};
+use loopwright_loops::Loop;
 use smallvec::{SmallVec, smallvec};
 
 /// A value whose expression has more nodes than this is an unknown.
@@ -166,12 +167,16 @@ impl Scev<'_> {
     /// The expression of `value`, unless it names something in a loop that has ended before `block`.
     fn seen_from(&self, block: Block, value: Value) -> Option<Expr> {
         let expr = self.expr_of(value);
-        let around = self.func.def_block(value).and_then(|home| self.loops.innermost(home));
-        let ended = around
-            .into_iter()
-            .flat_map(|lp| self.loops.ancestors(lp))
-            .take_while(|&lp| !self.loops.contains(lp, block));
-        ended.last().is_none_or(|lp| self.is_invariant(expr, lp)).then_some(expr)
+        let ended = self.func.def_block(value).and_then(|home| self.ended_loop(home, block));
+        ended.is_none_or(|lp| self.is_invariant(expr, lp)).then_some(expr)
+    }
+
+    /// The outermost loop that contains `earlier` but not `later`.
+    pub(crate) fn ended_loop(&self, earlier: Block, later: Block) -> Option<Loop> {
+        self.loops
+            .ancestors(self.loops.innermost(earlier)?)
+            .take_while(|&lp| !self.loops.contains(lp, later))
+            .last()
     }
 
     fn translate_binary(&self, op: BinOp, value: Value, a: Expr, b: Expr) -> Option<Expr> {

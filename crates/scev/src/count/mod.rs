@@ -151,7 +151,7 @@ impl Scev<'_> {
     pub fn max_count(&self, lp: Loop) -> Option<u128> {
         let exits = self.exits(lp)?;
         self.memoized(&self.cache.max_counts, lp, None, || {
-            let most = |count| self.range_at(count, self.loops.header(lp)).max(Sign::Unsigned).unsigned();
+            let most = |count| self.most_at(count, self.loops.header(lp).into());
             exits.iter().filter_map(|exit| exit.max).map(most).min()
         })
     }

@@ -173,14 +173,21 @@ impl Scev<'_> {
         if let Point::Along(edge) = at {
             self.push_edge(edge, &mut facts);
         }
-        let dominators = std::iter::successors(Some(self.block_at(at)), |&block| self.dom.idom(block));
-        for block in dominators.take(MAX_DOMINATORS) {
+        let here = self.block_at(at);
+        // The tests of a loop that has ended are about its own values, so the walk goes on from ahead of it.
+        let step = |&block: &Block| {
+            let above = self.dom.idom(block)?;
+            self.ended_loop(above, here).map_or(Some(above), |lp| self.dom.idom(self.loops.header(lp)))
+        };
+        for block in std::iter::successors(Some(here), step).take(MAX_DOMINATORS) {
             if let Some(checks) = self.checks(block) {
                 let passed =
                     checks.partition_point(|fact| fact.check.is_some_and(|inst| self.has_run(inst, at)));
                 facts.extend(checks[..passed].iter().rev().take(MAX_FACTS));
             }
-            facts.extend(self.entry_facts(block).iter().flat_map(|facts| facts.iter()));
+            if self.dom.idom(block).is_none_or(|above| self.ended_loop(above, here).is_none()) {
+                facts.extend(self.entry_facts(block).iter().flat_map(|facts| facts.iter()));
+            }
             if facts.len() >= MAX_FACTS {
                 break;
             }

@@ -187,17 +187,20 @@ impl<'s> Prover<'s> {
         }
     }
 
-    /// Bounds on `expr`, within what `sign` reads.
-    pub fn interval(&mut self, expr: Expr, sign: Sign) -> Option<(i128, i128)> {
+    /// An upper bound on `expr`, as `sign` reads it.
+    pub fn most(&mut self, expr: Expr, sign: Sign) -> Option<i128> {
         self.settle();
         let form = self.lift(expr, sign)?;
         self.settle();
+        self.system.lower_bound(&form.times(-1)?, None)?.checked_neg()
+    }
+
+    /// Bounds on `expr`, within what `sign` reads.
+    pub fn interval(&mut self, expr: Expr, sign: Sign) -> Option<(i128, i128)> {
         let (least, most) = self.scev.range(expr).interval(sign)?;
+        let most = self.most(expr, sign).map_or(most, |bound| bound.min(most));
+        let form = self.lift(expr, sign)?;
         let least = self.system.lower_bound(&form, None).map_or(least, |bound| bound.max(least));
-        let most = self
-            .system
-            .lower_bound(&form.times(-1)?, None)
-            .map_or(most, |bound| bound.saturating_neg().min(most));
         (least <= most).then_some((least, most))
     }
 

@@ -100,7 +100,8 @@ impl Scev<'_> {
         self.with_prover(at.into(), &[x, y], prove) == Some(Some(true))
     }
 
-    fn decide_anywhere(&self, pred: IntPred, a: Expr, b: Expr) -> Option<bool> {
+    /// The outcome of `a pred b`, if their ranges alone give it. This is much cheaper than a proof at a place.
+    pub fn decide_anywhere(&self, pred: IntPred, a: Expr, b: Expr) -> Option<bool> {
         if a == b {
             return Some(pred.is_reflexive());
         }
@@ -123,6 +124,16 @@ impl Scev<'_> {
             })
         };
         self.with_prover(at, &[expr], narrowed).unwrap_or(range)
+    }
+
+    /// The unsigned upper end of [`range_at`](Self::range_at), at a quarter of the cost.
+    pub(crate) fn most_at(&self, expr: Expr, at: Point) -> u128 {
+        let anywhere = self.range(expr).max(Sign::Unsigned).unsigned();
+        let is_open = self.as_constant(expr).is_none();
+        let here = is_open
+            .then(|| self.with_prover(at, &[expr], |prover| prover.most(expr, Sign::Unsigned))?)
+            .flatten();
+        here.and_then(|most| most.try_into().ok()).map_or(anywhere, |most| anywhere.min(most))
     }
 
     /// Whether the counts of its loop keep a recurrence of integers from wrapping.

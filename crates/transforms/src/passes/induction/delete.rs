@@ -12,8 +12,9 @@ use crate::driver::{self, LoopView};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::fold::taken_edge;
+use crate::tools::prune::only_argument;
 use crate::tools::recipe::{Recipe, Term};
-use loopwright_ir::{Block, Constant, Edge, Effects, Function, Op, Type, Value};
+use loopwright_ir::{Block, Constant, Edge, Effects, Function, Op, Type, Value, ValueDef};
 use loopwright_loops::Loop;
 
 #[derive(Debug, thiserror::Error)]
@@ -65,7 +66,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     }
     bypass(view, lp, &body).or_else(|reason| {
         let is_single_trip = !func.is_fixed(body.back_edge)
-            && (view.scev.max_count(lp) == Some(0) || never_goes_round(view, lp, &body));
+            && (never_goes_round(view, lp, &body) || view.force && view.scev.max_count(lp) == Some(0));
         if is_single_trip { Ok(Plan::NeverRepeated(body.back_edge)) } else { Err(reason) }
     })
 }
@@ -114,6 +115,9 @@ fn invariant(
     }
     if let Some(expr) = view.scev.expr(value).filter(|&expr| view.scev.is_invariant(expr, lp)) {
         return Expander::new(view, recipe, body.entry).expr_as(expr, ty);
+    }
+    if let ValueDef::Param(block, index) = func.def(value) {
+        return invariant(view, lp, body, recipe, only_argument(func, block, index)?, depth.checked_sub(1)?);
     }
     let inst = func.def_inst(value).filter(|&inst| {
         func.effects(inst).is_empty() && func.results(inst).len() == 1 && ty != Type::Token

@@ -121,7 +121,6 @@ impl Planner<'_> {
             exit_branch(func, exit).filter(|_| loops.innermost(func.source(exit)) == Some(self.lp))?;
         let condition =
             Some(func.args(branch)[0]).filter(|&condition| !body.is_invariant(func, condition))?;
-        let count = scev.exit_count(self.lp, exit).ok()?;
         let needed = live_values(func, body, |site| site == Use::Operand(branch, 0));
         let frees_a_counter = counters.iter().any(|counter| !needed.contains(&counter.param))
             && counters.iter().any(|counter| needed.contains(&counter.param));
@@ -131,6 +130,7 @@ impl Planner<'_> {
         if !frees_a_counter && (is_canonical || !force) {
             return None;
         }
+        let count = scev.exit_count(self.lp, exit).ok()?;
         let mut candidates: Vec<&Counter> =
             counters.iter().filter(|counter| needed.contains(&counter.param) || !frees_a_counter).collect();
         candidates.sort_by_key(|counter| func.ty(counter.param) == Type::Ptr);

@@ -77,7 +77,7 @@ impl Walk<'_> {
         let LoopView { func, scev, .. } = *self.view;
         let part = |value| self.truth(value, depth.checked_sub(1)?);
         match func.def_op(condition) {
-            Some((Op::ICmp(pred), &[a, b])) => scev.decide(pred, self.value(a)?, self.value(b)?, self.entry),
+            Some((Op::ICmp(pred), &[a, b])) => self.compare(pred, self.value(a)?, self.value(b)?),
             Some((Op::Binary(op @ (BinOp::And | BinOp::Or)), &[a, b])) => {
                 let (parts, dominant) = ([part(a), part(b)], op == BinOp::Or);
                 if parts.contains(&Some(dominant)) { Some(dominant) } else { parts[0].and(parts[1]) }
@@ -86,8 +86,14 @@ impl Walk<'_> {
                 Some(truth) => part(if truth { a } else { b }),
                 None => part(a).filter(|&truth| part(b) == Some(truth)),
             },
-            _ => scev.decide(IntPred::Eq, self.value(condition)?, scev.constant(true.into()), self.entry),
+            _ => self.compare(IntPred::Eq, self.value(condition)?, scev.constant(true.into())),
         }
+    }
+
+    /// A proof from the branches before the loop seldom succeeds, so it is tried only under `force`.
+    fn compare(&self, pred: IntPred, a: Expr, b: Expr) -> Option<bool> {
+        let scev = self.view.scev;
+        if self.view.force { scev.decide(pred, a, b, self.entry) } else { scev.decide_anywhere(pred, a, b) }
     }
 
     /// `value` in the first iteration, if that can be told from what is known before the loop.

@@ -101,7 +101,10 @@ impl Planner<'_> {
 
     fn closed_form(&self, value: Value, exit: Edge) -> Option<Expr> {
         let scev = self.view.scev;
-        scev.value_at_exit(scev.expr(value)?, self.lp, exit)
+        // The first iteration shows at little cost whether there can be a closed form at all.
+        let expr = scev.expr(value)?;
+        scev.at_iteration(expr, self.lp, scev.constant(false.into()))?;
+        scev.value_at_exit(expr, self.lp, exit)
     }
 
     /// What a header parameter is at an exit that is taken in the first iteration or never.

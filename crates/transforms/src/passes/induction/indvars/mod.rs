@@ -90,10 +90,14 @@ impl Planner<'_> {
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let body = LoopBody::new(view, lp)?;
     let mut planner = Planner { view, lp, body: &body, recipe: Recipe::default(), edits: Vec::new() };
-    planner.fold_exits();
+    let counters = counters(view, lp, &body);
+    // With one exit there is no rival to decide it, and a single trip is left to `loop-delete`.
+    if view.force || !counters.is_empty() && body.exits.len() > 1 {
+        planner.fold_exits();
+    }
     planner.close_exit_values();
     let exit_edits = planner.edits.len();
-    planner.merge_counters(&counters(view, lp, &body));
+    planner.merge_counters(&counters);
     planner.simplify_users();
     let Planner { recipe, edits, .. } = planner;
     if edits.is_empty() {

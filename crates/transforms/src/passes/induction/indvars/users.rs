@@ -1,7 +1,7 @@
 //! Counters that are twins, and instructions that the ranges of counters decide.
 
 use super::{Edit, Planner};
-use crate::passes::induction::counters::Counter;
+use crate::passes::induction::counters::{Counter, branch_of};
 use loopwright_ir::{BinOp, CastOp, Flags, Inst, IntPred, Op, OverflowOp, UnOp, Value};
 use loopwright_scev::Sign;
 use rustc_hash::FxHashSet;
@@ -111,7 +111,7 @@ impl Planner<'_> {
             return None;
         }
         match (func.op(inst), args) {
-            (Op::ICmp(pred), &[a, b]) => {
+            (Op::ICmp(pred), &[a, b]) if self.view.force || self.may_be_decided(inst) => {
                 let outcome = scev.decide_values(pred, a, b, inst)?;
                 self.rewrite(value, inst, |recipe| recipe.int(outcome));
             }
@@ -128,6 +128,15 @@ impl Planner<'_> {
             _ => {}
         }
         None
+    }
+
+    /// Whether a comparison is worth a proof: it is about a counter, and is not all that ends the loop.
+    fn may_be_decided(&self, comparison: Inst) -> bool {
+        let (func, scev) = (self.view.func, self.view.scev);
+        let is_counter =
+            |&side: &Value| scev.expr(side).is_some_and(|expr| scev.loop_of(expr) == Some(self.lp));
+        let is_only_test = matches!(self.body.exits[..], [exit] if func.args(branch_of(func, exit)) == [func.result(comparison)]);
+        !is_only_test && func.args(comparison).iter().any(is_counter)
     }
 
     fn is_natural(&self, value: Value, at: Inst) -> bool {

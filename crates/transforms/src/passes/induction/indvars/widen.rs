@@ -77,15 +77,18 @@ struct Planner<'a> {
 }
 
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
-    let (func, body) = (view.func, LoopBody::new(view, lp)?);
+    let func = view.func;
     let is_narrow = |value| {
         func.ty(value).int_width().is_some_and(|width| (2..=func.pointer_bits() / 2).contains(&width))
     };
-    let narrow: Vec<Counter> =
-        counters(view, lp, &body).into_iter().filter(|counter| is_narrow(counter.param)).collect();
-    if narrow.is_empty() {
+    let is_narrow_counter = |&param: &Value| {
+        is_narrow(param) && view.scev.expr(param).is_some_and(|expr| view.scev.loop_of(expr) == Some(lp))
+    };
+    if !func.params(view.loops.header(lp)).iter().any(is_narrow_counter) {
         return Err(Reason::NoNarrowCounter);
     }
+    let body = LoopBody::new(view, lp)?;
+    let narrow = counters(view, lp, &body).into_iter().filter(|counter| is_narrow(counter.param)).collect();
     let (widened, tried, recipe) = Default::default();
     let mut planner = Planner { view, lp, body: &body, narrow, widened, tried, recipe, steps: Vec::new() };
     for inst in body.insts(func) {
