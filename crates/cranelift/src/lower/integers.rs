@@ -71,6 +71,11 @@ impl Lowering<'_> {
                 let (first, second) = if matches!(kind, UMin | SMin) { (x, y) } else { (y, x) };
                 self.select(less, first, second)
             }
+            // One addition with a scaled operand, which Cranelift does not find by itself.
+            (Mul, _) if let Some(factor @ (3 | 5 | 9)) = self.func.as_int(b).map(Int::unsigned) => {
+                let scaled = self.emit_with(Opcode::Ishl, x, factor.ilog2().into());
+                self.at.ins().iadd(x, scaled)
+            }
             (UAddSat, _) => {
                 let sum = self.at.ins().iadd(x, y);
                 let sum = self.wrap(sum, width);
