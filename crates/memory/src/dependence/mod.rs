@@ -18,7 +18,7 @@ use condition::{Condition, Conditions, Extent};
 use lift::{Lifter, Linear};
 use loopwright_ir::{Block, Inst, Op};
 use loopwright_loops::{Loop, LoopForest};
-use loopwright_scev::{Assumption, Expr, Scev};
+use loopwright_scev::{Assumption, Expr, Kind, Scev};
 use poly::Poly;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -41,6 +41,25 @@ struct Form {
     base: Expr,
     offset: Linear,
     conditions: Conditions,
+}
+
+impl Form {
+    /// A pointer that is made from integers has no base of its own. The unknowns that are added unscaled stand
+    /// for one, so that different arrays are compared by their extents.
+    fn anchored(mut self, scev: &Scev<'_>) -> Self {
+        if scev.kind(self.base) == Kind::Anywhere {
+            for (coefficient, factors) in self.offset.constant.clone().terms() {
+                if let (1, &[factor]) = (coefficient, factors)
+                    && scev.width(factor.expr) == scev.width(self.base)
+                    && scev.loop_of(factor.expr).is_none()
+                {
+                    self.base = scev.add(self.base, factor.expr);
+                    self.offset.constant = &self.offset.constant - &factor.into();
+                }
+            }
+        }
+        self
+    }
 }
 
 impl Reference {
@@ -117,7 +136,8 @@ impl<'a> Dependences<'a> {
             let parts = scev.expr(location.pointer).and_then(|address| scev.base_and_offset(address));
             let form = parts.filter(|&(base, _)| scev.is_invariant(base, root)).and_then(|(base, offset)| {
                 let mut conditions = Conditions::default();
-                Some(Form { base, offset: lifter.lift(offset, &path, &mut conditions)?, conditions })
+                let offset = lifter.lift(offset, &path, &mut conditions)?;
+                Some(Form { base, offset, conditions }.anchored(scev))
             });
             let form = form.filter(|Form { offset, .. }| {
                 !offset.constant.is_lost() && !offset.strides.iter().any(Poly::is_lost)
