@@ -12,7 +12,7 @@ use std::path::Path;
 use std::process::Command;
 
 /// What follows `-O2`.
-const VARIANTS: [&str; 3] = ["", "harden<no-loads>", "harden<loads>"];
+const VARIANTS: [&str; 4] = ["", "harden", "harden<loads=none>", "harden<loads=all>"];
 
 /// The code of the trap with which `harden` ends a run.
 const FAULT: Stop = Stop::Trap(loopwright_interp::Trap::Code(250));
@@ -57,19 +57,23 @@ struct Figures {
 fn main() -> Result<()> {
     let args = Args::parse();
     let mut kernels = Vec::new();
-    println!("{:28}{:>10}{:>18}{:>18}", "silently wrong", "plain", VARIANTS[1], VARIANTS[2]);
+    println!("{:28}{}", "silently wrong", VARIANTS.map(|variant| format!("{:>20}", title(variant))).concat());
     for source in kernel_sources()? {
         let name = source.file_stem().unwrap_or_default().to_string_lossy();
         if name.contains(&args.only) {
             let figures = measure(&to_llvm(&source)?, &args).with_context(|| format!("in {name}"))?;
-            let [plain, once, twice] = [0, 1, 2].map(|at| figures[at].runs[Outcome::SilentlyWrong as usize]);
-            println!("{name:28}{plain:10}{once:18}{twice:18}");
+            let cell = |one: &Figures| format!("{:20}", one.runs[Outcome::SilentlyWrong as usize]);
+            println!("{name:28}{}", figures.iter().map(cell).collect::<String>());
             kernels.push(figures);
         }
     }
     ensure!(!kernels.is_empty(), "no kernel's name contains `{}`", args.only);
     summarize(&kernels);
     Ok(())
+}
+
+fn title(variant: &str) -> &str {
+    if variant.is_empty() { "plain" } else { variant }
 }
 
 fn summarize(kernels: &[Vec<Figures>]) {
@@ -85,7 +89,7 @@ fn summarize(kernels: &[Vec<Figures>]) {
         let [benign, detected, crashed, wrong] = [0, 1, 2, 3].map(|outcome| count(at, outcome));
         let fall = if wrong == 0 { "to none".to_owned() } else { format!("{:.1}x", silent(0) / silent(at)) };
         let (values, time) = (growth(|one| Some(one.values)), growth(|one| one.seconds));
-        let name = if variant.is_empty() { "plain" } else { variant };
+        let name = title(variant);
         println!("{name:18}{benign:8}{detected:9}{crashed:8}{wrong:8}{fall:>14}{values:>8}{time:>10}");
     }
 }

@@ -24,6 +24,8 @@ use crate::driver::Context;
 use crate::{Outcome, Pipeline};
 use loopwright_ir::{Callable, Globals, Symbol, SymbolData, SymbolKind};
 
+use plan::Loads;
+
 pub(super) const PASSES: &[Pass] = &[Pass {
     name: "harden",
     summary: "compute each value twice and compare, against transient hardware faults",
@@ -35,8 +37,8 @@ pub(super) const PASSES: &[Pass] = &[Pass {
         },
         PassOption {
             name: "loads",
-            kind: OptionKind::Flag,
-            help: "also read memory twice; racing plain loads then raise an alarm",
+            kind: OptionKind::Choice(&["none", "operands", "all"]),
+            help: "which plain loads are repeated; by default the operands of computations",
         },
     ],
     kind: Kind::Function,
@@ -52,13 +54,18 @@ fn run(cx: &mut Context<'_>) {
     if handler.is_some_and(|handler| cx.globals[handler].data().is_some()) {
         return cx.remark(entry, Outcome::Missed, "the handler's name belongs to a variable");
     }
+    let loads = match cx.args.text("loads") {
+        Some("none") => Loads::None,
+        Some("all") => Loads::All,
+        _ => Loads::Operands,
+    };
     let graphs = cx.graphs();
-    let plan = plan::plan(cx.func, cx.globals, &graphs.dom, cx.args.flag("loads").unwrap_or(false));
+    let plan = plan::plan(cx.func, cx.globals, &graphs.dom, loads);
     if plan.checks.is_empty() {
         return cx.remark(entry, Outcome::Missed, "no computed value is stored, passed or branched on");
     }
     let (copies, checks) = (plan.copied.count_ones(..), plan.checks.len());
-    cx.remark(entry, Outcome::Applied, format_args!("{copies} values copied, {checks} checks"));
+    cx.remark(entry, Outcome::Applied, format_args!("checks: {checks}, values copied: {copies}"));
     let mut hider = hide::Hider::new(cx.globals);
     let shadows = shadow::add(cx.func, &mut hider, graphs.dom.preorder(), &plan);
     compare::insert(cx.func, &mut hider, &plan.checks, &shadows, handler);

@@ -8,6 +8,15 @@ use loopwright_ir::{
 };
 use smallvec::SmallVec;
 
+/// Which plain loads are repeated.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Loads {
+    None,
+    /// Those that a checked value is computed from. A value that is only passed on is read once.
+    Operands,
+    All,
+}
+
 pub(super) struct Plan {
     /// In program order.
     pub checks: Vec<Check>,
@@ -33,12 +42,12 @@ impl Plan {
     }
 }
 
-pub(super) fn plan(func: &Function, globals: &Globals, dom: &DomTree<Block>, repeat_loads: bool) -> Plan {
+pub(super) fn plan(func: &Function, globals: &Globals, dom: &DomTree<Block>, loads: Loads) -> Plan {
     let is_comparable =
         |ty: Type| ty.bits(func.pointer_bits()).is_some() || Vector::of(globals, ty).is_some();
     let set = || FixedBitSet::with_capacity(func.value_bound());
     let mut plan = Plan { checks: Vec::new(), copied: set(), repeated: set() };
-    // Those whose comparison would tell something: not a hidden copy, nor a mere cast of one.
+    // Those that are computed here, unlike an argument, a load, or a mere cast of one.
     let mut independent = set();
     let mut checked_in: Vec<Option<Block>> = vec![None; func.value_bound()];
 
@@ -56,7 +65,7 @@ pub(super) fn plan(func: &Function, globals: &Globals, dom: &DomTree<Block>, rep
         for inst in func.insts(block) {
             let (op, args) = (func.op(inst), func.args(inst));
             let is_repeated = match op {
-                Op::Load(_) => repeat_loads && !func.flags(inst).contains(Flags::VOLATILE),
+                Op::Load(_) => loads != Loads::None && !func.flags(inst).contains(Flags::VOLATILE),
                 _ => is_deterministic(func, inst) && !args.iter().all(|&arg| func.is_constant(arg)),
             } && args
                 .iter()
@@ -81,8 +90,11 @@ pub(super) fn plan(func: &Function, globals: &Globals, dom: &DomTree<Block>, rep
                 }
             }
             if is_repeated {
-                let is_independent =
-                    !matches!(op, Op::Cast(_) | Op::Freeze) || independent.contains(args[0].index());
+                let is_independent = match op {
+                    Op::Load(_) => loads == Loads::All,
+                    Op::Cast(_) | Op::Freeze => independent.contains(args[0].index()),
+                    _ => true,
+                };
                 for result in func.results(inst) {
                     plan.repeated.insert(result.index());
                     independent.set(result.index(), is_independent);
