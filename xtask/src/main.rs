@@ -6,6 +6,7 @@ mod bench;
 mod ci;
 mod conformance;
 mod fuzz;
+mod inject;
 mod pipeline;
 mod seeded;
 
@@ -27,6 +28,8 @@ enum Chore {
     Pipeline(pipeline::Args),
     /// Looks for miscompilations, false analyses and parser failures
     Fuzz(fuzz::Args),
+    /// Flips bits in the kernels, to measure what hardening catches and costs
+    Inject(inject::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -36,6 +39,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Conformance(args) => conformance::run(&args),
         Chore::Pipeline(args) => pipeline::run(&args),
         Chore::Fuzz(args) => fuzz::run(&args),
+        Chore::Inject(args) => inject::run(&args),
     }
 }
 
