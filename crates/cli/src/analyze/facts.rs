@@ -6,13 +6,19 @@ use loopwright_scev::{Kind, Scev};
 use serde_json::{Value, json};
 
 use super::Subject;
+use super::dependences::{self, MAX_ACCESSES, Pair};
 use crate::args::Analysis;
 
 pub struct Facts<'a> {
     subject: &'a Subject<'a>,
     wanted: &'a [Analysis],
     scev: Scev<'a>,
+    /// By loop; empty unless they are wanted.
+    dependences: Vec<Option<Vec<Pair>>>,
 }
+
+/// People are shown this many dependences of a loop.
+const MAX_LINES: usize = 16;
 
 /// A title and its lines.
 pub type Row = (&'static str, Vec<String>);
@@ -20,7 +26,10 @@ pub type Row = (&'static str, Vec<String>);
 impl<'a> Facts<'a> {
     pub fn new(subject: &'a Subject<'a>, wanted: &'a [Analysis]) -> Self {
         let Subject { func, globals, dom, loops, .. } = subject;
-        Self { subject, wanted, scev: Scev::new(func, globals, dom, loops) }
+        let scev = Scev::new(func, globals, dom, loops);
+        let dependences =
+            if wanted.contains(&Analysis::Deps) { dependences::by_loop(subject, &scev) } else { Vec::new() };
+        Self { subject, wanted, scev, dependences }
     }
 
     /// The wanted facts, for people.
@@ -32,6 +41,9 @@ impl<'a> Facts<'a> {
                 "induction",
                 self.inductions(lp).map(|(name, expr)| format!("{name} = {expr}")).collect(),
             ));
+        }
+        if let Some(pairs) = self.dependences.get(lp.index()) {
+            rows.push(("dependences", dependence_lines(pairs.as_deref())));
         }
         rows.retain(|(_, lines)| !lines.is_empty());
         rows
@@ -50,6 +62,10 @@ impl<'a> Facts<'a> {
             });
             let induction = |(name, expr): (String, String)| json!({ "value": bare(&name), "expr": expr });
             object["induction"] = self.inductions(lp).map(induction).collect();
+        }
+        if let Some(pairs) = self.dependences.get(lp.index()) {
+            object["dependences"] =
+                pairs.as_ref().map(|pairs| pairs.iter().map(Pair::to_json).collect::<Value>()).into();
         }
     }
 
@@ -83,6 +99,14 @@ impl<'a> Facts<'a> {
             Some((display_value(globals, func, param).to_string(), scev.display(expr).to_string()))
         })
     }
+}
+
+fn dependence_lines(pairs: Option<&[Pair]>) -> Vec<String> {
+    let Some(pairs) = pairs else {
+        return vec![format!("not listed: the nest has more than {MAX_ACCESSES} accesses")];
+    };
+    let rest = (pairs.len() > MAX_LINES).then(|| format!("and {} more", pairs.len() - MAX_LINES));
+    pairs.iter().take(MAX_LINES).map(Pair::to_line).chain(rest).collect()
 }
 
 /// A value's name without sigil and quotes.

@@ -1,5 +1,6 @@
 //! `loopwright analyze`.
 
+mod dependences;
 mod dot;
 mod facts;
 mod json;

@@ -71,7 +71,6 @@ function overview() {
 function loopTree(version) {
   const cards = version.loops.map(loop => make("div", { className: "loop", style: `margin-left: ${Math.min(loop.depth - 1, 10)}rem` },
     make("b", {}, code(loop.header)), quiet(` · ${counted(loop.blocks, "block")}${loop.location ? ` · ${loop.location}` : ""}`),
-    loop.source ? make("div", {}, code(loop.source)) : null,
     make("dl", {}, loop.facts.flatMap(([title, lines]) => [make("dt", {}, title), make("dd", {}, lines.join("\n"))]))));
   if (version.irreducible) cards.push(make("p", { className: "missed" }, counted(version.irreducible, "irreducible cycle")));
   return cards.length ? cards : quiet("No loops.");

@@ -1,0 +1,50 @@
+//! Hardening, where it involves a bridge or a fault.
+
+use loopwright_interp::{Datum, Frame, Machine, Observer, Settings, Stop, Trap};
+use loopwright_ir::{Inst, Op, Type};
+
+use crate::{Folder, assert_has};
+
+#[test]
+fn a_new_handler_is_declared() {
+    let text = Folder::new().succeed("opt sum.ll --passes harden<handler=on_fault>").out;
+    assert_has(&text, &["declare void @on_fault()", "call void @on_fault()"]);
+}
+
+#[test]
+fn vectors_are_compared_in_every_lane() {
+    let add = "define <4 x i16> @f(<4 x i16> %a) {\n  %b = add <4 x i16> %a, %a\n  ret <4 x i16> %b\n}\n";
+    let text = Folder::new().with("add.ll", add).succeed("opt add.ll --passes harden --verify-each").out;
+    assert_eq!([text.matches("add <4 x i16>").count(), text.matches("icmp ne i16").count()], [2, 4]);
+}
+
+/// Flips the lowest bit of one 32-bit result of arithmetic.
+struct Fault {
+    results_to_skip: i32,
+}
+
+impl Observer for Fault {
+    fn after(&mut self, frame: Frame<'_>, inst: Inst, results: &mut [Datum]) {
+        let func = frame.func();
+        if matches!(func.op(inst), Op::Binary(_)) && func.ty(func.result(inst)) == Type::I32 {
+            if self.results_to_skip == 0 {
+                results[0] = Datum::new(results[0].bits().unwrap() ^ 1);
+            }
+            self.results_to_skip -= 1;
+        }
+    }
+}
+
+#[test]
+fn every_fault_in_arithmetic_is_caught_even_after_more_passes() {
+    let folder = Folder::new();
+    folder.succeed("opt sum.ll --passes harden,gvn,simplify,indvars -o out.lw");
+    let module = loopwright_ir::text::parse(&folder.read("out.lw")).unwrap();
+    let run = |results_to_skip| {
+        let mut machine = Machine::new(&module, Settings::default(), &mut ()).unwrap();
+        machine.call(&module.functions[0], &[Datum::new(4)], &mut (), &mut Fault { results_to_skip })
+    };
+    // Four iterations have three results each, in two copies.
+    assert!((0..24).map(run).all(|ending| matches!(ending, Err(Stop::Trap(Trap::Code(_))))));
+    assert_eq!(run(24), Ok(vec![Datum::new(12)]));
+}
