@@ -18,6 +18,15 @@ fn vectors_are_compared_in_every_lane() {
     assert_eq!([text.matches("add <4 x i16>").count(), text.matches("icmp ne i16").count()], [2, 4]);
 }
 
+#[test]
+fn undefined_lanes_are_fixed_before_they_are_copied() {
+    let add = "define <2 x i8> @f(<2 x i8> noundef %a) {\n  %b = add <2 x i8> %a, <i8 1, i8 undef>\n  ret <2 x i8> %b\n}\n";
+    let text = Folder::new().with("add.ll", add).succeed("opt add.ll --passes harden").out;
+    let freeze = text.lines().find(|line| line.contains("freeze <2 x i8> <i8 1, i8 undef>")).unwrap();
+    let frozen = freeze.split_whitespace().next().unwrap();
+    assert_eq!([text.matches("i8 undef").count(), text.matches(&format!("{frozen},")).count()], [1, 1]);
+}
+
 /// Flips the lowest bit of one 32-bit result of arithmetic.
 struct Fault {
     results_to_skip: i32,

@@ -47,6 +47,16 @@ impl<'a> Hider<'a> {
         }
     }
 
+    /// A frozen copy of `value`. LLVM's code generator can forget a `freeze` of lanes or fields that it knows to
+    /// be undefined, and give each use its own garbage. So what the IR does not model is also hidden.
+    pub fn pin(&mut self, at: &mut Builder<'_>, value: Value) -> Value {
+        let func = at.func();
+        let is_opaque = matches!(func.ty(value), Type::Opaque(_))
+            || matches!(func.def_op(value), Some((Op::Opaque(..), _)));
+        let frozen = at.freeze(value);
+        if is_opaque { self.hide(at, frozen) } else { frozen }
+    }
+
     pub fn lanes(&mut self, at: &mut Builder<'_>, value: Value, vector: Vector) -> Vec<Value> {
         let (address, offset_type) = (self.spill(at, value, vector), at.func().offset_type());
         let lane = |index: u32| {

@@ -3,32 +3,33 @@
 //! A correct program may store or pass poison and undef, and each copy may then turn out differently. Every
 //! edit here picks one of the behaviours that the program already allowed.
 
+use super::hide::Hider;
 use loopwright_ir::{BinOp, Builder, Constant, Flags, Function, Globals, Inst, Op, Value};
 
 /// `value`, or a definite stand-in if it is a constant that may be or hold poison or undef.
-pub(super) fn constant(at: &mut Builder<'_>, value: Value) -> Value {
+pub(super) fn constant(at: &mut Builder<'_>, hider: &mut Hider<'_>, value: Value) -> Value {
     let func = at.func();
     match func.as_constant(value) {
         Some(Constant::Poison | Constant::Undef) => func.constant(func.ty(value), Constant::Bits(0)),
-        Some(Constant::Opaque(_)) => at.freeze(value),
+        Some(Constant::Opaque(_)) => hider.pin(at, value),
         _ => value,
     }
 }
 
 /// Whether a value that exists only once must be frozen before it is copied.
 pub(super) fn may_be_undefined(func: &Function, globals: &Globals, value: Value) -> bool {
-    !matches!(func.def_op(value), Some((Op::Alloca(_) | Op::Freeze, _)))
+    !matches!(func.def_op(value), Some((Op::Alloca(_), _)))
         && !globals.attributes(func, value).is_some_and(|promised| promised.noundef)
 }
 
 /// Makes the results of `inst` depend on its operands alone. Returns an instruction that it has put just
 /// before `inst`, and that needs a shadow too.
-pub(super) fn inst(func: &mut Function, inst: Inst) -> Option<Inst> {
+pub(super) fn inst(func: &mut Function, hider: &mut Hider<'_>, inst: Inst) -> Option<Inst> {
     func.set_flags(inst, func.flags(inst) - Flags::POISON - Flags::FAST_MATH);
     func.notes_mut(inst).facts = None;
     for index in 0..func.args(inst).len() {
         let arg = func.args(inst)[index];
-        let arg = constant(&mut func.before(inst), arg);
+        let arg = constant(&mut func.before(inst), hider, arg);
         func.set_arg(inst, index, arg);
     }
 

@@ -32,12 +32,12 @@ pub(super) fn add(func: &mut Function, hider: &mut Hider<'_>, blocks: &[Block], 
                 (Some(&first), Op::Load(_)) if plan.is_repeated(first) => copier.reload(inst, next),
                 (Some(&first), Op::Opaque(..)) if plan.is_repeated(first) => {
                     // Its flags are out of our reach, but they are of no use to an optimizer that knows no operand.
-                    settle::inst(copier.func, inst);
+                    settle::inst(copier.func, copier.hider, inst);
                     copier.hide_operands(inst);
                     copier.repeat(inst, next);
                 }
                 (Some(&first), _) if plan.is_repeated(first) => {
-                    for inst in settle::inst(copier.func, inst).into_iter().chain([inst]) {
+                    for inst in settle::inst(copier.func, copier.hider, inst).into_iter().chain([inst]) {
                         copier.repeat(inst, next);
                     }
                 }
@@ -69,7 +69,7 @@ impl Copier<'_, '_> {
             return value;
         }
         let uses: Vec<_> = self.func.uses(value).collect();
-        let frozen = self.func.before(next).freeze(value);
+        let frozen = self.hider.pin(&mut self.func.before(next), value);
         uses.into_iter().for_each(|site| self.func.set_use(site, frozen));
         frozen
     }
@@ -118,7 +118,7 @@ impl Copier<'_, '_> {
         for &(block, index) in merges {
             for edge in self.func.incoming(block).to_vec() {
                 let (source, arg) = (self.func.source(edge), self.func.edge_args(edge)[index]);
-                let arg = settle::constant(&mut self.func.at_end(source), arg);
+                let arg = settle::constant(&mut self.func.at_end(source), self.hider, arg);
                 self.func.set_edge_arg(edge, index, arg);
                 let shadow = self.shadows.get(&arg).copied().unwrap_or_else(|| {
                     *hidden
