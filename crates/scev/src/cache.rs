@@ -15,7 +15,7 @@ use std::cell::{Cell, RefCell};
 use std::hash::Hash;
 use std::rc::Rc;
 
-/// Keeps the deepest chain of queries within a stack of 256 KB.
+/// Keeps the deepest chain of queries within a stack of 256 KB, in an optimized build.
 const MAX_DEPTH: u32 = 40;
 
 pub(crate) struct Table<K, V> {
