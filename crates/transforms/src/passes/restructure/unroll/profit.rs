@@ -89,8 +89,10 @@ fn full_limit(candidate: Candidate<'_>) -> usize {
 /// The factor by which to unroll a loop that stays one.
 pub(super) fn factor(candidate: Candidate<'_>) -> Result<usize, Reason> {
     let Candidate { view, lp, body, request, .. } = candidate;
+    // The remainder may take as much as the loop.
+    let affordable = (view.budget / (2 * body.size)).max(2);
     if let Request::Factor(factor) = request {
-        return Ok(factor as usize);
+        return Ok(affordable.min(factor as usize));
     }
     let cost = body.cost.max(1);
     let usual = match (view.level >= Level::O3, view.target.backend) {
@@ -101,7 +103,7 @@ pub(super) fn factor(candidate: Candidate<'_>) -> Result<usize, Reason> {
     let limit = view.args.number("threshold").map_or(usual, |limit| limit as usize);
     let mut most = (limit / cost).min(MAX_FACTOR);
     if candidate.is_demanded() {
-        most = most.max(FORCED_FACTOR).min(view.budget / body.size).max(2);
+        most = most.max(FORCED_FACTOR).min(affordable);
     } else {
         body.check_worth_growing(view)?;
         if view.loops.height(lp) > 0 {
