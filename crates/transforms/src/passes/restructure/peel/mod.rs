@@ -40,6 +40,8 @@ pub enum Reason {
     TooLarge(usize, usize),
     #[error("no loop would remain")]
     FewTrips,
+    #[error("the loop has a loop inside")]
+    NotInnermost,
 }
 
 pub struct Plan {
@@ -77,7 +79,10 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let limit = view.args.number("threshold").map_or(usual, |limit| limit as usize);
     if !is_demanded {
         body.check_worth_growing(view)?;
-        if body.cost > limit {
+        // It would gain little beside the inner loop, and could spoil the nest for interchange.
+        if view.loops.height(lp) > 0 {
+            return Err(Reason::NotInnermost);
+        } else if body.cost > limit {
             return Err(Reason::TooLarge(body.cost, limit));
         }
     }
