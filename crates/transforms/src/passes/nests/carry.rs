@@ -120,6 +120,9 @@ fn is_undisturbed(deps: &Dependences<'_>, load: usize, source: usize) -> bool {
 }
 
 pub fn apply(func: &mut Function, Carry { body, mut recipe, links }: Carry) {
+    // The value of a source now stands for another access, which promised nothing of it. This comes first,
+    // because a source may be carried itself, and its load ahead of the loop gets its notes.
+    links.iter().for_each(|&(.., source)| func.notes_mut(source).facts = None);
     let mut params = Vec::new();
     for &(load, address, source) in &links {
         let (op, notes, ty) = (func.op(load), func.notes(load).in_new_scope(), func.ty(func.result(load)));
@@ -129,8 +132,6 @@ pub fn apply(func: &mut Function, Carry { body, mut recipe, links }: Carry) {
         params.push(func.add_param(body.header(), ty));
         func.push_edge_arg(body.entry, first);
         func.push_edge_arg(body.back_edge, accessed_value(func, source));
-        // Its value now stands for another access, which promised nothing of it.
-        func.notes_mut(source).facts = None;
     }
     links.iter().zip(params).for_each(|(&(load, ..), param)| func.replace_inst(load, param));
 }

@@ -112,7 +112,9 @@ impl Distribution {
         let needs =
             body_operands(func, nest).into_iter().chain(starts).chain(accumulators.iter().map(address));
         let band = Slice::of(func, nest, needs);
-        let epilogue = Slice::with(func, nest, &aft_stores, &[]);
+        // The epilogue reads the results back, also from homes that are no stores of its own.
+        let homes: Vec<Value> = accumulators.iter().map(address).collect();
+        let epilogue = Slice::with(func, nest, &aft_stores, &homes);
         let exit = Slice::of(func, nest, func.edge_args(nest.root().body.exits[0]).iter().copied());
 
         // Only the finished value of an accumulator is left when the epilogue runs.
@@ -236,10 +238,11 @@ fn stays_put(func: &Function, nest: &Nest, thread: &Thread, store: Inst) -> bool
     address.inputs.is_empty() && address.depth < thread.depth
 }
 
-/// Whether the first value of `thread` is what its own iteration finds at the address of `home`.
+/// Whether the first value of `thread` is what its own iteration finds at the address of `home`. The band
+/// loads it with the type tag of `home`, which must therefore be true of what was there before.
 fn is_loaded_from(view: &LoopView<'_>, nest: &Nest, thread: &Thread, home: Inst) -> bool {
     let load = view.func.def_inst(thread.first).filter(|&inst| matches!(view.func.op(inst), Op::Load(_)));
     let load = load.filter(|&load| nest.place(load) == Some(Place::Fore(thread.depth - 1)));
     let locations = load.and_then(|load| Location::of(view.func, load)).zip(Location::of(view.func, home));
-    locations.is_some_and(|(a, b)| view.aliases.alias(a, b) == Alias::Must)
+    locations.is_some_and(|(a, b)| a.type_tag == b.type_tag && view.aliases.alias(a, b) == Alias::Must)
 }

@@ -184,7 +184,10 @@ impl Rebuilder<'_> {
         let stores = parts.epilogue.store_depth(self.emitter.func, &self.nest);
         let mut cloner = self.emitter.cloner(&self.nest);
         let mut open = Vec::new();
-        for depth in 0..stores {
+        // A store may want the last result of loops that lie deeper than any store.
+        let threads = parts.accumulators.iter().map(|accumulator| &accumulator.thread);
+        let wanted = threads.filter(|thread| parts.epilogue.inputs.contains(&thread.next));
+        for depth in 0..wanted.map(|thread| thread.depth).fold(stores, usize::max) {
             let counted = self.open(depth, None, &[]);
             self.enter(&mut cloner, depth, &counted, &parts.epilogue);
             open.push(counted);

@@ -93,6 +93,8 @@ impl Jammer<'_> {
                 let value = self.cloners[copy - 1].value(self.emitter.func, param.next);
                 self.cloners[copy].bind(param.value, value);
             }
+            // The parameters of fore blocks may be other names for those values.
+            self.emitter.steps(&mut self.cloners[copy], &self.nest.root().fore, |_| false);
             let is_late = |inst| !self.flow.early.insts.contains(&inst);
             self.emitter.steps(&mut self.cloners[copy], &self.nest.root().aft, is_late);
         }
