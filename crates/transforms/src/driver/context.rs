@@ -161,6 +161,8 @@ impl<'a> Context<'a> {
         }
         if let Some(started) = started {
             let growth = self.func.size() as isize - size as isize;
+            // The form is all that `loop-simplify` and `lcssa` change.
+            let changed = changed || pass.kind == Kind::Function && self.func.revision() != revision;
             let cost = PassCost { pass: pass.name, time: started.elapsed(), changed: changed.into(), growth };
             self.journal.costs.push((at, cost));
         }
