@@ -57,7 +57,7 @@ fn runs_end_as_the_semantics_say() {
         ),
         (
             "%s = alloca 8 | memcpy %s, @k+8, 8 | %q: ptr = load %s | store %q, i64 0 [align(1)] | ret 0",
-            "bounds",
+            "out of bounds",
         ),
         ("memcpy @g, @g+1, 2 | ret 0", "overlap"),
         ("%e: i8 = invoke @throw(%n) to a(0), a(%e) | a(%r: i8): ret %r", "100"),

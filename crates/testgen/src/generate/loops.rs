@@ -1,6 +1,6 @@
 //! Loops of every shape.
 
-use super::counters::{Counter, Shape};
+use super::counters::{Counter, Shape, Test};
 use super::inputs::Spanned;
 use super::statements::Theme;
 use super::{CALLS, Generator};
@@ -43,6 +43,7 @@ impl Generator<'_, '_> {
             (15, _) => return self.pointer_loop(most, theme),
             (14, _) if most >= 9 => return self.halving_loop(theme),
             (5, _) if most >= 7 && self.dice.flip() => return self.loop_with_risky_limit(theme),
+            (4, _) if most >= 16 => (self.full_circle(), false),
             (13, _) => {
                 let limits = self.shared.unlocked.map(|unlocked| if unlocked { most } else { 0 });
                 (self.upward_counter(Type::I32, shape, 0, limits), true)
@@ -79,6 +80,17 @@ impl Generator<'_, '_> {
             this.scope.theme = theme;
             this.statements(2);
         });
+    }
+
+    /// A counter of four bits that takes all 16 trips in some calls, so that its trip count wraps to zero.
+    fn full_circle(&mut self) -> Counter {
+        let ty = Type::Int(4);
+        let limit =
+            self.drawn("limit", ty, |dice, _| if dice.flip() { dice.between(0..=15) } else { 0 }).value;
+        let test =
+            Test { shape: Shape::Bottom, pred: IntPred::Ne, tests_next: true, compared_as: (ty, true) };
+        let (start, step) = (self.func.int(ty, 0), self.func.int(ty, 1));
+        Counter { test, start, step, limit, flags: Flags::empty(), spans: [(-8, 7); CALLS], most_trips: 16 }
     }
 
     /// Counts up to the counter of an outer loop, or up from it.

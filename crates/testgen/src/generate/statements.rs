@@ -2,7 +2,7 @@
 
 use super::Generator;
 use super::memory::ARRAYS;
-use loopwright_ir::{BinOp, Effects, Flags, Op, Payload, RecordKind, Type};
+use loopwright_ir::{BinOp, CastOp, Effects, Flags, Op, Payload, RecordKind, Type};
 
 /// A bias in the choice of statements. Most passes refuse a loop that has a bit of everything.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,9 +35,10 @@ impl Generator<'_, '_> {
         self.fuel = self.fuel.saturating_sub(1);
         // Weights by theme, in the order of its variants.
         type Row<G> = ([usize; 6], fn(&mut G));
-        let simple: [Row<Self>; 14] = [
+        let simple: [Row<Self>; 15] = [
             ([6, 10, 2, 1, 1, 4], Self::step_variable),
             ([6, 5, 2, 1, 1, 4], Self::assign),
+            ([1, 3, 1, 0, 0, 0], Self::alternating_sum),
             ([2, 2, 0, 0, 0, 1], Self::rotate_variables),
             ([5, 0, 8, 2, 2, 2], Self::load_statement),
             ([5, 0, 8, 2, 2, 3], Self::store_statement),
@@ -85,6 +86,21 @@ impl Generator<'_, '_> {
             (1, BinOp::SMax),
         ]);
         self.vars[var] = self.binary(op, self.vars[var], term);
+    }
+
+    /// Adds and subtracts a large number in turn. The sum stays in range only in that order.
+    fn alternating_sum(&mut self) {
+        let Some(counter) = self.scope.counters.last().copied() else { return self.step_variable() };
+        let var = self.int_var();
+        let ty = self.func.ty(self.vars[var]);
+        let large = 3 << (super::inputs::width(ty) - 3);
+        let (is_odd, up, down) = (
+            self.at().cast(CastOp::Trunc, counter.value, Type::I1),
+            self.func.int(ty, large),
+            self.func.int(ty, -large),
+        );
+        let args = [self.vars[var], self.at().select(is_odd, up, down)];
+        self.vars[var] = self.at().value(Op::Binary(BinOp::Add), Flags::NSW, &args, ty);
     }
 
     fn assign(&mut self) {

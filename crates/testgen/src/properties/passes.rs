@@ -23,7 +23,7 @@ pub(crate) fn optimized(case: &Case, steps: u64) -> Result<(Module, Report), Fai
 pub(crate) fn check(case: &Case, steps: u64, tally: &mut Tally) -> Result<(), Failure> {
     let (module, report) = optimized(case, steps)?;
     tally.record(&report);
-    if report.costs.iter().all(|cost| cost.changed == 0) {
+    if module.to_string() == case.module.to_string() {
         return Ok(());
     }
     super::parsers::check_round_trip(&module)?;
