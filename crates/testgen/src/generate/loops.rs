@@ -44,6 +44,7 @@ impl Generator<'_, '_> {
             (14, _) if most >= 9 => return self.halving_loop(theme),
             (5, _) if most >= 7 && self.dice.flip() => return self.loop_with_risky_limit(theme),
             (4, _) if most >= 16 => (self.full_circle(), false),
+            (2 | 3, _) => return self.stencil_loop(most),
             (13, _) => {
                 let limits = self.shared.unlocked.map(|unlocked| if unlocked { most } else { 0 });
                 (self.upward_counter(Type::I32, shape, 0, limits), true)
@@ -80,6 +81,13 @@ impl Generator<'_, '_> {
             this.scope.theme = theme;
             this.statements(2);
         });
+    }
+
+    /// A loop of one block, with nothing in it but neighbouring accesses.
+    fn stencil_loop(&mut self, most: i128) {
+        let limits = std::array::from_fn(|_| self.dice.between(0..=most));
+        let counter = self.upward_counter(Type::I64, Shape::Guarded, 0, limits);
+        self.counted_loop(counter, &mut Self::stencil);
     }
 
     /// A counter of four bits that takes all 16 trips in some calls, so that its trip count wraps to zero.
