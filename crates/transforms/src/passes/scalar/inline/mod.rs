@@ -46,6 +46,8 @@ enum Reason {
     NotDuplicable,
     #[error("the callee may unwind from an operation that cannot be given a handler")]
     OpaqueUnwinding,
+    #[error("the callee may loop forever, which would be undefined in the caller")]
+    MayNotProgress,
     #[error("the callee's frame is too large")]
     LargeFrame,
     #[error("the callee's loops would lose what its `noalias` parameters promise")]
@@ -165,12 +167,14 @@ fn judge<'a>(
         return Err(Reason::Budget);
     }
     let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(callee));
+    let gains_promise = (cx.globals.traits(func) - declared.traits).contains(Traits::MUST_PROGRESS);
     match threshold {
         _ if summary.is_recursive => Err(Reason::Recursive),
         _ if summary.effects.intersects(Effects::NO_DUPLICATE | Effects::RETURNS_TWICE) => {
             Err(Reason::NotDuplicable)
         }
         _ if summary.unwinds_opaquely && func.op(call).is_terminator() => Err(Reason::OpaqueUnwinding),
+        _ if summary.has_cycle && gains_promise => Err(Reason::MayNotProgress),
         _ if summary.frame > MAX_FRAME && !is_required => Err(Reason::LargeFrame),
         Some(threshold) if summary.cost > threshold => Err(Reason::TooLarge(threshold)),
         Some(_) if summary.has_cycle && declared.params.iter().filter(|param| param.noalias).count() > 1 => {
