@@ -54,6 +54,8 @@ impl Layout {
                     (Op::MemSet, 0, &[_, byte, length]) => {
                         (func.as_int(byte).and(func.as_int(length))?.unsigned(), None)
                     }
+                    // A copy may trap at its other address, so it can be neither cut nor dropped.
+                    (Op::MemCopy | Op::MemMove, ..) if func.effects(inst).may_leave() => return None,
                     (Op::MemCopy | Op::MemMove, 0 | 1, &[_, _, length]) => {
                         (func.as_int(length)?.unsigned(), None)
                     }
