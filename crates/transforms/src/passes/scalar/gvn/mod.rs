@@ -16,7 +16,8 @@ use rustc_hash::FxHashMap;
 use scoped::{Scope, Scoped};
 use smallvec::SmallVec;
 
-/// What makes two instructions compute the same. The payload may hold a calling convention.
+/// What makes two instructions compute the same. The payload may hold a calling convention, or the accuracy
+/// of a float.
 type Key = (Op, Type, SmallVec<[Value; 3]>, Option<Payload>);
 
 pub(super) fn run(cx: &mut Context<'_>) {
@@ -80,7 +81,7 @@ fn key(func: &Function, inst: Inst) -> Option<Key> {
         }
         _ => {}
     }
-    Some((op, ty, args, func.notes(inst).kept.filter(|_| op.is_call())))
+    Some((op, ty, args, func.notes(inst).kept.filter(|_| op.is_call() || !(ty.is_int() || ty == Type::Ptr))))
 }
 
 /// Lets `earlier` do the work of `inst` too, so it keeps only the promises that both make.
