@@ -18,7 +18,7 @@ use crate::passes::restructure::specialize::{Knowledge, retain_cases};
 use crate::tools::body::LoopBody;
 use crate::tools::fold::taken_edge;
 
-use loopwright_ir::{Block, Edge, Effects, Flags, Function, Inst, Op, Value, ValueDef};
+use loopwright_ir::{Block, Edge, Effects, Flags, Function, Inst, Op, Type, Value, ValueDef};
 use rustc_hash::FxHashSet;
 
 /// A test that moves ahead of the loop.
@@ -34,7 +34,9 @@ pub fn find(view: &LoopView<'_>, body: &LoopBody) -> Vec<Exit> {
     let func = view.func;
     let is_quiet = |inst| {
         let effects = func.effects(inst);
-        !effects.has_side_effects() && !effects.contains(Effects::CONVERGENT)
+        // A token is no exit argument, so code after the loop may use it directly.
+        let yields_token = func.results(inst).any(|result| func.ty(result) == Type::Token);
+        !effects.has_side_effects() && !effects.contains(Effects::CONVERGENT) && !yields_token
     };
     let (mut exits, mut seen) = (Vec::new(), FxHashSet::default());
     let mut next = Some(body.header());
