@@ -99,9 +99,12 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let failure =
         earlier.and_then(|edge| Some(Failure::Exit(func.target(edge), terms(func.edge_args(edge))?)));
     let failure = failure.or_else(|| leading_guard(view, lp, &mut prover, &sites));
+    let may_fail_early = |site: &Site| {
+        func.op(site.inst) != Op::Branch || site.parts.iter().any(|&part| is_private(func, part, site.inst))
+    };
     // A guard that leads the loop covers the exact checks too: it fails whenever one of them would.
     let is_covered = |site: &Site| {
-        site.role == Role::Guard
+        site.role == Role::Guard && (failure.is_some() || may_fail_early(site))
             || site.role == Role::Check && failure.is_some() && !limits.contains(&site.inst)
     };
     if !sites.iter().any(is_covered) {
@@ -172,6 +175,17 @@ fn can_fail_alone(func: &Function, branch: Inst) -> bool {
             || matches!(func.def_op(condition), Some((Op::Binary(BinOp::And), args)) if args.iter().any(|&arg| is_own(arg))))
 }
 
+/// Whether `part` of the condition of `site` is a widenable condition whose outcome only `site` gets to see.
+fn is_private(func: &Function, part: Part, site: Inst) -> bool {
+    let user = |value: Value| match func.single_use(value)? {
+        Use::Operand(inst, _) => Some(inst),
+        Use::Argument(..) => None,
+    };
+    part.is_widenable(func)
+        && std::iter::successors(user(part.value), |&inst| user(func.results(inst).next()?))
+            .any(|inst| inst == site)
+}
+
 /// The failure of a guard that the first iteration reaches before anything else happens.
 fn leading_guard(view: &LoopView<'_>, lp: Loop, prover: &mut Prover<'_>, sites: &[Site]) -> Option<Failure> {
     let func = view.func;
@@ -215,7 +229,7 @@ pub fn apply(func: &mut Function, Plan { body, mut test, mut edits, failure }: P
     }
     for edit in &mut edits {
         // Nothing is left that a later widening would have to keep, so the condition may as well be true.
-        if edit.parts.iter().all(|part| part.is_widenable(func) && func.single_use(part.value).is_some()) {
+        if edit.parts.iter().all(|part| is_private(func, *part, edit.inst)) {
             edit.parts.clear();
         }
         edit.apply(func);

@@ -155,6 +155,8 @@ impl Prover<'_> {
                 && risk.args == args
                 && self.numbers.recipe.ty(risk.result) == ty
                 && func.notes(risk.inst).kept == func.notes(inst).kept
+                // A broken promise makes poison, which a twin without that promise does not yield.
+                && (func.notes(risk.inst).facts.is_none() || func.notes(risk.inst).facts == func.notes(inst).facts)
         });
         let is_harmless = twin.is_some() || risks == 0 && self.can_load_anywhere(inst);
         let position = self.position(inst).filter(|_| !is_harmless || !rivals.is_empty());
