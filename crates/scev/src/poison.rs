@@ -52,6 +52,14 @@ impl Scev<'_> {
         })
     }
 
+    /// Whether `first`, the value in the first iteration, has every unknown of `expr`. One that only a step has
+    /// may be poison in a loop that never goes round, so a count must not depend on it but as a divisor.
+    pub(crate) fn shows_unknowns_of(&self, first: Expr, expr: Expr) -> bool {
+        !self.any_part(expr, |part| {
+            matches!(self.kind(part), Kind::Unknown(_)) && !self.any_part(first, |shown| shown == part)
+        })
+    }
+
     /// Whether `value` can be used at `at` without being taken out of a loop.
     pub fn is_available(&self, value: Value, at: impl Into<Point>) -> bool {
         let at = at.into();

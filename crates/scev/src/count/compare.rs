@@ -255,7 +255,8 @@ impl Test<'_> {
             return Err(Reason::MayWrap);
         }
         let mut approach = Approach { pred: strict, start: counter.start, stride, bound };
-        let follows_step = has_room || self.is_increment(side);
+        let follows_step =
+            has_room && scev.shows_unknowns_of(counter.start, counter.step) || self.is_increment(side);
         let before = scev.sub(counter.start, counter.step);
         // A rotated loop tests the next value, behind a guard on the first.
         if follows_step && (!is_unit || pred.is_reflexive()) && self.proves(pred, before, bound) {

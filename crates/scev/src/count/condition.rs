@@ -147,7 +147,11 @@ impl<'s> Test<'s> {
                     .loops
                     .innermost(scev.func.source(edge))
                     .filter(|&inner| !scev.loops.contains(inner, block))?;
-                let left = scev.value_at_exit(scev.expr_of(scev.func.edge_args(edge)[index]), inner, edge)?;
+                let inside = scev.expr_of(scev.func.edge_args(edge)[index]);
+                let first = scev.at_iteration(inside, inner, scev.constant(false.into()))?;
+                let left = scev
+                    .value_at_exit(inside, inner, edge)
+                    .filter(|_| scev.shows_unknowns_of(first, inside))?;
                 scev.nested(|| self.after_inner_loops(left))?
             }
             crate::Kind::Recurrence { .. } => None,

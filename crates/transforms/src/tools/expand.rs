@@ -3,6 +3,7 @@
 //! The code has no flags and cannot trap, so it may run where the original computation would not have. It
 //! names only values that are available at its place without leaving a loop unclosed.
 
+use super::known::is_well_defined;
 use super::recipe::{Recipe, Term};
 use crate::driver::LoopView;
 use loopwright_ir::{BinOp, CastOp, Constant, Function, Int, IntPred, OverflowOp, Type, Value};
@@ -13,6 +14,49 @@ use rustc_hash::FxHashMap;
 /// How many parameters of a header are tried as the counter that a recurrence is computed from.
 const MAX_COUNTERS: usize = 16;
 
+/// An unknown of an expression that may be poison.
+#[derive(Clone, Copy, PartialEq)]
+struct Suspect {
+    unknown: Expr,
+    /// The loop in whose step it is. It does no harm until that loop has gone round.
+    step_of: Option<Loop>,
+}
+
+fn suspects(view: &LoopView<'_>, expr: Expr, at: Point) -> Vec<Suspect> {
+    let (mut parts, mut found, mut next) = (vec![(expr, None)], Vec::new(), 0);
+    while let Some(&(part, step_of)) = parts.get(next) {
+        next += 1;
+        let mut visit = |operand: (Expr, Option<Loop>)| {
+            if !parts.contains(&operand) {
+                parts.push(operand);
+            }
+        };
+        match view.scev.kind(part) {
+            Kind::Unknown(value) => {
+                if !is_well_defined(view.func, Some(view.globals), value) && !view.scev.is_tested(value, at) {
+                    found.push(Suspect { unknown: part, step_of });
+                }
+            }
+            Kind::Recurrence { lp, start, step } => {
+                visit((start, step_of));
+                visit((step, step_of.or(Some(lp))));
+            }
+            kind => kind.operands().for_each(|operand| visit((operand, step_of))),
+        }
+    }
+    found
+}
+
+/// Whether `wanted` has every unknown that could make `source` poison at `at`. Only then may it be computed from
+/// a counter for `source`: an unknown that cancels in the algebra still poisons the code.
+pub fn adds_no_poison(view: &LoopView<'_>, source: Expr, wanted: Expr, at: impl Into<Point>) -> bool {
+    let at = at.into();
+    suspects(view, source, at).into_iter().all(|suspect| {
+        let shared = suspects(view, wanted, at);
+        shared.contains(&suspect) || shared.contains(&Suspect { step_of: None, ..suspect })
+    })
+}
+
 /// Plans code for one place. The recipe must be emitted there, or where that place dominates.
 pub struct Expander<'a> {
     view: &'a LoopView<'a>,
@@ -21,12 +65,38 @@ pub struct Expander<'a> {
     at: Point,
     recipe: &'a mut Recipe,
     terms: FxHashMap<Expr, Term>,
+    /// The unknowns that the code uses only through a `freeze`.
+    frozen: Vec<Expr>,
 }
 
 impl<'a> Expander<'a> {
     /// For code ahead of a loop, `at` is the edge from its preheader.
     pub fn new(view: &'a LoopView<'a>, recipe: &'a mut Recipe, at: impl Into<Point>) -> Self {
-        Self { view, scev: view.scev, func: view.func, at: at.into(), recipe, terms: FxHashMap::default() }
+        Self {
+            view,
+            scev: view.scev,
+            func: view.func,
+            at: at.into(),
+            recipe,
+            terms: FxHashMap::default(),
+            frozen: Vec::new(),
+        }
+    }
+
+    /// Freezes, in all later code, the unknowns that only the steps of `expr` have. A counter with a poison step
+    /// still has its first value, but `start + step * 0` is poison.
+    pub fn freeze_steps(&mut self, expr: Expr) {
+        let suspects = suspects(self.view, expr, self.at);
+        for &Suspect { unknown, .. } in &suspects {
+            if !suspects.contains(&Suspect { unknown, step_of: None }) && !self.frozen.contains(&unknown) {
+                self.frozen.push(unknown);
+                self.terms.clear();
+            }
+        }
+    }
+
+    fn has_frozen_part(&self, expr: Expr) -> bool {
+        !self.frozen.is_empty() && self.scev.any_part(expr, |part| self.frozen.contains(&part))
     }
 
     /// Code for `expr`, which is poison only if an unknown in it is. `None` if it names a value that is not
@@ -35,7 +105,11 @@ impl<'a> Expander<'a> {
         if let Some(&term) = self.terms.get(&expr) {
             return Some(term);
         }
-        let term = match self.scev.existing_value(expr, self.at) {
+        if let Kind::Recurrence { .. } = self.scev.kind(expr) {
+            self.freeze_steps(expr);
+        }
+        let is_safe = |&value: &Value| !self.has_frozen_part(expr) || self.scev.is_tested(value, self.at);
+        let term = match self.scev.existing_value(expr, self.at).filter(is_safe) {
             Some(value) => self.recipe.value(self.func, value),
             None => self.compute(expr)?,
         };
@@ -55,7 +129,8 @@ impl<'a> Expander<'a> {
         Some(match kind {
             Kind::Constant(int) => self.recipe.int(int),
             Kind::Unknown(value) => {
-                scev.is_available(value, self.at).then(|| self.recipe.value(self.func, value))?
+                let term = scev.is_available(value, self.at).then(|| self.recipe.value(self.func, value))?;
+                if self.frozen.contains(&expr) { self.recipe.freeze(term) } else { term }
             }
             Kind::Symbol(symbol) => self.recipe.constant(Type::Ptr, Constant::Address(symbol, 0)),
             _ if scev.loop_of(expr).is_none()
@@ -155,6 +230,11 @@ impl<'a> Expander<'a> {
         let own = scev.expr(param).filter(|&own| scev.loop_of(own) == Some(lp))?;
         let (wanted, counter, width) = (scev.affine(expr, lp)?, scev.affine(own, lp)?, scev.width(expr));
         if !scev.is_available(param, self.at) || !scev.is_exact(param, self.at) {
+            return None;
+        }
+        let is_harmless =
+            || !self.has_frozen_part(counter.start) && adds_no_poison(self.view, own, expr, self.at);
+        if !scev.is_tested(param, self.at) && !is_harmless() {
             return None;
         }
         let mut term = self.recipe.value(self.func, param);

@@ -14,7 +14,7 @@
 use super::counters::{Counter, add_counter, branch_of, counters, live_values, remove_dead};
 use crate::driver::{self, LoopView};
 use crate::tools::body::{LoopBody, Obstacle};
-use crate::tools::expand::Expander;
+use crate::tools::expand::{Expander, adds_no_poison};
 use crate::tools::recipe::{Recipe, Term};
 use loopwright_ir::{BinOp, Effects, Flags, Function, Inst, Int, Op, Use, Value};
 use loopwright_loops::Loop;
@@ -183,6 +183,10 @@ impl Planner<'_> {
         };
         let existing = self.usable_counters().find_map(|counter| {
             let shift = (0..4).find(|&shift| scaled(counter, shift, counter.affine.step) == Some(step))?;
+            let is_harmless = |stream: &Stream| {
+                adds_no_poison(self.view, counter.affine.start, stream.address.start, self.body.entry)
+            };
+            family.iter().all(is_harmless).then_some(())?;
             Some((Running::Existing(counter.param, shift), scaled(counter, shift, counter.affine.start)?))
         });
         let zero = scev.constant_like(step, 0);

@@ -78,9 +78,7 @@ impl Planner<'_> {
                 }
                 let closed = match self.initial_value(value, exit) {
                     Some(initial) => Some(self.recipe.value(func, initial)),
-                    None => {
-                        self.closed_form(value, exit).and_then(|expr| self.invariant(expr, value, usize::MAX))
-                    }
+                    None => self.closed_form(value, exit),
                 };
                 let Some(term) = closed else { continue };
                 let is_exit_argument =
@@ -99,12 +97,15 @@ impl Planner<'_> {
         }
     }
 
-    fn closed_form(&self, value: Value, exit: Edge) -> Option<Expr> {
-        let scev = self.view.scev;
+    fn closed_form(&mut self, value: Value, exit: Edge) -> Option<Term> {
+        let (scev, ty) = (self.view.scev, self.view.func.ty(value));
         // The first iteration shows at little cost whether there can be a closed form at all.
         let expr = scev.expr(value)?;
         scev.at_iteration(expr, self.lp, scev.constant(false.into()))?;
-        scev.value_at_exit(expr, self.lp, exit)
+        let closed = scev.value_at_exit(expr, self.lp, exit)?;
+        let mut expander = self.preheader();
+        expander.freeze_steps(expr);
+        expander.expr_as(closed, ty)
     }
 
     /// What a header parameter is at an exit that is taken in the first iteration or never.

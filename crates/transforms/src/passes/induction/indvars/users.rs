@@ -2,6 +2,7 @@
 
 use super::{Edit, Planner};
 use crate::passes::induction::counters::{Counter, branch_of};
+use crate::tools::expand::adds_no_poison;
 use loopwright_ir::{BinOp, CastOp, Flags, Inst, IntPred, Op, OverflowOp, UnOp, Value};
 use loopwright_scev::Sign;
 use rustc_hash::FxHashSet;
@@ -25,6 +26,7 @@ impl Planner<'_> {
                 keeper.expr == twin.expr
                     || func.ty(keeper.param).is_int()
                         && scev.resize(keeper.expr, Sign::Unsigned, scev.width(twin.expr)) == twin.expr
+                        && adds_no_poison(self.view, keeper.expr, twin.expr, self.body.entry)
             };
             // The one that stays must not be poison where its twin was not.
             let can_be_exact = |keeper: &&Counter| {
