@@ -82,6 +82,8 @@ impl<'f> Emitter<'f> {
             Ordering::Less => self.builder().cast(CastOp::Trunc, index, ty),
             Ordering::Greater => self.builder().cast(CastOp::ZExt, index, ty),
         };
+        // A loop that runs once never adds its step, which may then be poison.
+        let step = build(&mut self.builder(), Op::Freeze, Flags::empty(), &[step], ty);
         self.binary(BinOp::Mul, index, step)
     }
 

@@ -192,7 +192,7 @@ impl Jammer<'_> {
         let address =
             func.def_inst(func.args(self.original(copy))[0]).filter(|&inst| func.op(inst) == Op::PtrAdd);
         let is_in_bounds = address.is_some_and(|inst| func.flags(inst).contains(Flags::INBOUNDS));
-        if is_in_bounds { Flags::INBOUNDS | Flags::NSW } else { Flags::empty() }
+        if is_in_bounds && self.sharing.has_bases { Flags::INBOUNDS | Flags::NSW } else { Flags::empty() }
     }
 
     /// The address of a copy of an access, if it belongs to one of the streams, which are at `pointers`.

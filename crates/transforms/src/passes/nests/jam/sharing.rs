@@ -12,7 +12,7 @@ use crate::driver::LoopView;
 use crate::tools::recipe::Term;
 use loopwright_ir::{Inst, Type};
 use loopwright_memory::{Dependences, Subscripted};
-use loopwright_scev::{Expr, Scev};
+use loopwright_scev::{Expr, Kind, Scev};
 
 /// Addresses this close are one pointer and a displacement.
 const MAX_DISPLACEMENT: u128 = 1 << 20;
@@ -66,6 +66,8 @@ pub struct Sharing<T = Term> {
     pub addresses: Vec<Option<(usize, i128)>>,
     pub streams: Vec<Stream<T>>,
     pub registers: Vec<Register>,
+    /// Whether each stream keeps to one object. Pointers made from integers may be close and yet in two.
+    pub has_bases: bool,
 }
 
 impl<'a> Accesses<'a> {
@@ -164,6 +166,11 @@ impl<'a> Accesses<'a> {
             });
         }
         Sharing {
+            has_bases: streams.iter().all(|stream| {
+                self.scev
+                    .pointer_base(stream.start)
+                    .is_some_and(|base| !matches!(self.scev.kind(base), Kind::Anywhere))
+            }),
             insts: self.list.iter().map(|access| access.inst).collect(),
             fates,
             addresses,
@@ -199,6 +206,7 @@ impl Sharing<Expr> {
             addresses: self.addresses,
             streams,
             registers: self.registers,
+            has_bases: self.has_bases,
         })
     }
 }

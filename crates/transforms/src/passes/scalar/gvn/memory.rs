@@ -41,8 +41,10 @@ pub struct Memory<'a> {
     unseen: Vec<Inst>,
 }
 
+/// Whether `inst` belongs in the history.
 fn writes(func: &Function, inst: Inst) -> bool {
-    func.effects(inst).intersects(Effects::WRITES | Effects::SAFEPOINT | Effects::RETURNS_TWICE)
+    matches!(func.op(inst), Op::DeclareScope(_))
+        || func.effects(inst).intersects(Effects::WRITES | Effects::SAFEPOINT | Effects::RETURNS_TWICE)
 }
 
 impl<'a> Memory<'a> {
@@ -146,7 +148,7 @@ impl<'a> Memory<'a> {
     }
 
     /// Whether nothing since the time `since` may have written `location`.
-    fn is_intact(&mut self, func: &Function, location: Location, since: Time) -> bool {
+    fn is_intact(&mut self, func: &Function, mut location: Location, since: Time) -> bool {
         let aliases = self.aliases.view(func, self.globals);
         let (mut time, mut budget) = (self.now, MAX_WRITES);
         while time > since {
@@ -160,9 +162,9 @@ impl<'a> Memory<'a> {
                 _ => return false,
             };
             let Some(left) = budget.checked_sub(writers.len().max(1)) else { return false };
-            // The address is the same in every turn of such a cycle, but an alias scope may not be.
-            let mut location = location;
-            location.scopes = location.scopes.filter(|_| !is_cyclic);
+            // Beyond a cycle or a declaration, an alias scope may be another instance of itself.
+            let declares = |&inst: &Inst| func.has_inst(inst) && matches!(func.op(inst), Op::DeclareScope(_));
+            location.scopes = location.scopes.filter(|_| !is_cyclic && !writers.iter().any(declares));
             let clobbers = |&inst: &Inst| {
                 func.has_inst(inst)
                     && (func.effects(inst).intersects(Effects::SAFEPOINT | Effects::RETURNS_TWICE)
