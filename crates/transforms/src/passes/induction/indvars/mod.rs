@@ -17,7 +17,7 @@ use crate::driver::{self, LoopView};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
-use loopwright_ir::{Flags, Function, Inst, Op, Use, Value};
+use loopwright_ir::{Effects, Flags, Function, Inst, Op, Use, Value};
 use loopwright_loops::Loop;
 use loopwright_scev::Expr;
 
@@ -27,6 +27,8 @@ pub enum Reason {
     Obstacle(#[from] Obstacle),
     #[error("the counters decide nothing, and no value that leaves the loop has a cheap closed form")]
     NothingToSimplify,
+    #[error("an address that is worked out ahead of the loop would live across a safepoint")]
+    Safepoint,
 }
 
 enum Edit {
@@ -89,6 +91,9 @@ impl Planner<'_> {
 
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let body = LoopBody::new(view, lp)?;
+    if body.effects.contains(Effects::SAFEPOINT) {
+        return Err(Reason::Safepoint);
+    }
     let mut planner = Planner { view, lp, body: &body, recipe: Recipe::default(), edits: Vec::new() };
     let counters = counters(view, lp, &body);
     // With one exit there is no rival to decide it, and a single trip is left to `loop-delete`.
