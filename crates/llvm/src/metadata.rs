@@ -46,7 +46,9 @@ pub(crate) struct Location {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Metadata<'a> {
-    nodes: FxHashMap<u32, &'a str>,
+    /// The nodes from number 0 up, as far as they came in order. Files nearly always have them so.
+    in_order: Vec<&'a str>,
+    others: FxHashMap<u32, &'a str>,
     /// The nodes that stood inside an instruction. We gave them numbers, so we must define them.
     pub numbered_by_us: Vec<u32>,
     /// Above every node's number.
@@ -57,11 +59,17 @@ impl<'a> Metadata<'a> {
     /// Whether the number was free.
     pub(crate) fn define(&mut self, node: u32, text: &'a str) -> bool {
         self.bound = self.bound.max(node + 1);
-        self.nodes.insert(node, text).is_none()
+        let is_free = self.text(node).is_none();
+        if node as usize == self.in_order.len() {
+            self.in_order.push(text);
+        } else {
+            self.others.insert(node, text);
+        }
+        is_free
     }
 
     pub(crate) fn text(&self, node: u32) -> Option<&'a str> {
-        self.nodes.get(&node).copied()
+        self.in_order.get(node as usize).or_else(|| self.others.get(&node)).copied()
     }
 
     /// The operands of the tuple `node`; none for any other node.

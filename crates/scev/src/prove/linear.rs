@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 /// How many inequalities one bound may combine.
 const MAX_CHAIN: u32 = 5;
 /// How many combinations the search for one bound may try.
-const MAX_TRIES: u32 = 60;
+const MAX_TRIES: u32 = 32;
 const MAX_INEQUALITIES: usize = 64;
 
 /// A constant plus multiples of variables. Arithmetic that overflows gives `None`.

@@ -13,7 +13,7 @@ use crate::{Level, Outcome, Target};
 use loopwright_cfg::DomTree;
 use loopwright_ir::{Block, EntityRef, Function, Globals, Value};
 use loopwright_loops::{Loop, LoopForest};
-use loopwright_memory::Aliases;
+use loopwright_memory::{AliasCache, Aliases};
 use loopwright_scev::Scev;
 use rustc_hash::FxHashSet;
 use std::fmt::Display;
@@ -22,6 +22,8 @@ use std::fmt::Display;
 const MAX_HEIGHT: usize = 10;
 /// The most rounds that change the function in one run of a pass.
 const MAX_ROUNDS: usize = 40;
+/// Scalar evolution starts afresh after this many loops, so that its tables stay in the processor's cache.
+const LOOPS_PER_BATCH: usize = 128;
 
 /// What `plan` can read.
 pub(crate) struct LoopView<'a> {
@@ -136,30 +138,33 @@ impl Context<'_> {
         pending: &mut FxHashSet<Block>,
         plan: impl Fn(&LoopView<'_>, Loop) -> Result<P, R>,
     ) -> Vec<(Block, Verdict<P, R>)> {
-        let scev = Scev::new(self.func, self.globals, dom, loops);
-        let view = LoopView {
-            func: self.func,
-            globals: self.globals,
-            dom,
-            loops,
-            scev: &scev,
-            aliases: Aliases::new(self.func, self.globals),
-            target: &self.options.target,
-            level: self.level,
-            args: self.args,
-            force: self.options.force,
-            budget: self.budget,
-        };
+        let aliases = AliasCache::default();
         let too_deep = loops.loops().filter(|&lp| loops.height(lp) > MAX_HEIGHT).map(|lp| loops.header(lp));
         let mut verdicts: Vec<_> =
             too_deep.filter(|header| pending.remove(header)).map(|h| (h, Verdict::TooDeep)).collect();
         let mut planned = false;
         while !planned && !pending.is_empty() {
-            for lp in next_layer(loops, visit, pending) {
-                pending.remove(&loops.header(lp));
-                let verdict = plan(&view, lp);
-                planned |= verdict.is_ok();
-                verdicts.push((loops.header(lp), verdict.map_or_else(Verdict::Refused, Verdict::Planned)));
+            for batch in next_layer(loops, visit, pending).chunks(LOOPS_PER_BATCH) {
+                let view = LoopView {
+                    func: self.func,
+                    globals: self.globals,
+                    dom,
+                    loops,
+                    scev: &Scev::new(self.func, self.globals, dom, loops),
+                    aliases: aliases.view(self.func, self.globals),
+                    target: &self.options.target,
+                    level: self.level,
+                    args: self.args,
+                    force: self.options.force,
+                    budget: self.budget,
+                };
+                for &lp in batch {
+                    pending.remove(&loops.header(lp));
+                    let verdict = plan(&view, lp);
+                    planned |= verdict.is_ok();
+                    verdicts
+                        .push((loops.header(lp), verdict.map_or_else(Verdict::Refused, Verdict::Planned)));
+                }
             }
         }
         verdicts

@@ -50,7 +50,8 @@ const STANDARD: &[(&str, Level, Option<Backend>)] = &[
     ("indvars", O3, ANY),
     ("loop-delete", O3, ANY),
     ("unroll", O2, ANY),
-    ("gvn", O2, ANY),
+    ("gvn", O3, Some(Backend::Llvm)),
+    ("gvn", O2, Some(Backend::Cranelift)),
     ("strength-reduce", O2, Some(Backend::Cranelift)),
     ("simplify", O2, ANY),
 ];
