@@ -160,7 +160,10 @@ impl Generator<'_, '_> {
             }
             let own_back_edge = (is_tested_early && this.dice.flip()).then_some((header, counter.step));
             this.scope.loops.push(Targets { exit, latch, counter: value, own_back_edge });
+            // A `continue` reaches the latch without the values that the body defines.
+            let before_body = this.scope.clone();
             body(this);
+            this.scope = before_body;
             this.jump(latch, &[]);
 
             this.enter(latch);
