@@ -12,6 +12,7 @@ pub struct Int {
 
 impl Int {
     /// The low `width` bits of `bits`. The width is clamped to 1..=128.
+    #[inline]
     pub fn new(width: u32, bits: u128) -> Self {
         let width = width.clamp(1, 128);
         Self { bits: bits & (u128::MAX >> (128 - width)), width: width as u8 }
@@ -38,6 +39,7 @@ impl Int {
     }
 
     /// Another number of the same width.
+    #[inline]
     pub fn with(self, bits: u128) -> Self {
         Self::new(self.width(), bits)
     }
@@ -48,6 +50,7 @@ impl Int {
     }
 
     /// The integer type of this width.
+    #[inline]
     pub fn ty(self) -> Type {
         Type::Int(self.width)
     }
@@ -58,6 +61,7 @@ impl Int {
     }
 
     /// The bits, read with a sign.
+    #[inline]
     pub fn signed(self) -> i128 {
         let spare = 128 - self.width();
         (self.bits << spare) as i128 >> spare

@@ -416,6 +416,7 @@ pub enum Op {
 
 impl Op {
     /// Whether it ends a block.
+    #[inline]
     pub fn is_terminator(self) -> bool {
         use Op::*;
         matches!(
@@ -438,11 +439,13 @@ impl Op {
     }
 
     /// Whether it is a debug record.
+    #[inline]
     pub fn is_record(self) -> bool {
         matches!(self, Self::Record(..))
     }
 
     /// Its effects for any operands. [`Function::effects`](crate::Function::effects) is more precise.
+    #[inline]
     pub fn effects(self, flags: Flags) -> Effects {
         use Effects as E;
         let fault = if flags.contains(Flags::TRAPS) { E::MAY_TRAP } else { E::MAY_BE_UNDEFINED };

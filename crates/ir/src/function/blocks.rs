@@ -22,6 +22,7 @@ pub(super) struct BlockData {
 
 impl Function {
     /// The block where execution starts. No edge leads to it.
+    #[inline]
     pub fn entry(&self) -> Block {
         Block::from_u32(0)
     }
@@ -32,11 +33,13 @@ impl Function {
     }
 
     /// The blocks, reachable or not, in the order of their creation.
+    #[inline]
     pub fn blocks(&self) -> impl DoubleEndedIterator<Item = Block> {
         self.blocks.keys().filter(|&block| self.has_block(block))
     }
 
     /// Whether `block` has not been removed.
+    #[inline]
     pub fn has_block(&self, block: Block) -> bool {
         !self.blocks[block].removed
     }
@@ -86,6 +89,7 @@ impl Function {
     }
 
     /// The parameters of `block`.
+    #[inline]
     pub fn params(&self, block: Block) -> &[Value] {
         &self.blocks[block].params
     }
@@ -170,6 +174,7 @@ impl Function {
 
     /// The hints of the loop whose header is `block`, for editing. Whoever gives a loop another header
     /// moves them there.
+    #[inline]
     pub fn loop_hints_mut(&mut self, block: Block) -> &mut LoopHints {
         &mut self.blocks[block].hints
     }

@@ -17,26 +17,31 @@ pub(super) struct EdgeData {
 
 impl Function {
     /// The edges out of `block`, in the order that its terminator gives them meaning.
+    #[inline]
     pub fn outgoing(&self, block: Block) -> &[Edge] {
         &self.blocks[block].outgoing
     }
 
     /// The edges into `block`. Several may come from one source, with different arguments.
+    #[inline]
     pub fn incoming(&self, block: Block) -> &[Edge] {
         &self.blocks[block].incoming
     }
 
     /// The block that `edge` leaves.
+    #[inline]
     pub fn source(&self, edge: Edge) -> Block {
         self.edges[edge].source
     }
 
     /// The block that `edge` enters.
+    #[inline]
     pub fn target(&self, edge: Edge) -> Block {
         self.edges[edge].target
     }
 
     /// The values that `edge` gives to its target's parameters, all at once.
+    #[inline]
     pub fn edge_args(&self, edge: Edge) -> &[Value] {
         self.operands.get(self.edges[edge].args)
     }

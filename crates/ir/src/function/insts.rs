@@ -21,7 +21,6 @@ pub(super) struct InstData {
     next: PackedOption<Inst>,
     /// Rises along a block, so that order is one comparison.
     rank: u64,
-    notes: Notes,
 }
 
 impl Function {
@@ -31,21 +30,25 @@ impl Function {
     }
 
     /// The operation of `inst`.
+    #[inline]
     pub fn op(&self, inst: Inst) -> Op {
         self.insts[inst].op
     }
 
     /// The flags of `inst`.
+    #[inline]
     pub fn flags(&self, inst: Inst) -> Flags {
         self.insts[inst].flags
     }
 
     /// The operands of `inst`, without the arguments of its edges.
+    #[inline]
     pub fn args(&self, inst: Inst) -> &[Value] {
         self.operands.get(self.insts[inst].args)
     }
 
     /// The results of `inst`.
+    #[inline]
     pub fn results(
         &self,
         inst: Inst,
@@ -55,22 +58,25 @@ impl Function {
     }
 
     /// The first result of an instruction that has one.
+    #[inline]
     pub fn result(&self, inst: Inst) -> Value {
         debug_assert!(self.insts[inst].result_count > 0, "{inst} has no result");
         Value::from_u32(self.insts[inst].first_result)
     }
 
     /// The annotations of `inst`.
+    #[inline]
     pub fn notes(&self, inst: Inst) -> Notes {
-        self.insts[inst].notes
+        self.notes[inst]
     }
 
     /// The annotations of `inst`, for editing.
     pub fn notes_mut(&mut self, inst: Inst) -> &mut Notes {
-        &mut self.insts[inst].notes
+        &mut self.notes[inst]
     }
 
     /// What `inst` may do. A division by a harmless constant has no effects.
+    #[inline]
     pub fn effects(&self, inst: Inst) -> Effects {
         let InstData { op, flags, .. } = self.insts[inst];
         if let Op::Binary(kind) = op
@@ -85,27 +91,32 @@ impl Function {
     }
 
     /// The symbol that a direct call calls.
+    #[inline]
     pub fn callee(&self, inst: Inst) -> Option<Symbol> {
         let &callee = self.args(inst).first().filter(|_| self.op(inst).is_call())?;
         if let Constant::Address(symbol, 0) = self.as_constant(callee)? { Some(symbol) } else { None }
     }
 
     /// Whether `inst` has not been removed.
+    #[inline]
     pub fn has_inst(&self, inst: Inst) -> bool {
         self.insts[inst].block.is_some()
     }
 
     /// The block of an instruction that has not been removed.
+    #[inline]
     pub fn block_of(&self, inst: Inst) -> Block {
         self.insts[inst].block.expect("the instruction was removed")
     }
 
     /// Whether `a` stands before `b`, which is in the same block.
+    #[inline]
     pub fn precedes(&self, a: Inst, b: Inst) -> bool {
         self.insts[a].rank < self.insts[b].rank
     }
 
     /// The instructions of `block` in order, the terminator included.
+    #[inline]
     pub fn insts(&self, block: Block) -> impl Iterator<Item = Inst> {
         self.insts_and_records(block).filter(|&inst| !self.op(inst).is_record())
     }
@@ -114,28 +125,33 @@ impl Function {
     ///
     /// A record's operand is not a use: [`resolve`](Self::resolve) it, and treat the variable as lost if
     /// the value is detached or does not dominate the record.
+    #[inline]
     pub fn insts_and_records(&self, block: Block) -> impl Iterator<Item = Inst> {
         std::iter::successors(self.blocks[block].first.expand(), |&inst| self.insts[inst].next.expand())
     }
 
     /// The first instruction of `block`.
+    #[inline]
     pub fn first_inst(&self, block: Block) -> Option<Inst> {
         self.insts(block).next()
     }
 
     /// The instruction after `inst` in its block.
+    #[inline]
     pub fn next_inst(&self, inst: Inst) -> Option<Inst> {
         let step = |&inst: &Inst| self.insts[inst].next.expand();
         std::iter::successors(step(&inst), step).find(|&inst| !self.op(inst).is_record())
     }
 
     /// The instruction before `inst` in its block.
+    #[inline]
     pub fn prev_inst(&self, inst: Inst) -> Option<Inst> {
         let step = |&inst: &Inst| self.insts[inst].prev.expand();
         std::iter::successors(step(&inst), step).find(|&inst| !self.op(inst).is_record())
     }
 
     /// The instruction that ends `block`; a verified function has one in every block.
+    #[inline]
     pub fn terminator(&self, block: Block) -> Option<Inst> {
         self.blocks[block].last.expand().filter(|&inst| self.op(inst).is_terminator())
     }
@@ -213,8 +229,8 @@ impl Function {
             prev: None.into(),
             next: None.into(),
             rank: 0,
-            notes,
         });
+        self.notes.push(notes);
         self.live_insts += usize::from(!op.is_record());
         for (index, &ty) in (0..).zip(results) {
             self.add_value(ty, Origin::Result(inst, index));

@@ -9,7 +9,7 @@ mod values;
 pub use operands::Use;
 pub use values::{Constant, ValueDef};
 
-use crate::{Block, Chain, Edge, Globals, Inst, Payload, Symbol, Type, Value};
+use crate::{Block, Chain, Edge, Globals, Inst, Notes, Payload, Symbol, Type, Value};
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
@@ -25,6 +25,8 @@ pub struct Function {
     pointer_bits: u32,
     blocks: PrimaryMap<Block, blocks::BlockData>,
     insts: PrimaryMap<Inst, insts::InstData>,
+    /// Apart from the instructions, so that walks do not drag them through the cache.
+    notes: PrimaryMap<Inst, Notes>,
     edges: PrimaryMap<Edge, edges::EdgeData>,
     values: PrimaryMap<Value, values::ValueData>,
     operands: operands::Pool,
@@ -54,6 +56,7 @@ impl Function {
             pointer_bits: globals.pointer_bits(),
             blocks: PrimaryMap::new(),
             insts: PrimaryMap::new(),
+            notes: PrimaryMap::new(),
             edges: PrimaryMap::new(),
             values: PrimaryMap::new(),
             operands: operands::Pool::default(),
@@ -130,6 +133,7 @@ impl Function {
     /// Reserves room for this many more instructions.
     pub fn reserve(&mut self, insts: usize) {
         self.insts.reserve_exact(insts);
+        self.notes.reserve_exact(insts);
         self.values.reserve_exact(insts);
         self.operands.reserve(2 * insts);
     }
@@ -152,14 +156,17 @@ impl loopwright_cfg::Graph for Function {
         self.block_bound()
     }
 
+    #[inline]
     fn entry(&self) -> Block {
         Function::entry(self)
     }
 
+    #[inline]
     fn successors(&self, block: Block) -> impl Iterator<Item = Block> {
         self.outgoing(block).iter().map(|&edge| self.target(edge))
     }
 
+    #[inline]
     fn predecessors(&self, block: Block) -> impl Iterator<Item = Block> {
         self.incoming(block).iter().map(|&edge| self.source(edge))
     }

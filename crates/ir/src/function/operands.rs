@@ -36,6 +36,7 @@ pub(super) struct List {
 }
 
 impl Pool {
+    #[inline]
     pub(super) fn get(&self, list: List) -> &[Value] {
         &self.values[list.start as usize..][..list.len as usize]
     }
@@ -64,6 +65,7 @@ pub enum Use {
 
 impl Function {
     /// The uses of `value`, in no promised order. Constants have none, and debug records do not count.
+    #[inline]
     pub fn uses(&self, value: Value) -> impl Iterator<Item = Use> {
         let used = |slot: u32| (slot != NO_SLOT).then_some(slot);
         let next = move |&slot: &u32| used(self.operands.links[slot as usize].next);
@@ -86,6 +88,7 @@ impl Function {
     }
 
     /// The block in which a use happens: for an argument, the edge's source.
+    #[inline]
     pub fn use_block(&self, site: Use) -> crate::Block {
         match site {
             Use::Operand(inst, _) => self.block_of(inst),
@@ -94,6 +97,7 @@ impl Function {
     }
 
     /// Whether `value` has a use.
+    #[inline]
     pub fn is_used(&self, value: Value) -> bool {
         self.values[value].first_use != NO_SLOT
     }

@@ -59,11 +59,13 @@ impl Function {
     }
 
     /// The type of `value`.
+    #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.values[value].ty
     }
 
     /// Where `value` comes from.
+    #[inline]
     pub fn def(&self, value: Value) -> ValueDef {
         match self.values[value].origin {
             Origin::Param(block, index) => ValueDef::Param(block, index as usize),
@@ -74,17 +76,20 @@ impl Function {
     }
 
     /// The instruction that yields `value`.
+    #[inline]
     pub fn def_inst(&self, value: Value) -> Option<Inst> {
         if let Origin::Result(inst, _) = self.values[value].origin { Some(inst) } else { None }
     }
 
     /// The operation and the operands of the instruction whose first result is `value`.
+    #[inline]
     pub fn def_op(&self, value: Value) -> Option<(Op, &[Value])> {
         let Origin::Result(inst, 0) = self.values[value].origin else { return None };
         Some((self.op(inst), self.args(inst)))
     }
 
     /// The block that defines `value`; none for a constant.
+    #[inline]
     pub fn def_block(&self, value: Value) -> Option<Block> {
         match self.values[value].origin {
             Origin::Param(block, _) => Some(block),
@@ -101,6 +106,7 @@ impl Function {
 
     /// The value that took the place of a removed one, or else `value` itself. Every edit resolves the
     /// operands that it is given; readers of debug records and of old plans do it themselves.
+    #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
         while let ValueData { origin: Origin::Detached, replaced_by, .. } = self.values[value]
             && let Some(next) = replaced_by.expand()
@@ -142,17 +148,20 @@ impl Function {
     }
 
     /// Whether `value` is a constant.
+    #[inline]
     pub fn is_constant(&self, value: Value) -> bool {
         matches!(self.values[value].origin, Origin::Constant(_))
     }
 
     /// The constant that `value` is.
+    #[inline]
     pub fn as_constant(&self, value: Value) -> Option<Constant> {
         let Origin::Constant(index) = self.values[value].origin else { return None };
         Some(self.constants[index as usize])
     }
 
     /// The integer constant that `value` is.
+    #[inline]
     pub fn as_int(&self, value: Value) -> Option<Int> {
         let Constant::Bits(bits) = self.as_constant(value)? else { return None };
         Some(Int::new(self.ty(value).int_width()?, bits))
