@@ -5,7 +5,7 @@
 use crate::tools::clone::Cloner;
 use crate::tools::fold::taken_edge;
 use crate::tools::ssa::Variable;
-use loopwright_ir::{Block, Constant, Edge, Function, Inst, Op, Type, Use, Value, ValueDef};
+use loopwright_ir::{Block, CastOp, Constant, Edge, Function, Inst, Op, Type, Use, Value, ValueDef};
 use smallvec::SmallVec;
 
 /// The most instructions that are copied for one edge, the terminator included.
@@ -59,10 +59,12 @@ fn outside_uses(func: &Function, block: Block, value: Value) -> impl Iterator<It
     func.uses(value).filter(move |&site| func.use_block(site) != block)
 }
 
-/// The parameter of `block` that alone decides `subject`: itself, or one that it compares with a constant.
+/// The parameter of `block` that alone decides `subject`: itself, or one that it truncates or compares
+/// with a constant.
 fn deciding_param(func: &Function, block: Block, subject: Value) -> Option<usize> {
     let param = match func.def_op(subject) {
         Some((Op::ICmp(_), &[a, b])) if matches!(func.as_constant(b), Some(Constant::Bits(_))) => a,
+        Some((Op::Cast(CastOp::Trunc), &[a])) => a,
         _ => subject,
     };
     let ValueDef::Param(owner, index) = func.def(param) else { return None };
