@@ -13,7 +13,6 @@ mod address;
 mod alias;
 mod dependence;
 mod escape;
-mod footprint;
 mod infer;
 mod location;
 mod loop_memory;
@@ -24,7 +23,6 @@ mod touch;
 
 pub use alias::{Alias, AliasCache, Aliases};
 pub use dependence::{Dependence, Dependences, Distance, Reference, Subscripted};
-pub use footprint::footprint;
 pub use infer::{Inferred, infer_effects};
 pub use location::Location;
 pub use loop_memory::LoopMemory;

@@ -1,10 +1,9 @@
 //! What one loop does to memory.
 
-use crate::footprint::stays_clear;
 use crate::{Aliases, Location};
 use loopwright_ir::{Block, Effects, Inst};
 use loopwright_loops::{Loop, LoopForest};
-use loopwright_scev::Scev;
+use loopwright_scev::{Scev, Sign};
 use std::cell::Cell;
 
 /// The comparisons that any loop may spend, and those that each memory instruction adds.
@@ -121,4 +120,16 @@ impl<'a> LoopMemory<'a> {
     fn spend(&self) -> bool {
         self.budget.replace(self.budget.get().saturating_sub(1)) > 0
     }
+}
+
+/// Whether `moving`, whenever `place` runs, lies wholly to one side of `fixed`, which has the same base pointer.
+fn stays_clear(scev: &Scev<'_>, moving: Location, place: Block, fixed: Location) -> Option<bool> {
+    let [(base, offset), (fixed_base, fixed_offset)] =
+        [scev.base_and_offset(scev.expr(moving.pointer)?)?, scev.base_and_offset(scev.expr(fixed.pointer)?)?];
+    if base != fixed_base {
+        return None;
+    }
+    let distance = scev.range_at(scev.sub(offset, fixed_offset), place);
+    let (least, greatest) = (distance.min(Sign::Signed).signed(), distance.max(Sign::Signed).signed());
+    Some(least >= fixed.size?.into() || greatest <= -i128::from(moving.size?))
 }

@@ -4,7 +4,7 @@ use loopwright_cfg::DomTree;
 use loopwright_ir::text::parse;
 use loopwright_ir::{Callable, Effects, Function, Inst, Module, Value};
 use loopwright_loops::LoopForest;
-use loopwright_memory::{Alias, Aliases, Location, LoopMemory, footprint, infer_effects};
+use loopwright_memory::{Alias, Aliases, Location, LoopMemory, infer_effects};
 use loopwright_scev::Scev;
 
 fn insts(func: &Function) -> impl Iterator<Item = Inst> {
@@ -203,11 +203,6 @@ fn ranges_bound_what_a_loop_writes() {
     let memory = memory.with_ranges(&scev);
     assert!(!memory.is_written(place(func, "p")));
     assert!(memory.is_written(place(func, "middle")));
-
-    let (first, end) = footprint(&scev, place(func, "at"), lp, &mut Vec::new()).unwrap();
-    let base = scev.address(scev.expr(value(func, "p")).unwrap());
-    let offsets = [first, end].map(|address| scev.as_constant(scev.sub(address, base)).unwrap().signed());
-    assert_eq!(offsets, [4, 400]);
 }
 
 #[test]

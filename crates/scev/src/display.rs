@@ -18,13 +18,6 @@ impl Scev<'_> {
             Assumption::Holds(pred, a, b) => {
                 write!(f, "{} {} {}", self.display(a), pred.name(), self.display(b))
             }
-            Assumption::NoWrap { sign, start, ref strides } => {
-                write!(f, "{}", self.display(start))?;
-                for &(step, count) in strides {
-                    write!(f, " + {} * 0..={}", self.display(step), self.display(count))?;
-                }
-                write!(f, " does not wrap {}", sign.pick("unsigned", "signed"))
-            }
             Assumption::Disjoint(a, b) => {
                 let [from, to, other_from, other_to] = [a.0, a.1, b.0, b.1].map(|end| self.display(end));
                 write!(f, "{from}..{to} is apart from {other_from}..{other_to}")

@@ -1,7 +1,6 @@
 //! What expressions and assumptions come to in one state of a run. This is their definition, and lets a test
 //! compare the analysis with an execution.
 
-use crate::range::{is_representable, product, sum};
 use crate::{Assumption, Expr, Kind, Scev, Sign};
 use loopwright_ir::{Int, Symbol, Value};
 use loopwright_loops::Loop;
@@ -73,14 +72,6 @@ impl Scev<'_> {
             Assumption::Holds(pred, a, b) => pred.holds(of(a)?, of(b)?),
             Assumption::Disjoint(a, b) => {
                 of(a.1)?.unsigned() <= of(b.0)?.unsigned() || of(b.1)?.unsigned() <= of(a.0)?.unsigned()
-            }
-            Assumption::NoWrap { sign, start, ref strides } => {
-                let first = sign.read(of(start)?)?;
-                let reach = strides.iter().try_fold((first, first), |reach, &(step, count)| {
-                    let step = of(step)?.signed();
-                    sum(reach, product((step, step), (0, Sign::Unsigned.read(of(count)?)?))?)
-                });
-                is_representable(reach?, sign, self.width(start))
             }
         })
     }

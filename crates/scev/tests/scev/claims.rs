@@ -13,10 +13,10 @@ const SIGNS: [Sign; 2] = [Sign::Unsigned, Sign::Signed];
 
 /// What is said of a value where it is defined.
 enum Claim {
-    Equals(Expr, Vec<Assumption>),
+    Equals(Expr),
     Within(Range),
     MultipleOf(u128),
-    Compares(IntPred, Expr, Vec<Assumption>),
+    Compares(IntPred, Expr),
     NeverOverflows(OverflowOp, Value, Value),
     DoesNotWrap(Sign, Loop, Expr, Expr),
 }
@@ -62,7 +62,7 @@ impl Checker<'_> {
         let (scev, func) = (self.scev, frame.func());
         let expr = scev.expr(value).unwrap();
         let mut claims = vec![
-            Claim::Equals(expr, vec![]),
+            Claim::Equals(expr),
             Claim::Within(scev.range_at(expr, at)),
             Claim::MultipleOf(scev.known_multiple_at(expr, at)),
         ];
@@ -70,7 +70,7 @@ impl Checker<'_> {
             if let Op::ICmp(pred) = op {
                 claims.extend(
                     scev.decide_values(pred, a, b, at)
-                        .map(|outcome| Claim::Equals(scev.constant(outcome.into()), vec![])),
+                        .map(|outcome| Claim::Equals(scev.constant(outcome.into()))),
                 );
             }
             let safe = OverflowOp::ALL
@@ -83,19 +83,12 @@ impl Checker<'_> {
                 .filter(|&other| scev.ty(other) == scev.ty(expr))
             {
                 let proved = IntPred::ALL.iter().filter(|&&pred| scev.proves(pred, expr, other, at));
-                claims.extend(proved.map(|&pred| Claim::Compares(pred, other, vec![])));
+                claims.extend(proved.map(|&pred| Claim::Compares(pred, other)));
             }
         }
         for lp in self.loops.innermost(func.block_of(at)).into_iter().flat_map(|lp| self.loops.ancestors(lp))
         {
-            let mut assumed = Vec::new();
-            claims.push(Claim::Equals(scev.widen_assuming(expr, lp, &mut assumed), assumed));
             for sign in SIGNS {
-                let mut assumed = Vec::new();
-                if let Some((least, most)) = scev.extremes(expr, sign, lp, &mut assumed) {
-                    claims.push(Claim::Compares(sign.at_most().swapped(), least, assumed.clone()));
-                    claims.push(Claim::Compares(sign.at_most(), most, assumed));
-                }
                 let steady = scev
                     .affine(expr, lp)
                     .filter(|_| scev.loop_of(expr) == Some(lp) && scev.does_not_wrap(expr, sign));
@@ -108,21 +101,17 @@ impl Checker<'_> {
     /// What a claim says, if it is false.
     fn refute(&self, claim: &Claim, int: Int, state: &State<'_>) -> Option<String> {
         let scev = self.scev;
-        let are_met =
-            |all: &[Assumption]| all.iter().all(|assumption| scev.is_met(assumption, state) == Some(true));
         let read = |sign: Sign, int: Int| sign.pick(int.unsigned() as i128, int.signed());
         match *claim {
-            Claim::Equals(expr, ref assumed) => (are_met(assumed) && scev.evaluate(expr, state)? != int)
-                .then(|| format!("is {}", scev.display(expr))),
+            Claim::Equals(expr) => {
+                (scev.evaluate(expr, state)? != int).then(|| format!("is {}", scev.display(expr)))
+            }
             Claim::Within(range) => (!range.contains(int)).then(|| format!("is in {range:?}")),
             Claim::MultipleOf(factor) => {
                 (!int.unsigned().is_multiple_of(factor)).then(|| format!("is a multiple of {factor}"))
             }
-            Claim::Compares(pred, other, ref assumed) => {
-                (are_met(assumed) && !pred.holds(int, scev.evaluate(other, state)?)).then(|| {
-                    format!("is {} {} under {} assumptions", pred.name(), scev.display(other), assumed.len())
-                })
-            }
+            Claim::Compares(pred, other) => (!pred.holds(int, scev.evaluate(other, state)?))
+                .then(|| format!("is {} {}", pred.name(), scev.display(other))),
             Claim::NeverOverflows(op, a, b) => op
                 .apply(int.with(state.value(a)?), int.with(state.value(b)?))
                 .1

@@ -6,7 +6,7 @@
 use super::known::is_well_defined;
 use super::recipe::{Recipe, Term};
 use crate::driver::LoopView;
-use loopwright_ir::{BinOp, CastOp, Constant, Function, Int, IntPred, OverflowOp, Type, Value};
+use loopwright_ir::{BinOp, CastOp, Constant, Function, Int, IntPred, Type, Value};
 use loopwright_loops::Loop;
 use loopwright_scev::{Assumption, Expr, Kind, Point, Scev, Sign};
 use rustc_hash::FxHashMap;
@@ -288,7 +288,6 @@ impl<'a> Expander<'a> {
         for assumption in assumptions {
             let holds = match *assumption {
                 Assumption::Holds(pred, a, b) => self.compare(pred, a, b)?,
-                Assumption::NoWrap { sign, start, ref strides } => self.no_wrap(sign, start, strides)?,
                 Assumption::Disjoint(a, b) => {
                     let (below, above) =
                         (self.compare(IntPred::Ule, a.1, b.0)?, self.compare(IntPred::Ule, b.1, a.0)?);
@@ -300,45 +299,5 @@ impl<'a> Expander<'a> {
             all = self.recipe.binary(BinOp::And, all, holds);
         }
         Some(all)
-    }
-
-    /// Adds up how far the strides reach in each direction, and compares that with the room that `start` has.
-    fn no_wrap(&mut self, sign: Sign, start: Expr, strides: &[(Expr, Expr)]) -> Option<Term> {
-        let (scev, start) = (self.scev, self.scev.address(start));
-        let (width, zero) = (scev.width(start), scev.constant_like(start, 0));
-        let mut fails = self.recipe.int(false);
-        for rises in [true, false] {
-            let mut reach = self.expr(zero)?;
-            for &(step, count) in strides {
-                let stride = match scev.decide(IntPred::Sge, step, zero, self.at) {
-                    Some(is_rising) if is_rising != rises => continue,
-                    Some(_) => step,
-                    None if rises => scev.max(Sign::Signed, step, zero),
-                    None => scev.min(Sign::Signed, step, zero),
-                };
-                if scev.width(count) > width {
-                    let most = scev.constant(Int::unsigned_max(width).zext(scev.width(count)));
-                    let is_too_many = self.compare(IntPred::Ugt, count, most)?;
-                    fails = self.recipe.binary(BinOp::Or, fails, is_too_many);
-                }
-                let stride = self.expr(if rises { stride } else { scev.neg(stride) })?;
-                let count = self.expr(scev.resize(count, Sign::Unsigned, width))?;
-                let span = self.checked(OverflowOp::UMul, stride, count, &mut fails);
-                reach = self.checked(OverflowOp::UAdd, reach, span, &mut fails);
-            }
-            if self.recipe.as_int(reach).is_none_or(|reach| !reach.is_zero()) {
-                let (least, most) = (scev.constant(sign.least(width)), scev.constant(sign.greatest(width)));
-                let room = self.expr(if rises { scev.sub(most, start) } else { scev.sub(start, least) })?;
-                let is_too_far = self.recipe.icmp(IntPred::Ugt, reach, room);
-                fails = self.recipe.binary(BinOp::Or, fails, is_too_far);
-            }
-        }
-        Some(self.recipe.binary_int(BinOp::Xor, fails, 1))
-    }
-
-    fn checked(&mut self, op: OverflowOp, a: Term, b: Term, fails: &mut Term) -> Term {
-        let (result, overflowed) = self.recipe.overflow(op, a, b);
-        *fails = self.recipe.binary(BinOp::Or, *fails, overflowed);
-        result
     }
 }
