@@ -1,7 +1,7 @@
 //! How the world outside the module takes part in a run.
 
 use crate::{Datum, Memory, Stop};
-use loopwright_ir::{Block, Edge, EntityRef, Function, Inst, Payload, Symbol, SymbolData, Value};
+use loopwright_ir::{Block, Edge, Function, Inst, Payload, Symbol, SymbolData, Value};
 
 /// Runs what the module does not define. `()` is the host that supports nothing.
 pub trait Host {

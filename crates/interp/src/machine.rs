@@ -4,7 +4,7 @@ use crate::datum::State;
 use crate::execute::Run;
 use crate::memory::Kind;
 use crate::{Datum, Host, Memory, Observer, Stop};
-use loopwright_ir::{Constant, Data, EntityRef, Function, Inst, Module, Symbol, Value};
+use loopwright_ir::{Constant, Data, Function, Inst, Module, Symbol, Value};
 
 /// The limits of a run, and its choices where the IR leaves one.
 #[derive(Clone, Copy, Debug)]

@@ -1,11 +1,82 @@
 //! The small integer handles by which everything is named.
+//!
+//! Each release of `cranelift-entity` is incompatible with the last, so its traits stay out of the documented
+//! interface, and a handle has methods of its own for all that a user needs.
+
+use cranelift_entity::EntityRef;
+use cranelift_entity::packed_option::ReservedValue;
+use std::fmt;
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident $prefix:literal;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(u32);
-        cranelift_entity::entity_impl!($name, $prefix);
+
+        impl $name {
+            /// The handle with this index, which must be below `u32::MAX`.
+            #[inline]
+            pub fn new(index: usize) -> Self {
+                debug_assert!(index < u32::MAX as usize);
+                Self(index as u32)
+            }
+
+            /// Its number, for indexing a table of one's own.
+            #[inline]
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+
+            /// [`new`](Self::new), from 32 bits.
+            #[inline]
+            pub fn from_u32(index: u32) -> Self {
+                Self::new(index as usize)
+            }
+
+            /// [`index`](Self::index), in 32 bits.
+            #[inline]
+            pub fn as_u32(self) -> u32 {
+                self.0
+            }
+        }
+
+        #[doc(hidden)]
+        impl EntityRef for $name {
+            #[inline]
+            fn new(index: usize) -> Self {
+                Self::new(index)
+            }
+
+            #[inline]
+            fn index(self) -> usize {
+                self.index()
+            }
+        }
+
+        #[doc(hidden)]
+        impl ReservedValue for $name {
+            #[inline]
+            fn reserved_value() -> Self {
+                Self(u32::MAX)
+            }
+
+            #[inline]
+            fn is_reserved_value(&self) -> bool {
+                self.0 == u32::MAX
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, concat!($prefix, "{}"), self.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
     )*};
 }
 

@@ -25,7 +25,6 @@ mod types;
 mod verify;
 
 pub use builder::Builder;
-pub use cranelift_entity::EntityRef;
 pub use effects::Effects;
 pub use entities::{Block, Chain, Edge, Facts, Inst, Payload, ScopeSet, Symbol, TypeNode, TypeTag, Value};
 pub use function::{Constant, Function, Use, ValueDef};

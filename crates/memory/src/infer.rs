@@ -4,7 +4,7 @@ use crate::escape::Usage;
 use crate::{Aliases, Location, Object};
 use loopwright_cfg::reverse_postorder;
 use loopwright_ir::{
-    Attributes, Callable, Effects, EntityRef, Function, Globals, Inst, Linkage, Op, Traits, Type, Value,
+    Attributes, Callable, Effects, Function, Globals, Inst, Linkage, Op, Traits, Type, Value,
 };
 
 /// What a body shows about calls of its function.

@@ -1,7 +1,7 @@
 //! Interned expressions, and the questions that their shape answers.
 
 use crate::Scev;
-use loopwright_ir::{BinOp, Block, EntityRef, Int, IntPred, Symbol, Type, Value};
+use loopwright_ir::{BinOp, Block, Int, IntPred, Symbol, Type, Value};
 use loopwright_loops::Loop;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

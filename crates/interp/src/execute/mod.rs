@@ -4,7 +4,7 @@ mod operations;
 
 use crate::memory::Kind;
 use crate::{Datum, Frame, Host, Machine, Observer, Reply, Request, Stop, Trap, Undefined};
-use loopwright_ir::{Edge, EntityRef, Flags, Function, Inst, Op, Payload, Traits, Type, Value};
+use loopwright_ir::{Edge, Flags, Function, Inst, Op, Payload, Traits, Type, Value};
 use smallvec::SmallVec;
 
 type Data = SmallVec<[Datum; 6]>;

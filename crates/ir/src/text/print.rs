@@ -5,8 +5,8 @@ use super::names::{display_name, quoted, unique};
 use super::spelling::{Slot, mnemonic, natural_access, natural_size, operand_slot, result_slot};
 use super::{VERSION, display_bits};
 use crate::{
-    Attributes, Block, Constant, Edge, Effects, EntityRef, Function, Globals, Inst, Module, Op, Symbol,
-    SymbolKind, Type, Value, ValueDef,
+    Attributes, Block, Constant, Edge, Effects, Function, Globals, Inst, Module, Op, Symbol, SymbolKind,
+    Type, Value, ValueDef,
 };
 use loopwright_cfg::DomTree;
 use rustc_hash::{FxHashMap, FxHashSet};

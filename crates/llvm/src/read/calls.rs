@@ -8,7 +8,7 @@ use crate::lexer::Kind;
 use crate::metadata::Operand;
 use crate::source::Table;
 use crate::types::{Shape, Ty};
-use loopwright_ir::{Constant, Effects, EntityRef, Flags, Op, RecordKind, Symbol, Value};
+use loopwright_ir::{Constant, Effects, Flags, Op, RecordKind, Symbol, Value};
 use smallvec::SmallVec;
 
 /// A call that has been taken up to its attachments. Its operands are the body's current ones.

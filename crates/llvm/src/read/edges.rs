@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::lexer::{Kind, Name};
 use crate::types::Ty;
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, Chain, Edge, Effects, EntityRef, Flags, Int, Notes, Op, Type, Value};
+use loopwright_ir::{Block, Chain, Edge, Effects, Flags, Int, Notes, Op, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

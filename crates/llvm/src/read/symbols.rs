@@ -9,7 +9,7 @@ use crate::lexer::{Kind, Lexer, Name};
 use crate::source::{Definition, HOLE};
 use crate::types::{Shape, Ty};
 use loopwright_ir::{
-    Callable, Data, Effects, EntityRef, Flags, Initializer, Linkage, Symbol, SymbolData, SymbolKind, Traits,
+    Callable, Data, Effects, Flags, Initializer, Linkage, Symbol, SymbolData, SymbolKind, Traits,
 };
 use std::ops::Range;
 

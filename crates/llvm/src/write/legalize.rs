@@ -3,8 +3,7 @@
 use crate::source::Source;
 use loopwright_cfg::DomTree;
 use loopwright_ir::{
-    BinOp, Block, Edge, EntityRef, Flags, Function, Inst, Int, IntPred, LoopHints, Op, Payload, Type, Value,
-    ValueDef,
+    BinOp, Block, Edge, Flags, Function, Inst, Int, IntPred, LoopHints, Op, Payload, Type, Value, ValueDef,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;

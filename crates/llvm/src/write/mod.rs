@@ -12,7 +12,7 @@ use crate::error::WriteError;
 use crate::lexer::{Kind, Lexer};
 use crate::source::{Definition, Source};
 use function::Written;
-use loopwright_ir::{EntityRef, Function, Module};
+use loopwright_ir::{Function, Module};
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::io::{self, Write};

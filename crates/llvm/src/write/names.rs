@@ -3,7 +3,7 @@
 use super::insts::{Scaled, temporaries};
 use super::legalize::{returns_structure, unwinds_from};
 use crate::lexer::is_name_byte;
-use loopwright_ir::{Block, EntityRef, Function, Inst, Op, Value};
+use loopwright_ir::{Block, Function, Inst, Op, Value};
 use rustc_hash::FxHashMap;
 
 /// Precedes the number of a block whose address is taken.

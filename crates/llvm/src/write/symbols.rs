@@ -3,7 +3,7 @@
 use super::names::push_name;
 use crate::error::WriteError;
 use crate::source::Source;
-use loopwright_ir::{Data, EntityRef, Function, Globals, Linkage, Module, Op, Symbol, Type};
+use loopwright_ir::{Data, Function, Globals, Linkage, Module, Op, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 pub(super) fn push_symbol(out: &mut String, globals: &Globals, source: &Source<'_>, symbol: Symbol) {

@@ -1,7 +1,7 @@
 //! Proves that a run never ends, by seeing it come back to a state that it was in.
 
 use loopwright_interp::{Datum, Frame, Observer};
-use loopwright_ir::{Block, Edge, EntityRef, Inst, Module, Op, Traits, Value};
+use loopwright_ir::{Block, Edge, Inst, Module, Op, Traits, Value};
 
 /// Runs of fewer blocks are not looked at.
 const FIRST_SNAPSHOT: u64 = 1024;

@@ -1,7 +1,7 @@
 //! Which function refers to which.
 
 use super::Unit;
-use loopwright_ir::{Constant, EntityRef, Function, Globals, Linkage, Symbol, Value};
+use loopwright_ir::{Constant, Function, Globals, Linkage, Symbol, Value};
 
 /// References between the bodies of a module, which are named by their position.
 pub(super) struct CallGraph {

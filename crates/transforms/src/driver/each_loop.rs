@@ -11,7 +11,7 @@ use super::{Context, Graphs};
 use crate::pipeline::Args;
 use crate::{Level, Outcome, Target};
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, EntityRef, Function, Globals, Value};
+use loopwright_ir::{Block, Function, Globals, Value};
 use loopwright_loops::{Loop, LoopForest};
 use loopwright_memory::{AliasCache, Aliases};
 use loopwright_scev::Scev;

@@ -1,7 +1,7 @@
 //! Removing what no longer matters: unreachable blocks, trivial parameters and unused instructions.
 
 use fixedbitset::FixedBitSet;
-use loopwright_ir::{Block, Effects, EntityRef, Function, Inst, Value};
+use loopwright_ir::{Block, Effects, Function, Inst, Value};
 
 /// Removes the blocks that the entry does not reach.
 pub fn remove_unreachable(func: &mut Function) {

@@ -3,9 +3,7 @@
 use super::hide::Vector;
 use fixedbitset::FixedBitSet;
 use loopwright_cfg::DomTree;
-use loopwright_ir::{
-    Block, CastOp, Effects, EntityRef, Flags, Function, Globals, Inst, Op, Type, Value, ValueDef,
-};
+use loopwright_ir::{Block, CastOp, Effects, Flags, Function, Globals, Inst, Op, Type, Value, ValueDef};
 use smallvec::SmallVec;
 
 /// Which plain loads are repeated.

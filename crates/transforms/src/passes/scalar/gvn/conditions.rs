@@ -2,7 +2,7 @@
 
 use super::scoped::{Scope, Scoped};
 use fixedbitset::FixedBitSet;
-use loopwright_ir::{BinOp, Constant, EntityRef, Function, Inst, Int, IntPred, Op, Use, Value};
+use loopwright_ir::{BinOp, Constant, Function, Inst, Int, IntPred, Op, Use, Value};
 
 /// How many operands of `and` and `or` one condition is taken apart into.
 const MAX_PARTS: usize = 16;

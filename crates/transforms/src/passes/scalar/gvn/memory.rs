@@ -7,7 +7,7 @@
 use super::replace;
 use super::scoped::{Scope, Scoped};
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, Effects, EntityRef, Flags, Function, Globals, Inst, Op, Type, Value};
+use loopwright_ir::{Block, Effects, Flags, Function, Globals, Inst, Op, Type, Value};
 use loopwright_memory::{Alias, AliasCache, Location};
 use rustc_hash::FxHashSet;
 

@@ -2,7 +2,7 @@
 
 use crate::tools::prune::is_needed;
 use fixedbitset::FixedBitSet;
-use loopwright_ir::{Block, EntityRef, Function, Value, ValueDef};
+use loopwright_ir::{Block, Function, Value, ValueDef};
 
 pub fn remove(func: &mut Function) {
     let mut live = FixedBitSet::with_capacity(func.value_bound());

@@ -15,7 +15,7 @@ use crate::tools::fold::fold;
 use crate::tools::prune::{drop_trivial_params, only_argument, remove_blocks_unless, remove_unreachable};
 use fixedbitset::FixedBitSet;
 use loopwright_cfg::reverse_postorder;
-use loopwright_ir::{Block, EntityRef, Function, Globals, Inst, LoopHints};
+use loopwright_ir::{Block, Function, Globals, Inst, LoopHints};
 
 const MAX_ROUNDS: usize = 8;
 /// How often one instruction may be rewritten in a row.
