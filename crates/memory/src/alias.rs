@@ -120,7 +120,7 @@ impl<'a> Aliases<'a> {
     }
 
     /// Whether code that is not handed a pointer to `object` may find one.
-    pub fn has_escaped(&self, object: Object) -> bool {
+    pub(crate) fn has_escaped(&self, object: Object) -> bool {
         object.private_pointer().is_none_or(|pointer| {
             let escapes = &mut self.cache.0.borrow_mut().escapes;
             *escapes.entry(pointer).or_insert_with(|| Usage::of(self.func, self.globals, pointer).escapes)

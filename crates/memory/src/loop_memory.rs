@@ -14,6 +14,7 @@ const BUDGET_PER_INST: usize = 48;
 ///
 /// Its answers hold across iterations. All queries together take time linear in the loop's size: once the
 /// budget is spent, every instruction is taken to touch everything.
+#[derive(Debug)]
 pub struct LoopMemory<'a> {
     scev: Option<&'a Scev<'a>>,
     aliases: Aliases<'a>,

@@ -268,7 +268,7 @@ impl Scev<'_> {
     }
 
     /// The unsigned minimum, in which poison in `b` does no harm if `a` is 0.
-    pub fn sequential_min(&self, a: Expr, b: Expr) -> Expr {
+    pub(crate) fn sequential_min(&self, a: Expr, b: Expr) -> Expr {
         let plain = self.min(Sign::Unsigned, a, b);
         let is_new =
             |part| matches!(self.kind(part), Kind::Unknown(_)) && !self.any_part(a, |old| old == part);

@@ -39,6 +39,7 @@ use loopwright_cfg::DomTree;
 use loopwright_ir::{Block, Function, Globals};
 use loopwright_loops::LoopForest;
 use std::cell::RefCell;
+use std::fmt;
 
 /// The analysis of one function as it stands. Loops need no special form.
 pub struct Scev<'a> {
@@ -59,5 +60,11 @@ impl<'a> Scev<'a> {
         loops: &'a LoopForest<Block>,
     ) -> Self {
         Self { func, globals, dom, loops, arena: RefCell::default(), cache: cache::Cache::default() }
+    }
+}
+
+impl fmt::Debug for Scev<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scev").field("function", &self.func.name()).finish_non_exhaustive()
     }
 }

@@ -22,7 +22,7 @@ impl Distance {
     }
 
     /// Whether the distance may lie from `min` to `max`.
-    pub fn meets(self, min: i128, max: i128) -> bool {
+    fn meets(self, min: i128, max: i128) -> bool {
         self.min.max(min) <= self.max.min(max)
     }
 

@@ -22,6 +22,7 @@ use loopwright_scev::{Assumption, Expr, Kind, Scev};
 use poly::Poly;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
+use std::fmt;
 use subscripts::{Counter, Term};
 
 /// A load or a store of a nest.
@@ -124,6 +125,12 @@ pub struct Dependences<'a> {
     references: Vec<Reference>,
     is_reducible: bool,
     lowered: RefCell<FxHashMap<Condition, Option<Vec<Assumption>>>>,
+}
+
+impl fmt::Debug for Dependences<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dependences").field("references", &self.references).finish_non_exhaustive()
+    }
 }
 
 impl<'a> Dependences<'a> {

@@ -10,7 +10,7 @@ const MAX_DEGREE: usize = 6;
 
 /// An integer expression that is invariant in the nest, read with a sign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Factor {
+pub(super) struct Factor {
     /// The expression, of at most 64 bits.
     pub expr: Expr,
     /// The least value that it can have.
@@ -23,7 +23,7 @@ type Monomial = SmallVec<[Factor; 2]>;
 
 /// A sum of products in exact arithmetic: nothing wraps.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Poly {
+pub(super) struct Poly {
     /// By rising degree, without zero coefficients.
     terms: Vec<(Monomial, i64)>,
     /// Whether it outgrew its representation. Nothing can be proved of it then.

@@ -11,7 +11,7 @@ const MAX_DEGREE: usize = 4;
 
 /// A variable. Along one nest, the counter of an inner loop is greater than that of an outer one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Atom {
+pub(crate) enum Atom {
     /// A number that is known ahead of the loops, by its place in [`Numbers`](super::numbers::Numbers).
     Number(u32),
     /// The back edges that a loop has taken since it was entered.
@@ -19,11 +19,11 @@ pub enum Atom {
 }
 
 /// A sorted product of atoms.
-pub type Monomial = SmallVec<[Atom; 2]>;
+pub(crate) type Monomial = SmallVec<[Atom; 2]>;
 
 /// Sorted monomials with their coefficients, none of them zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Poly(Vec<(Monomial, i128)>);
+pub(crate) struct Poly(Vec<(Monomial, i128)>);
 
 impl From<i128> for Poly {
     fn from(number: i128) -> Self {
