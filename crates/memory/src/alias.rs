@@ -12,6 +12,7 @@ use std::rc::Rc;
 
 /// How two locations relate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Alias {
     /// They share no byte.
     No,

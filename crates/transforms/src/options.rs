@@ -1,7 +1,8 @@
 //! What the caller decides about a run, apart from the list of passes.
 
 /// How hard to optimize.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Level {
     /// No passes.
     O0,
@@ -15,7 +16,7 @@ pub enum Level {
 }
 
 /// The code generator that gets our output.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Backend {
     /// It reduces strength and schedules by itself, and a vectorizer may run before it.

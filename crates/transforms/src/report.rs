@@ -85,6 +85,7 @@ pub struct Step {
 pub enum Error {
     /// A pass broke a function, which is a bug in Loopwright.
     #[error("internal error: {pass} left invalid IR: {source}")]
+    #[non_exhaustive]
     Broken {
         /// The pass.
         pass: &'static str,

@@ -43,11 +43,18 @@ impl Args {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum PipelineError {
-    /// No pass has this name; the second is the nearest name.
-    #[error("there is no pass `{0}`{hint}", hint = .1.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default())]
-    UnknownPass(String, Option<&'static str>),
+    /// No pass has this name.
+    #[error("there is no pass `{name}`{}", .nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default())]
+    #[non_exhaustive]
+    UnknownPass {
+        /// The name that was given.
+        name: String,
+        /// A pass whose name is close to it.
+        nearest: Option<&'static str>,
+    },
     /// The pass has no such option, or the option no such value.
     #[error("`{option}` is not an option of `{pass}`, which takes {expected}")]
+    #[non_exhaustive]
     BadOption {
         /// The pass.
         pass: &'static str,
@@ -90,7 +97,7 @@ fn parse_entry(text: &str) -> Result<Entry, PipelineError> {
     let pass = passes().find(|pass| pass.name == name).ok_or_else(|| {
         let scored = passes().map(|pass| (strsim::jaro_winkler(name, pass.name), pass.name));
         let nearest = scored.filter(|&(score, _)| score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0));
-        PipelineError::UnknownPass(name.to_owned(), nearest.map(|(_, name)| name))
+        PipelineError::UnknownPass { name: name.to_owned(), nearest: nearest.map(|(_, name)| name) }
     })?;
     let options = options.strip_suffix('>').ok_or(PipelineError::Unclosed(pass.name))?;
     let args = options.split(';').map(str::trim).filter(|option| !option.is_empty()).map(|option| {
@@ -173,7 +180,10 @@ mod tests {
         assert_eq!(names(&pipeline), ["gvn", "unroll"]);
         assert_eq!(pipeline.entries[1].args.number("factor"), Some(4));
         let error = |list: &str| list.parse::<Pipeline>().unwrap_err();
-        assert_eq!(error("unrol"), PipelineError::UnknownPass("unrol".into(), Some("unroll")));
+        assert_eq!(
+            error("unrol"),
+            PipelineError::UnknownPass { name: "unrol".into(), nearest: Some("unroll") }
+        );
         assert_eq!(error("unroll<factor=4"), PipelineError::Unclosed("unroll"));
         assert!(matches!(error("unroll<factor=many>"), PipelineError::BadOption { .. }));
     }
