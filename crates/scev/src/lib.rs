@@ -29,7 +29,7 @@ mod values;
 
 pub use algebra::Affine;
 pub use assume::Assumption;
-pub use count::{Reason, constant_count};
+pub use count::{CountError, constant_count};
 pub use evaluate::Environment;
 pub use expr::{Expr, Kind, Sign};
 pub use prove::Point;

@@ -4,7 +4,7 @@
 //! tested value would be poison; the loop must end and could not once it had wrapped; or an assumption.
 
 use super::condition::Test;
-use super::{Count, Reason, constant_count};
+use super::{Count, CountError, constant_count};
 use crate::algebra::inverse;
 use crate::counters::Steady;
 use crate::{Affine, Expr, Kind, Sign};
@@ -78,8 +78,8 @@ impl Test<'_> {
         let zero = scev.constant_like(a.expr, 0);
         if scev.is_invariant(a.expr, lp) {
             return match scev.decide(pred, a.expr, b.expr, scev.loops.header(lp)) {
-                Some(true) => Err(Reason::NeverTaken),
-                None if !self.must_fail() => Err(Reason::Invariant),
+                Some(true) => Err(CountError::NeverTaken),
+                None if !self.must_fail() => Err(CountError::Invariant),
                 _ => Ok(zero),
             }
             .into();
@@ -91,14 +91,14 @@ impl Test<'_> {
             }
             (_, Some(first), Some(second)) => self.converge(pred, [a, b], [first, second]).into(),
             (_, Some(counter), None) => {
-                Count { exact: Err(Reason::VaryingBound), max: self.farthest(pred, a, counter, b.expr) }
+                Count { exact: Err(CountError::VaryingBound), max: self.farthest(pred, a, counter, b.expr) }
             }
             (Kind::Extend(sign, narrow), ..)
                 if scev.is_invariant(b.expr, lp) && scev.affine(narrow, lp).is_some() =>
             {
                 self.narrowed(pred, sign, narrow, b.expr)
             }
-            _ => Err(Reason::NotAffine).into(),
+            _ => Err(CountError::NotAffine).into(),
         };
         if count.exact.is_err()
             && let (Some(a), Some(b)) =
@@ -126,26 +126,26 @@ impl Test<'_> {
         if !(never_fails_beyond && self.must_fail()
             || self.requires(order, least, bound) && self.requires(order, bound, most))
         {
-            return Err(Reason::MayWrap).into();
+            return Err(CountError::MayWrap).into();
         }
         let pred = if sign == Sign::Unsigned && pred.is_signed() { pred.other_sign() } else { pred };
         self.exprs(pred, narrow, scev.resize(bound, sign, width))
     }
 
-    fn solved(&self, pred: IntPred, counter: Affine, bound: Expr) -> Option<Result<Expr, Reason>> {
+    fn solved(&self, pred: IntPred, counter: Affine, bound: Expr) -> Option<Result<Expr, CountError>> {
         let scev = self.scev;
         let (start, step, bound) =
             (scev.as_constant(counter.start)?, scev.as_constant(counter.step)?, scev.as_constant(bound)?);
         Some(
             constant_count(start, step, pred, bound)
                 .map(|count| scev.constant(start.with(count)))
-                .ok_or(Reason::NeverTaken),
+                .ok_or(CountError::NeverTaken),
         )
     }
 
-    fn equality(&mut self, pred: IntPred, a: Side, b: Side) -> Result<Expr, Reason> {
+    fn equality(&mut self, pred: IntPred, a: Side, b: Side) -> Result<Expr, CountError> {
         let scev = self.scev;
-        let gap = scev.affine(scev.sub(a.expr, b.expr), self.lp).ok_or(Reason::NotAffine)?;
+        let gap = scev.affine(scev.sub(a.expr, b.expr), self.lp).ok_or(CountError::NotAffine)?;
         let [zero, one] = [0, 1].map(|number| scev.constant_like(a.expr, number));
         if let Some(count) = self.solved(pred, gap, zero) {
             return count;
@@ -154,7 +154,7 @@ impl Test<'_> {
             let moves = self.requires(IntPred::Ne, gap.step, zero);
             return moves
                 .then(|| scev.sub(one, scev.min(Sign::Unsigned, gap.start, one)))
-                .ok_or(Reason::Direction);
+                .ok_or(CountError::Direction);
         }
         // If a full circle is undefined, the counter meets the bound on its first way round.
         let cannot_lap = |test: &Self| {
@@ -170,11 +170,11 @@ impl Test<'_> {
                     Ok(scev.udiv(gap.start, scev.neg(gap.step)))
                 }
                 () if self.requires(IntPred::Eq, gap.step, one) => Ok(scev.neg(gap.start)),
-                () => Err(Reason::Direction),
+                () => Err(CountError::Direction),
             };
         };
         if step.is_zero() {
-            return Err(Reason::Invariant);
+            return Err(CountError::Invariant);
         }
         let (distance, stride) =
             if step.is_negative() { (gap.start, -step) } else { (scev.neg(gap.start), step) };
@@ -189,7 +189,7 @@ impl Test<'_> {
             >= stride.trailing_zeros();
         if !(is_divisible || self.must_fail() || self.requires(IntPred::Eq, scev.urem(distance, power), zero))
         {
-            return Err(Reason::MayWrap);
+            return Err(CountError::MayWrap);
         }
         let odd = stride.with(stride.unsigned() >> stride.trailing_zeros());
         Ok(scev.udiv(scev.mul(distance, scev.constant(inverse(odd))), power))
@@ -207,7 +207,7 @@ impl Test<'_> {
                 && is_natural(counter.step)
     }
 
-    fn order(&mut self, pred: IntPred, side: Side, counter: Affine, bound: Expr) -> Result<Expr, Reason> {
+    fn order(&mut self, pred: IntPred, side: Side, counter: Affine, bound: Expr) -> Result<Expr, CountError> {
         if let Some(count) = self.solved(pred, counter, bound) {
             return count;
         }
@@ -252,7 +252,7 @@ impl Test<'_> {
                 self.requires(reflexive, bound, last_safe)
             };
         if !has_room && !is_steady {
-            return Err(Reason::MayWrap);
+            return Err(CountError::MayWrap);
         }
         let mut approach = Approach { pred: strict, start: counter.start, stride, bound };
         let follows_step =
@@ -284,13 +284,13 @@ impl Test<'_> {
                 bound,
             };
         } else {
-            return Err(Reason::MayWrap);
+            return Err(CountError::MayWrap);
         }
         Ok(self.steps(approach))
     }
 
     /// A counter that moves away from its bound in single steps fails the test when it wraps.
-    fn away(&self, pred: IntPred, counter: Affine, bound: Expr) -> Result<Expr, Reason> {
+    fn away(&self, pred: IntPred, counter: Affine, bound: Expr) -> Result<Expr, CountError> {
         let (scev, sign, falls) = (self.scev, Sign::of(pred), pred.is_less());
         let width = scev.width(bound);
         let wraps_to = scev.constant(if falls { sign.greatest(width) } else { sign.least(width) });
@@ -298,7 +298,7 @@ impl Test<'_> {
         let ends_by_wrapping = is_unit
             && self.proves(pred, counter.start, bound)
             && self.proves(pred.inverse(), wraps_to, bound);
-        ends_by_wrapping.then(|| self.distance(!falls, counter.start, wraps_to)).ok_or(Reason::Direction)
+        ends_by_wrapping.then(|| self.distance(!falls, counter.start, wraps_to)).ok_or(CountError::Direction)
     }
 
     /// Whether the tested value is what a back edge passes to a counter, and so one exact step past it.
@@ -338,20 +338,20 @@ impl Test<'_> {
     }
 
     /// Two counters with constant steps, of which the one that is behind catches up.
-    fn converge(&mut self, pred: IntPred, sides: [Side; 2], [a, b]: [Affine; 2]) -> Result<Expr, Reason> {
+    fn converge(&mut self, pred: IntPred, sides: [Side; 2], [a, b]: [Affine; 2]) -> Result<Expr, CountError> {
         let scev = self.scev;
         let step =
-            |counter: Affine| scev.as_constant(counter.step).map(Int::signed).ok_or(Reason::VaryingBound);
+            |counter: Affine| scev.as_constant(counter.step).map(Int::signed).ok_or(CountError::VaryingBound);
         let (first, second) = (step(a)?, step(b)?);
         let gain = if pred.is_less() { first.checked_sub(second) } else { second.checked_sub(first) };
         let is_small =
             |gain: &i128| *gain > 0 && Int::from_signed(scev.width(a.start), *gain).signed() == *gain;
-        let gain = gain.filter(is_small).ok_or(Reason::VaryingBound)?;
+        let gain = gain.filter(is_small).ok_or(CountError::VaryingBound)?;
         let meet_in_the_middle = gain == 2 && first.abs() == 1 && second.abs() == 1;
         let are_steady =
             || sides.iter().all(|&side| self.steadiness(side).contains(Steady::of(Sign::of(pred))));
         if pred.is_reflexive() || !(meet_in_the_middle || are_steady()) {
-            return Err(Reason::MayWrap);
+            return Err(CountError::MayWrap);
         }
         Ok(self.steps(Approach {
             pred,

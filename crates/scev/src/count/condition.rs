@@ -1,6 +1,6 @@
 //! From an exit's branch to the comparisons that it is made of.
 
-use super::{Count, Reason};
+use super::{Count, CountError};
 use crate::prove::Logic;
 use crate::{Assumption, Expr, Scev, Sign};
 use loopwright_ir::{BinOp, Edge, Int, IntPred, Op, Value, ValueDef};
@@ -48,7 +48,7 @@ impl<'s> Test<'s> {
         match (switch.map(|inst| func.args(inst)), position) {
             (Some(args), Some(case @ 1..)) => self.values(IntPred::Ne, args[0], args[case]),
             (Some(&[value, only]), _) => self.values(IntPred::Eq, value, only),
-            _ => Err(Reason::NotAComparison).into(),
+            _ => Err(CountError::NotAComparison).into(),
         }
     }
 
@@ -57,7 +57,7 @@ impl<'s> Test<'s> {
         let scev = self.scev;
         if let Some(truth) = scev.func.as_int(condition) {
             return if truth == stays.into() {
-                Err(Reason::NeverTaken)
+                Err(CountError::NeverTaken)
             } else {
                 Ok(scev.constant(false.into()))
             }
@@ -65,7 +65,7 @@ impl<'s> Test<'s> {
         }
         self.parts += 1;
         if self.parts > MAX_PARTS {
-            return Err(Reason::Budget).into();
+            return Err(CountError::Budget).into();
         }
         let count = match scev.logic(condition) {
             Logic::Not(inner) => return self.condition(inner, !stays),
@@ -77,12 +77,12 @@ impl<'s> Test<'s> {
                 if is_counter {
                     self.exprs(IntPred::Eq, scev.expr_of(condition), constant)
                 } else {
-                    Err(Reason::NotAComparison).into()
+                    Err(CountError::NotAComparison).into()
                 }
             }),
         };
         match count.exact {
-            Ok(_) | Err(Reason::NeverTaken) => count,
+            Ok(_) | Err(CountError::NeverTaken) => count,
             Err(_) => match scev.simulate(self.lp, condition, stays) {
                 Some(steps) => Ok(scev.constant(Int::new(32, steps.into()))).into(),
                 None => count,
@@ -106,10 +106,10 @@ impl<'s> Test<'s> {
         }
         // The second part of a `select` may be poison unnoticed while the first keeps the loop going.
         match (a.exact, b.exact) {
-            (Err(Reason::NeverTaken), _) => a,
+            (Err(CountError::NeverTaken), _) => a,
             (Ok(a), Ok(b)) if a == b => Ok(a).into(),
             (Err(reason), _) => Err(reason).into(),
-            _ => Err(Reason::NotAffine).into(),
+            _ => Err(CountError::NotAffine).into(),
         }
     }
 

@@ -20,7 +20,7 @@ const MAX_COUNTED_EXITS: usize = 24;
 /// Why there is no count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Reason {
+pub enum CountError {
     /// The exit is never taken, or the loop has none that is.
     #[error("no exit is ever taken")]
     NeverTaken,
@@ -53,12 +53,12 @@ pub enum Reason {
 /// What is known of one exit, or of one part of its condition.
 #[derive(Clone, Copy)]
 struct Count {
-    exact: Result<Expr, Reason>,
+    exact: Result<Expr, CountError>,
     max: Option<Expr>,
 }
 
-impl From<Result<Expr, Reason>> for Count {
-    fn from(exact: Result<Expr, Reason>) -> Self {
+impl From<Result<Expr, CountError>> for Count {
+    fn from(exact: Result<Expr, CountError>) -> Self {
         Self { exact, max: exact.ok() }
     }
 }
@@ -66,7 +66,7 @@ impl From<Result<Expr, Reason>> for Count {
 #[derive(Clone, Copy)]
 pub(crate) struct Exit {
     edge: Edge,
-    exact: Result<Expr, Reason>,
+    exact: Result<Expr, CountError>,
     /// No iteration with a greater number begins.
     pub max: Option<Expr>,
 }
@@ -85,9 +85,9 @@ impl Scev<'_> {
                 let is_passed = self.dom.dominates(func.source(edge), last);
                 counted += usize::from(is_passed);
                 let Count { exact, max } = match is_passed {
-                    _ if self.is_dead(edge) => Err(Reason::NeverTaken).into(),
-                    false => Err(Reason::Conditional).into(),
-                    true if counted > MAX_COUNTED_EXITS => Err(Reason::Budget).into(),
+                    _ if self.is_dead(edge) => Err(CountError::NeverTaken).into(),
+                    false => Err(CountError::Conditional).into(),
+                    true if counted > MAX_COUNTED_EXITS => Err(CountError::Budget).into(),
                     true => Test::new(self, lp, edges.len() == 1, None).exit(edge),
                 };
                 Exit { edge, exact, max }
@@ -109,9 +109,9 @@ impl Scev<'_> {
 
     /// The number of back edges after which `exit` is taken, unless the loop has been left another way by then.
     /// It is unsigned and invariant, and mostly as wide as what the exit compares.
-    pub fn exit_count(&self, lp: Loop, exit: Edge) -> Result<Expr, Reason> {
-        let exits = self.exits(lp).ok_or(Reason::Budget)?;
-        exits.iter().find(|known| known.edge == exit).ok_or(Reason::NeverTaken)?.exact
+    pub fn exit_count(&self, lp: Loop, exit: Edge) -> Result<Expr, CountError> {
+        let exits = self.exits(lp).ok_or(CountError::Budget)?;
+        exits.iter().find(|known| known.edge == exit).ok_or(CountError::NeverTaken)?.exact
     }
 
     /// A number of back edges that `exit` does not let the loop exceed.
@@ -120,14 +120,14 @@ impl Scev<'_> {
     }
 
     /// The number of back edges that `lp` takes before it leaves by an edge.
-    pub fn count(&self, lp: Loop) -> Result<Expr, Reason> {
-        self.earliest(self.exits(lp).ok_or(Reason::Budget)?.iter().map(|exit| exit.exact))
+    pub fn count(&self, lp: Loop) -> Result<Expr, CountError> {
+        self.earliest(self.exits(lp).ok_or(CountError::Budget)?.iter().map(|exit| exit.exact))
     }
 
     /// The least of these counts, which are in the order of their tests.
-    fn earliest(&self, counts: impl Iterator<Item = Result<Expr, Reason>>) -> Result<Expr, Reason> {
-        let mut least = Err(Reason::NeverTaken);
-        for count in counts.filter(|&count| count != Err(Reason::NeverTaken)) {
+    fn earliest(&self, counts: impl Iterator<Item = Result<Expr, CountError>>) -> Result<Expr, CountError> {
+        let mut least = Err(CountError::NeverTaken);
+        for count in counts.filter(|&count| count != Err(CountError::NeverTaken)) {
             least = match (least, count) {
                 (_, Ok(zero)) if self.is_zero(zero) => return count,
                 (Ok(a), Ok(b)) => {
@@ -135,7 +135,7 @@ impl Scev<'_> {
                     let [a, b] = [a, b].map(|count| self.resize(count, Sign::Unsigned, width));
                     Ok(self.sequential_min(a, b))
                 }
-                (Ok(_) | Err(Reason::NeverTaken), _) => count,
+                (Ok(_) | Err(CountError::NeverTaken), _) => count,
                 (Err(_), _) => least,
             };
         }
@@ -184,9 +184,9 @@ impl Scev<'_> {
         lp: Loop,
         exit: Edge,
         assumptions: &mut Vec<Assumption>,
-    ) -> Result<Expr, Reason> {
+    ) -> Result<Expr, CountError> {
         match self.exit_count(lp, exit) {
-            Err(Reason::NotAffine | Reason::Direction | Reason::MayWrap) => {
+            Err(CountError::NotAffine | CountError::Direction | CountError::MayWrap) => {
                 attempt(assumptions, |assumptions| {
                     Test::new(self, lp, false, Some(assumptions)).exit(exit).exact
                 })
@@ -196,12 +196,12 @@ impl Scev<'_> {
     }
 
     /// Like [`count`](Self::count), under assumptions that can be tested before `lp`.
-    pub fn count_assuming(&self, lp: Loop, assumptions: &mut Vec<Assumption>) -> Result<Expr, Reason> {
-        let exits = self.exits(lp).ok_or(Reason::Budget)?;
+    pub fn count_assuming(&self, lp: Loop, assumptions: &mut Vec<Assumption>) -> Result<Expr, CountError> {
+        let exits = self.exits(lp).ok_or(CountError::Budget)?;
         attempt(assumptions, |assumptions| {
             self.earliest(exits.iter().map(|exit| {
                 exit.exact.or_else(|reason| match reason {
-                    Reason::Conditional | Reason::Budget => Err(reason),
+                    CountError::Conditional | CountError::Budget => Err(reason),
                     _ => self.exit_count_assuming(lp, exit.edge, assumptions),
                 })
             }))
@@ -214,7 +214,10 @@ impl Scev<'_> {
         let exits = self.exits(lp)?;
         let func = self.func;
         let candidates = || {
-            exits.iter().rev().filter(|exit| !matches!(exit.exact, Err(Reason::Conditional | Reason::Budget)))
+            exits
+                .iter()
+                .rev()
+                .filter(|exit| !matches!(exit.exact, Err(CountError::Conditional | CountError::Budget)))
         };
         let goes_on = |exit: &&Exit| {
             !func.outgoing(func.target(exit.edge)).is_empty() || {

@@ -186,7 +186,7 @@ impl Checker<'_> {
         };
         if frame.func().params(self.loops.header(lp)).iter().any(is_off)
             || !u128::from(self.iterations[lp.index()] + 1).is_multiple_of(multiple)
-            || scev.exit_count(lp, edge) == Err(loopwright_scev::Reason::NeverTaken)
+            || scev.exit_count(lp, edge) == Err(loopwright_scev::CountError::NeverTaken)
         {
             self.fault.get_or_insert(format!(
                 "{lp:?} has a wrong exit value or trip multiple, or took a dead exit"

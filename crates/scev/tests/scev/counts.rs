@@ -2,7 +2,7 @@
 
 use crate::analyse;
 use loopwright_ir::{Int, IntPred};
-use loopwright_scev::{Reason, constant_count};
+use loopwright_scev::{CountError, constant_count};
 
 /// Every start, step and bound. For one step and bound, each start's count follows from that of its successor.
 #[test]
@@ -58,7 +58,7 @@ fn counted(guard: &str, body: &str) -> String {
     )
 }
 
-fn count(guard: &str, body: &str) -> Result<String, Reason> {
+fn count(guard: &str, body: &str) -> Result<String, CountError> {
     analyse(&counted(guard, body), |_, loops, scev| {
         Ok(scev.display(scev.count(loops.loops().next().unwrap())?).to_string())
     })
@@ -76,19 +76,19 @@ fn a_guard_removes_the_maximum() {
 #[test]
 fn a_stride_needs_a_reason_not_to_wrap() {
     let body = |flag| format!("%next = add {flag} %i, 3\n %more = icmp ult %i, %n");
-    assert_eq!(count(ANY, &body("")), Err(Reason::MayWrap));
+    assert_eq!(count(ANY, &body("")), Err(CountError::MayWrap));
     assert!(count(ANY, &body("nuw")).is_ok());
     assert!(count("icmp ult %n, 1000", &body("")).is_ok());
 }
 
 #[test]
 fn reasons_name_the_obstacle() {
-    assert_eq!(count(ANY, "%next = mul %i, %k\n %more = icmp ult %i, %n"), Err(Reason::NotAffine));
-    assert_eq!(count(ANY, "%next = add %i, %k\n %more = icmp ult %i, %n"), Err(Reason::Direction));
-    assert_eq!(count(ANY, "%next = add %i, 1\n %more = icmp ult %k, %n"), Err(Reason::Invariant));
+    assert_eq!(count(ANY, "%next = mul %i, %k\n %more = icmp ult %i, %n"), Err(CountError::NotAffine));
+    assert_eq!(count(ANY, "%next = add %i, %k\n %more = icmp ult %i, %n"), Err(CountError::Direction));
+    assert_eq!(count(ANY, "%next = add %i, 1\n %more = icmp ult %k, %n"), Err(CountError::Invariant));
     assert_eq!(
         count(ANY, "%next = add %i, 1\n %x = xor %i, %k\n %more = icmp ult %i, %x"),
-        Err(Reason::VaryingBound)
+        Err(CountError::VaryingBound)
     );
 }
 

@@ -111,7 +111,8 @@ impl Planner<'_> {
                 self.preheader().compare(if taken_if { IntPred::Eq } else { IntPred::Ne }, count, total)?;
             self.is_affordable(term, MAX_COST * body.exits.len()).then_some((branch, Test::Invariant(term)))
         };
-        let is_live = |exit: &&Edge| scev.exit_count(lp, **exit) != Err(loopwright_scev::Reason::NeverTaken);
+        let is_live =
+            |exit: &&Edge| scev.exit_count(lp, **exit) != Err(loopwright_scev::CountError::NeverTaken);
         if total.is_some() { body.exits.iter().filter(is_live).map_while(test).collect() } else { Vec::new() }
     }
 

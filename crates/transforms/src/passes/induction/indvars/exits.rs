@@ -4,7 +4,7 @@ use super::{Edit, Planner};
 use crate::passes::induction::counters::{exit_branch, live_values};
 use crate::tools::recipe::Term;
 use loopwright_ir::{Edge, IntPred, Op, Use, Value, ValueDef};
-use loopwright_scev::{Expr, Reason, Sign};
+use loopwright_scev::{CountError, Expr, Sign};
 
 /// What a closed form may cost if the loop then no longer computes the value.
 const MAX_CLOSED_FORM: usize = 32;
@@ -43,8 +43,8 @@ impl Planner<'_> {
                 Ok(count) if bounds.iter().any(|bound| is_beaten(count, bound)) => {
                     Some(self.recipe.int(!taken_if))
                 }
-                Err(Reason::NeverTaken) => Some(self.recipe.int(!taken_if)),
-                Err(Reason::Direction) => self.first_outcome(func.args(branch)[0], !taken_if),
+                Err(CountError::NeverTaken) => Some(self.recipe.int(!taken_if)),
+                Err(CountError::Direction) => self.first_outcome(func.args(branch)[0], !taken_if),
                 _ => None,
             };
             self.edits.extend(condition.map(|term| Edit::SetUse(Use::Operand(branch, 0), term)));
