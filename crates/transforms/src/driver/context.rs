@@ -6,7 +6,7 @@ use crate::passes::Kind;
 use crate::pipeline::{Args, Entry};
 use crate::tools::{form, prune};
 use crate::{Error, Level, Options, Outcome, PassCost, Pipeline, Remark, Report, Step};
-use loopwright_cfg::DomTree;
+use loopwright_cfg::{DomTree, Graph};
 use loopwright_ir::{Block, Callable, Function, Globals, Payload, Symbol, Traits, verify};
 use loopwright_loops::LoopForest;
 use loopwright_memory::infer_effects;
@@ -197,9 +197,23 @@ impl<'a> Context<'a> {
 
     /// Says what the pass did about the loop or the call at `block`. Call it before changing the block.
     pub fn remark(&mut self, block: Block, outcome: Outcome, reason: impl Display) {
+        self.remark_with_body(block, &[], outcome, reason);
+    }
+
+    /// A back edge from `body` gives the source location. Unlike the header's branch, it stands for the loop
+    /// statement after rotation too.
+    pub(super) fn remark_with_body(
+        &mut self,
+        block: Block,
+        body: &[Block],
+        outcome: Outcome,
+        reason: impl Display,
+    ) {
         if self.options.remarks {
             let func = &*self.func;
-            let branch = func.terminator(block).into_iter();
+            let latches =
+                body.iter().filter(|&&source| func.successors(source).any(|target| target == block));
+            let branch = latches.chain([&block]).filter_map(|&source| func.terminator(source));
             self.journal.remarks.push(Remark {
                 pass: self.pass,
                 function: func.name().to_owned(),

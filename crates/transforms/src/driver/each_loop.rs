@@ -88,18 +88,24 @@ impl Context<'_> {
             let mut applied = false;
             let first_new_block = self.func.block_bound();
             for (header, verdict) in self.plan_round(&graphs, visit, &mut pending, &plan) {
+                let body = graphs.loops.innermost(header).map_or(&[][..], |lp| graphs.loops.blocks(lp));
                 match verdict {
                     Verdict::TooDeep => {
-                        self.remark(header, Outcome::Missed, "the nest inside it is too deep")
+                        self.remark_with_body(header, body, Outcome::Missed, "the nest inside it is too deep")
                     }
-                    Verdict::Refused(reason) => self.remark(header, Outcome::Missed, reason),
+                    Verdict::Refused(reason) => self.remark_with_body(header, body, Outcome::Missed, reason),
                     Verdict::Planned(plan) if plan.growth() > self.budget => {
-                        self.remark(header, Outcome::Missed, "the function's growth budget is used up");
+                        self.remark_with_body(
+                            header,
+                            body,
+                            Outcome::Missed,
+                            "the function's growth budget is used up",
+                        );
                     }
                     Verdict::Planned(plan) if self.step(header) => {
                         self.budget -= plan.growth();
                         if self.options.remarks {
-                            self.remark(header, Outcome::Applied, plan.summary());
+                            self.remark_with_body(header, body, Outcome::Applied, plan.summary());
                         }
                         apply(self.func, plan);
                         pending.extend((visit == Visit::Repeatedly).then_some(header));
