@@ -12,6 +12,7 @@ use std::borrow::Cow;
 pub enum Error {
     /// The text is not CLIF, or Cranelift's verifier rejects it.
     #[error("{message}")]
+    #[non_exhaustive]
     Invalid {
         /// What is wrong.
         message: String,
@@ -20,6 +21,7 @@ pub enum Error {
     },
     /// Cranelift has no way to express something.
     #[error("cannot compile @{symbol}: {what} is not supported")]
+    #[non_exhaustive]
     Unsupported {
         /// The function or variable.
         symbol: String,
@@ -33,6 +35,7 @@ pub enum Error {
     Undefined(String),
     /// A call from outside does not fit the function's signature.
     #[error("@{function} takes {expected} arguments, not {given}")]
+    #[non_exhaustive]
     Arguments {
         /// The function.
         function: String,

@@ -67,11 +67,6 @@ impl ClifFile {
         &self.functions
     }
 
-    /// The functions, for editing.
-    pub fn functions_mut(&mut self) -> &mut [Function] {
-        &mut self.functions
-    }
-
     /// The `; run` and `; print` lines of the function at `index`.
     pub fn commands(&self, index: usize) -> &[String] {
         self.commands.get(index).map_or(&[], Vec::as_slice)

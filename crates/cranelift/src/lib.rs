@@ -28,7 +28,7 @@ mod program;
 pub use error::Error;
 #[cfg(feature = "reader")]
 pub use file::{ClifFile, Imported};
-pub use loopwright_transforms::{Level, Pipeline, Report};
+pub use loopwright_transforms::{Level, Outcome, Pipeline, PipelineError, Remark, Report};
 pub use options::Options;
 #[cfg(feature = "jit")]
 pub use program::Jit;

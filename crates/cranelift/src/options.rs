@@ -44,6 +44,7 @@ impl Options {
     }
 
     /// Takes the byte order from `isa`. A cross compiler must call this.
+    #[must_use]
     pub fn isa(mut self, isa: &dyn TargetIsa) -> Self {
         self.endianness = isa.endianness();
         self
@@ -51,6 +52,7 @@ impl Options {
 
     /// Promises that a check with this trap code may fail earlier than written, and even where it would
     /// have passed, as a deoptimization may. Such checks are widened and leave their loops.
+    #[must_use]
     pub fn guard(mut self, code: TrapCode) -> Self {
         self.guards.push(code);
         self
@@ -58,6 +60,7 @@ impl Options {
 
     /// Promises what C's `restrict` does of the parameter at `index`: memory that is reached through it and
     /// written during the call is reached through nothing else.
+    #[must_use]
     pub fn noalias(mut self, index: usize) -> Self {
         self.noalias.push(index);
         self
@@ -65,24 +68,28 @@ impl Options {
 
     /// Promises that `callee` always returns, touches no memory, and has results that depend on its
     /// arguments alone. The promise is ignored at a call with a stack map.
+    #[must_use]
     pub fn pure(mut self, callee: FuncRef) -> Self {
         self.pure.push(callee);
         self
     }
 
     /// Fills [`Report::remarks`](crate::Report::remarks).
+    #[must_use]
     pub fn remarks(mut self, wanted: bool) -> Self {
         self.driver.remarks = wanted;
         self
     }
 
     /// Skips the profit tests, and takes functions without loops too. Legality is still tested.
+    #[must_use]
     pub fn force(mut self, wanted: bool) -> Self {
         (self.driver.force, self.without_loops) = (wanted, wanted);
         self
     }
 
     /// Verifies the input, the function after each pass, and the output.
+    #[must_use]
     pub fn verify(mut self, wanted: bool) -> Self {
         self.driver.verify_each = wanted;
         self

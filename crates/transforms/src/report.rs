@@ -37,6 +37,7 @@ pub struct Remark {
 
 /// Whether a pass changed a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Outcome {
     /// It did.
     Applied,
