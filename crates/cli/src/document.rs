@@ -26,7 +26,9 @@ enum Bridge<'a> {
 }
 
 /// A place in the program that the input was compiled from.
+#[derive(PartialEq, Eq, Hash)]
 pub struct Location {
+    pub directory: String,
     pub file: String,
     pub line: u32,
     pub column: u32,
@@ -80,7 +82,12 @@ impl<'a> Document<'a> {
     pub fn location(&self, payload: Option<Payload>) -> Option<Location> {
         let Bridge::Llvm(rest) = &self.bridge else { return None };
         let position = rest.position(payload?).filter(|position| position.line > 0)?;
-        Some(Location { file: position.file, line: position.line, column: position.column })
+        Some(Location {
+            directory: position.directory,
+            file: position.file,
+            line: position.line,
+            column: position.column,
+        })
     }
 
     pub fn check_conversion(&self, to: Format) -> Result {

@@ -11,6 +11,8 @@ use smallvec::SmallVec;
 pub struct Position {
     /// The file's name as the compiler was given it.
     pub file: String,
+    /// The folder that a relative `file` starts from; empty if it is not recorded.
+    pub directory: String,
     /// The line, from 1; 0 if there is none.
     pub line: u32,
     /// The column, from 1; 0 if there is none.
@@ -108,8 +110,15 @@ impl<'a> Metadata<'a> {
 
     pub(crate) fn position(&self, node: u32) -> Option<Position> {
         let Location { line, column, scope, .. } = self.location(node)?;
-        let name = self.field(self.field(scope, "file:")?.node()?, "filename:")?.string()?;
-        Some(Position { file: String::from_utf8_lossy(&unescape(name)).into_owned(), line, column })
+        let file = self.field(scope, "file:")?.node()?;
+        let text =
+            |label| Some(String::from_utf8_lossy(&unescape(self.field(file, label)?.string()?)).into_owned());
+        Some(Position {
+            file: text("filename:")?,
+            directory: text("directory:").unwrap_or_default(),
+            line,
+            column,
+        })
     }
 
     /// Adds one operand of an `llvm.loop` node to `hints`. Returns whether they now say all that it says.

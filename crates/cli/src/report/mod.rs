@@ -1,60 +1,73 @@
 //! `loopwright report`: one HTML page that holds its data as JSON, and builds only the view in sight.
 
-use std::collections::HashMap;
+mod listings;
+mod version;
 
-use loopwright_ir::Function;
+use std::collections::{HashMap, VecDeque};
+
 use loopwright_ir::text::display_function;
-use loopwright_transforms::{Pass, Remark};
+use loopwright_ir::{Module, Payload};
+use loopwright_transforms::{Options, Pass, Pipeline, Remark};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use crate::analyze::{Facts, Subject};
-use crate::args::{Analysis, Translate};
+use crate::args::Translate;
 use crate::document::Document;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::optimize::PASSED_THROUGH;
 use crate::output;
 use crate::source::Source;
+use listings::Listings;
+use version::Version;
 
 const STYLE: &str = include_str!("page.css");
 const BODY: &str = include_str!("page.html");
 const SCRIPT: &str = include_str!("page.js");
 
+/// A front end leaves counters in memory and tests at the top, where the analyses can say little about them.
+/// So the loops of the input are described after these passes, which keep every loop that does something.
+const PREPARATION: &str = "mem2reg,simplify,rotate,simplify";
+
 pub fn report(Translate { input, output, optimization }: &Translate) -> Result {
     optimization.start_threads()?;
     let source = Source::read(input)?;
     let mut document = Document::parse(&source)?;
-    let describe_all = |document: &Document<'_>| -> Vec<(String, Value)> {
-        document
-            .module
-            .functions
-            .par_iter()
-            .map(|func| (func.name().to_owned(), version(document, func)))
-            .collect()
-    };
+    let Module { functions, globals, .. } = &document.module;
+    let inputs: Vec<_> = functions
+        .par_iter()
+        .map(|func| (func.name().to_owned(), func.size(), display_function(globals, func).to_string()))
+        .collect();
+    let mut before = versions(&prepared(&document.module)?);
 
-    let before = describe_all(&document);
     let mut options = optimization.options(source.format.backend());
     options.remarks = true;
     let remarks = optimization.apply(&mut document, options)?.remarks;
-    let mut after = group(describe_all(&document));
-    let mut remarks = group(remarks.iter().map(|each| (each.function.clone(), remark(&document, each))));
+    let mut remarks = by_name(remarks.into_iter().map(|remark| (remark.function.clone(), remark)));
+    let mut after = versions(&document.module);
 
+    let mut listings = Listings::default();
+    let mut place = |payload: Option<Payload>| Some(listings.number(document.location(payload)?));
     let mut functions = Vec::new();
-    for (name, before) in before {
+    for (name, size, ir) in inputs {
         // Cranelift files may define a name twice. The optimizer keeps their order.
-        let after = after.get_mut(&name).filter(|rest| !rest.is_empty()).map(|rest| rest.remove(0));
+        let [mut before, after] = [&mut before, &mut after].map(|all| all.get_mut(&name)?.pop_front());
+        // The prepared text is there to look up the names in a loop's facts.
+        before.iter_mut().filter(|version| !version.has_loops()).for_each(|version| version.ir.clear());
+        let mut function = json!({ "name": name, "input": { "size": size } });
+        function["input"]["ir"] = ir.into();
+        function["before"] = before.map(|version| version.into_json(&mut place)).into();
+        function["after"] = after.map(|version| version.into_json(&mut place)).into();
         let remarks = remarks.remove(&name).unwrap_or_default();
-        let mut function = json!({ "name": name });
-        (function["before"], function["after"], function["remarks"]) = (before, after.into(), remarks.into());
+        function["remarks"] = remarks.iter().map(|each| remark(each, place(each.location))).collect();
         functions.push(function);
     }
     let mut data = json!({
         "input": source.name,
+    "preparation": PREPARATION,
         "passes": optimization.pipeline(source.format.backend()).passes().map(Pass::name).collect::<Vec<_>>(),
         "skipped": document.passed_through().iter().map(|name| format!("@{name}: {PASSED_THROUGH}")).collect::<Vec<_>>(),
     });
-    data["functions"] = functions.into();
+    (data["functions"], data["places"]) = (functions.into(), listings.into_json());
 
     // Without `<`, no name can end the element. The script puts data into the page only as text.
     let data = data.to_string().replace('<', "\\u003c");
@@ -68,43 +81,33 @@ pub fn report(Translate { input, output, optimization }: &Translate) -> Result {
     })
 }
 
-fn group(pairs: impl IntoIterator<Item = (String, Value)>) -> HashMap<String, Vec<Value>> {
-    let mut groups: HashMap<_, Vec<_>> = HashMap::new();
-    pairs.into_iter().for_each(|(name, value)| groups.entry(name).or_default().push(value));
+fn prepared(module: &Module) -> Result<Module> {
+    let (mut module, pipeline) = (module.clone(), PREPARATION.parse::<Pipeline>().map_err(Failure::new)?);
+    loopwright_transforms::optimize(&mut module, &pipeline, &Options::default()).map_err(Failure::new)?;
+    Ok(module)
+}
+
+fn versions(module: &Module) -> HashMap<String, VecDeque<Version>> {
+    let functions = module.functions.par_iter();
+    by_name(
+        functions
+            .map(|func| (func.name().to_owned(), Version::new(&module.globals, func)))
+            .collect::<Vec<_>>(),
+    )
+}
+
+fn by_name<T>(pairs: impl IntoIterator<Item = (String, T)>) -> HashMap<String, VecDeque<T>> {
+    let mut groups: HashMap<_, VecDeque<_>> = HashMap::new();
+    pairs.into_iter().for_each(|(name, value)| groups.entry(name).or_default().push_back(value));
     groups
 }
 
-/// A function at one time: before or after the passes.
-fn version(document: &Document<'_>, func: &Function) -> Value {
-    let globals = &document.module.globals;
-    let subject = Subject::new(globals, func);
-    let facts = Facts::new(&subject, &[Analysis::Scev, Analysis::Deps]);
-    let describe = |lp| {
-        let header = subject.loops.header(lp);
-        let insts = func.terminator(header).into_iter().chain(func.insts(header));
-        let location = insts.filter_map(|inst| document.location(func.notes(inst).location)).next();
-        json!({
-            "header": subject.label(header),
-            "depth": subject.loops.depth(lp),
-            "blocks": subject.loops.blocks(lp).len(),
-            "location": location.map(|location| location.to_string()),
-            "facts": facts.rows(lp),
-        })
-    };
-    json!({
-        "size": func.size(),
-        "loops": subject.loops.loops().map(describe).collect::<Value>(),
-        "irreducible": subject.loops.irreducible_cycles().len(),
-        "ir": display_function(globals, func).to_string(),
-    })
-}
-
-fn remark(document: &Document<'_>, remark: &Remark) -> Value {
+fn remark(remark: &Remark, place: Option<usize>) -> Value {
     json!({
         "pass": remark.pass,
         "loop": remark.header,
         "outcome": remark.outcome.name(),
         "reason": remark.reason,
-        "location": document.location(remark.location).map(|location| location.to_string()),
+        "place": place,
     })
 }

@@ -13,23 +13,31 @@ const code = text => make("code", {}, text);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const sum = (items, measure) => items.reduce((total, item) => total + measure(item), 0);
 
-function table(titles, rows) {
-  const row = (tag, cells) => make("tr", {}, cells.map(cell => make(tag, {}, cell)));
-  return make("table", {}, row("th", titles), rows.map(cells => row("td", cells)));
+const row = (tag, cells) => make("tr", {}, cells.map(cell => make(tag, {}, cell)));
+const table = (titles, rows) => make("table", {}, row("th", titles), rows.map(cells => row("td", cells)));
+
+// The controls are read once for each change, since a large module has many thousands of remarks.
+let filter;
+function readFilter() {
+  const text = byId("search").value.trim().toLowerCase();
+  filter = { text, pass: byId("pass").value, outcome: byId("outcome").value, loops: byId("loops").checked };
 }
 
-const hasText = (...texts) => texts.some(text => text?.toLowerCase().includes(byId("search").value.toLowerCase()));
-const isNamed = func => hasText(func.name) || func.before.loops.some(loop => hasText(loop.location));
+const placeOf = item => data.places[item.place];
+const loopsOf = version => version?.loops ?? [];
+const hasText = text => text?.toLowerCase().includes(filter.text);
+const isAtText = item => hasText(placeOf(item)?.at) || hasText(placeOf(item)?.text);
 
 function shownRemarks(func) {
-  const pass = byId("pass").value, outcome = byId("outcome").value, named = isNamed(func);
+  const { pass, outcome } = filter, named = hasText(func.name);
   return func.remarks.filter(remark => (!pass || remark.pass === pass) && (!outcome || remark.outcome === outcome)
-    && (named || hasText(remark.reason, remark.location)));
+    && (named || hasText(remark.reason) || isAtText(remark)));
 }
 
 function isShown(func) {
-  if (byId("loops").checked && !func.before.loops.length && !func.after?.loops.length) return false;
-  return shownRemarks(func).length > 0 || (!byId("pass").value && !byId("outcome").value && isNamed(func));
+  if (filter.loops && !loopsOf(func.before).length && !loopsOf(func.after).length) return false;
+  if (shownRemarks(func).length) return true;
+  return !filter.pass && !filter.outcome && (hasText(func.name) || loopsOf(func.before).some(isAtText));
 }
 
 function drawList() {
@@ -38,60 +46,82 @@ function drawList() {
     const applied = sum(shownRemarks(func), remark => remark.outcome === "applied");
     return make("a", { href: `#${index}`, title: func.name }, make("span", {}, func.name),
       applied ? make("span", { className: "applied" }, `${applied} applied`) : null,
-      quiet(counted(func.before.loops.length, "loop")));
+      quiet(counted(loopsOf(func.before).length, "loop")));
   });
   byId("count").textContent = `${links.length.toLocaleString("en")} of ${counted(data.functions.length, "function")}`;
   byId("list").replaceChildren(make("div", {}, links));
 }
 
 function overview() {
-  const total = side => {
-    const versions = data.functions.map(func => func[side]).filter(Boolean);
-    return [side, versions.length, sum(versions, v => v.loops.length), sum(versions, v => v.size)]
-      .map(cell => cell.toLocaleString("en"));
-  };
+  const total = (side, sized) => [side, sum(data.functions, func => func[sized] != null),
+    sum(data.functions, func => loopsOf(func[side]).length), sum(data.functions, func => func[sized]?.size ?? 0),
+  ].map(cell => cell.toLocaleString("en"));
   const remarks = data.functions.filter(isShown).flatMap(shownRemarks);
   const passes = [...Map.groupBy(remarks, remark => remark.pass)].map(([pass, all]) => {
     const missed = all.filter(remark => remark.outcome === "missed");
     const reasons = [...Map.groupBy(missed, remark => remark.reason)].sort((a, b) => b[1].length - a[1].length);
-    return [code(pass), make("span", { className: "applied" }, all.length - missed.length),
-      make("span", { className: "missed" }, missed.length),
+    return [code(pass), make("span", { className: "applied" }, (all.length - missed.length).toLocaleString("en")),
+      make("span", { className: "missed" }, missed.length.toLocaleString("en")),
       reasons.slice(0, 3).map(([reason, same]) => make("div", {}, reason, quiet(` × ${same.length}`)))];
   });
   return [
     make("h1", {}, data.input),
     make("p", { className: "quiet" }, `Passes: ${data.passes.join(", ") || "none"}`),
-    table(["", "functions", "loops", "instructions"], [total("before"), total("after")]),
+    table(["", "functions", "loops", "instructions"], [total("before", "input"), total("after", "after")]),
     data.skipped.map(line => make("p", { className: "missed" }, line)),
     make("h2", {}, "What the passes did in the listed functions"),
     passes.length ? table(["pass", "applied", "missed", "commonest reasons for a miss"], passes) : quiet("No remarks."),
   ];
 }
 
+const sourceLine = place => place?.text ? make("code", { className: "source" }, place.text) : null;
+
 function loopTree(version) {
   const cards = version.loops.map(loop => make("div", { className: "loop", style: `margin-left: ${Math.min(loop.depth - 1, 10)}rem` },
-    make("b", {}, code(loop.header)), quiet(` · ${counted(loop.blocks, "block")}${loop.location ? ` · ${loop.location}` : ""}`),
+    sourceLine(placeOf(loop)),
+    quiet([placeOf(loop)?.at, `header ${loop.header}`, counted(loop.blocks, "block")].filter(Boolean).join(" · ")),
     make("dl", {}, loop.facts.flatMap(([title, lines]) => [make("dt", {}, title), make("dd", {}, lines.join("\n"))]))));
   if (version.irreducible) cards.push(make("p", { className: "missed" }, counted(version.irreducible, "irreducible cycle")));
   return cards.length ? cards : quiet("No loops.");
 }
 
+// A loop changes its header as passes run, and is copied; its source line stays. So the line groups remarks
+// where there is one.
+function remarkTable(remarks) {
+  const lineOf = remark => placeOf(remark)?.at.replace(/:\d+$/, "");
+  const groups = [...Map.groupBy(remarks, remark => lineOf(remark) ?? `block ${remark.loop}`)].map(([title, group]) => {
+    const alike = Map.groupBy(group, remark => JSON.stringify([remark.pass, remark.outcome, remark.reason]));
+    const rows = [...alike.values()].map(same => {
+      const { pass, outcome, reason } = same[0];
+      const blocks = lineOf(same[0]) ? [...new Set(same.map(remark => remark.loop))].join(", ") : "";
+      return row("td", [code(pass), make("span", { className: outcome }, outcome),
+        [reason, same.length > 1 ? quiet(` × ${same.length}`) : null], quiet(blocks && `block ${blocks}`)]);
+    });
+    const heading = make("th", { colSpan: 4 }, sourceLine(placeOf(group[0])), title);
+    return make("tbody", {}, make("tr", {}, heading), rows);
+  });
+  return make("table", { className: "remarks" }, groups);
+}
+
+function listingBefore({ input, before }) {
+  const listing = make("pre", {}, input.ir);
+  const oninput = event => listing.textContent = event.target.checked ? before.ir : input.ir;
+  const choice = make("label", { className: "quiet" }, make("input", { type: "checkbox", oninput }), " as its loops are described");
+  return [make("h2", {}, "IR before ", before?.ir ? choice : null), listing];
+}
+
 function functionView(func) {
-  const sides = (title, draw) => make("div", { className: "sides" }, ["before", "after"].map(side =>
-    make("section", {}, make("h2", {}, `${title} ${side}`),
-      func[side] ? draw(func[side]) : quiet("The function is gone: inlined into its callers, or unused."))));
+  const sides = (...both) => make("div", { className: "sides" }, both.map(side => make("section", {}, ...side)));
+  const draw = (version, how) => version ? how(version) : quiet("The function is gone: inlined into its callers, or unused.");
   const remarks = shownRemarks(func);
-  const located = remarks.some(remark => remark.location);
-  const rows = [...Map.groupBy(remarks, remark => remark.loop).values()].flatMap(group => group.map((remark, index) => [
-    index ? "" : code(remark.loop), code(remark.pass), make("span", { className: remark.outcome }, remark.outcome),
-    remark.reason, ...(located ? [quiet(remark.location)] : [])]));
   return [
     make("h1", {}, func.name),
-    quiet(`${counted(func.before.size, "instruction")} before${func.after ? `, ${func.after.size.toLocaleString("en")} after` : ""}`),
-    sides("Loops", loopTree),
+    quiet(`${counted(func.input.size, "instruction")} before${func.after ? `, ${func.after.size.toLocaleString("en")} after` : ""}`),
+    sides([make("h2", {}, "Loops before ", quiet(`(seen through ${data.preparation})`)), draw(func.before, loopTree)],
+      [make("h2", {}, "Loops after"), draw(func.after, loopTree)]),
     make("h2", {}, "What the passes did ", remarks.length < func.remarks.length ? quiet(`(${remarks.length} of ${func.remarks.length} match the filter)`) : null),
-    rows.length ? table(["loop", "pass", "outcome", "reason", ...(located ? ["source"] : [])], rows) : quiet("No remarks."),
-    sides("IR", version => make("pre", {}, version.ir)),
+    remarks.length ? remarkTable(remarks) : quiet("No remarks."),
+    sides(listingBefore(func), [make("h2", {}, "IR after"), draw(func.after, version => make("pre", {}, version.ir))]),
   ];
 }
 
@@ -104,6 +134,7 @@ function drawView() {
 }
 
 function drawAll() {
+  readFilter();
   drawList();
   drawView();
 }

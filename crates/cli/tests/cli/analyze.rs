@@ -1,4 +1,4 @@
-//! `analyze` and `report`.
+//! `analyze`.
 
 use serde_json::{Value, json};
 
@@ -75,7 +75,7 @@ fn dependences_have_distances() {
     assert_eq!(all["functions"][0]["loops"][0]["dependences"], expected);
 }
 
-fn with_markup_in_names() -> Folder {
+pub fn with_markup_in_names() -> Folder {
     let name = r#""</script><b>&lt;\22\5C""#;
     let folder = Folder::new();
     folder.succeed("opt sum.ll -O0 -o sum.lw");
@@ -91,16 +91,4 @@ fn dot_nests_clusters_and_escapes_names() {
         &[r#"label="</script><b>&amp;lt;\"\\""#, "subgraph cluster_2_1", "subgraph cluster_3_1"],
     );
     assert_eq!(dot.matches('{').count(), dot.matches('}').count());
-}
-
-#[test]
-fn the_report_holds_both_versions_and_escapes_names() {
-    let page = with_markup_in_names().succeed("report odd.lw --passes rotate").out;
-    let data = page.split_once("application/json\">").unwrap().1.split_once("</script>").unwrap().0;
-    assert!(!data.contains('<'));
-    let function = &serde_json::from_str::<Value>(data).unwrap()["functions"][0];
-    assert_eq!(function["name"], r#"</script><b>&lt;"\"#);
-    assert_eq!(function["remarks"][0]["outcome"], "applied");
-    assert_eq!(function["before"]["loops"][0]["facts"][0][0], "back edges");
-    assert_ne!(function["before"]["ir"], function["after"]["ir"]);
 }

@@ -3,6 +3,7 @@
 mod analyze;
 mod contract;
 mod harden;
+mod report;
 mod run;
 
 use std::fs;
