@@ -8,6 +8,7 @@ pub fn run() -> anyhow::Result<()> {
     cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     cmd!(shell, "cargo check --package loopwright --no-default-features").run()?;
     cmd!(shell, "cargo test --workspace").env("INSTA_UPDATE", "no").run()?;
+    crate::recipes::run()?;
     cmd!(shell, "cargo doc --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings").run()?;
     Ok(())
 }

@@ -55,8 +55,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         let _inside = shell.push_dir(scratch.path());
         cmd!(shell, "{tool} --version").read().with_context(|| format!("{tool} is missing; {hint}"))?;
     }
-    let target =
-        std::env::var_os("CARGO_TARGET_DIR").map_or(Ok(crate::root().join("target")), std::path::absolute)?;
+    let target = crate::target_directory()?;
     if args.loopwright.is_none() {
         cmd!(shell, "cargo build --package loopwright --no-default-features --target-dir {target}").run()?;
     }

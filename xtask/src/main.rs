@@ -8,10 +8,11 @@ mod conformance;
 mod fuzz;
 mod inject;
 mod pipeline;
+mod recipes;
 mod seeded;
 
 use clap::Parser;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use xshell::Shell;
 
 /// Loopwright's chores.
@@ -20,12 +21,14 @@ use xshell::Shell;
 enum Chore {
     /// Times the kernels through LLVM and Cranelift, with and without Loopwright
     Bench(bench::Args),
-    /// Checks format, lints, tests and documentation
+    /// Checks format, lints, tests, recipes and documentation
     Ci,
     /// Runs C programs through clang and Loopwright, and compares what they print
     Conformance(conformance::Args),
     /// Runs a pipeline on a file, verifies after each pass, and prints what each did and cost
     Pipeline(pipeline::Args),
+    /// Runs the examples, and the recipes of the manual
+    Recipes,
     /// Looks for miscompilations, false analyses and parser failures
     Fuzz(fuzz::Args),
     /// Flips bits in the kernels, to measure what hardening catches and costs
@@ -38,6 +41,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Ci => ci::run(),
         Chore::Conformance(args) => conformance::run(&args),
         Chore::Pipeline(args) => pipeline::run(&args),
+        Chore::Recipes => recipes::run(),
         Chore::Fuzz(args) => fuzz::run(&args),
         Chore::Inject(args) => inject::run(&args),
     }
@@ -46,6 +50,11 @@ fn main() -> anyhow::Result<()> {
 /// The workspace's directory.
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
+}
+
+/// Where cargo puts what it builds.
+fn target_directory() -> std::io::Result<PathBuf> {
+    std::env::var_os("CARGO_TARGET_DIR").map_or(Ok(root().join("target")), std::path::absolute)
 }
 
 /// A shell in the workspace's directory.
