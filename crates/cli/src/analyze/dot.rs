@@ -15,7 +15,10 @@ pub fn write<'a>(
     wanted: &[Analysis],
 ) -> io::Result<()> {
     writeln!(out, "digraph loopwright {{")?;
-    writeln!(out, "graph [fontname=\"sans-serif\", labeljust=l, style=rounded, color=gray60];")?;
+    writeln!(
+        out,
+        "graph [newrank=true, fontname=\"sans-serif\", labeljust=l, style=rounded, color=gray60];"
+    )?;
     writeln!(out, "node [fontname=monospace, shape=box, style=filled, fillcolor=white];")?;
     let mut frames = 0;
     for subject in subjects {
@@ -115,14 +118,13 @@ impl Frame<'_> {
         self.close_to(0)?;
         for &source in dom.reverse_postorder() {
             for target in func.successors(source) {
-                let style = if dom.dominates(target, source) {
-                    "color=royalblue, style=dashed"
-                } else if dom.rpo_index(target) < dom.rpo_index(source) {
-                    "color=firebrick, style=dashed"
+                if dom.rpo_index(source) < dom.rpo_index(target) {
+                    self.edge(source, target, "")?;
                 } else {
-                    ""
-                };
-                self.edge(source, target, style)?;
+                    // Graphviz would break the cycle where it likes, and might draw a header below its loop.
+                    let color = if dom.dominates(target, source) { "royalblue" } else { "firebrick" };
+                    self.edge(target, source, &format!("dir=back, color={color}, style=dashed"))?;
+                }
             }
         }
         Ok(())

@@ -90,5 +90,7 @@ fn dot_nests_clusters_and_escapes_names() {
         &dot,
         &[r#"label="</script><b>&amp;lt;\"\\""#, "subgraph cluster_2_1", "subgraph cluster_3_1"],
     );
+    // In both graphs the back edge is written forwards, which keeps the header on top.
+    assert_eq!(dot.matches("[dir=back, color=royalblue").count(), 2);
     assert_eq!(dot.matches('{').count(), dot.matches('}').count());
 }
