@@ -97,6 +97,9 @@ impl ClifFile {
     ///
     /// # Errors
     /// If a body cannot be expressed in CLIF.
+    ///
+    /// # Panics
+    /// It may if `module` or `imported` came from another file.
     pub fn export(&self, module: &Module, imported: &Imported) -> Result<Self, Error> {
         let mut file = self.clone();
         for (func, (index, origin)) in module.functions.iter().zip(&imported.origins) {

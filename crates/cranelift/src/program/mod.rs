@@ -74,7 +74,8 @@ impl Program {
         })
     }
 
-    /// Runs [`optimize`](crate::optimize) on each function.
+    /// Runs [`optimize`](crate::optimize) on each function. What `options` promises of parameters and
+    /// callees must hold for every one of them.
     ///
     /// # Errors
     /// Those of `optimize`.
