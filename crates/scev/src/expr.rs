@@ -1,7 +1,7 @@
 //! Interned expressions, and the questions that their shape answers.
 
 use crate::Scev;
-use loopwright_ir::{BinOp, Block, Int, IntPred, Symbol, Type, Value};
+use loopwright_ir::{BinOp, Block, Flags, Int, IntPred, Symbol, Type, Value};
 use loopwright_loops::Loop;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -48,6 +48,11 @@ impl Sign {
     /// `<=`
     pub fn at_most(self) -> IntPred {
         self.pick(IntPred::Ule, IntPred::Sle)
+    }
+
+    /// The flag by which an operation promises not to wrap in this reading.
+    pub fn no_wrap(self) -> Flags {
+        self.pick(Flags::NUW, Flags::NSW)
     }
 
     /// The argument that goes with this reading.

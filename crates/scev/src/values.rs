@@ -343,9 +343,7 @@ impl Scev<'_> {
             return Some(self.arithmetic(if op == BinOp::Shl { BinOp::Mul } else { op }, wide(a), b));
         }
         match self.func.def_op(value)? {
-            (Op::Cast(CastOp::Trunc), &[whole])
-                if self.flags_of(value).contains(sign.pick(Flags::NUW, Flags::NSW)) =>
-            {
+            (Op::Cast(CastOp::Trunc), &[whole]) if self.flags_of(value).contains(sign.no_wrap()) => {
                 Some(wide(whole))
             }
             (Op::Cast(CastOp::SExt), &[inner]) if sign == Sign::Signed => Some(wide(inner)),
@@ -357,7 +355,7 @@ impl Scev<'_> {
     /// The sum, difference, product or shift by a constant that `value` is, if it is poison when it wraps.
     pub(crate) fn exact_operation(&self, value: Value, sign: Sign) -> Option<(BinOp, Value, Value)> {
         let (Op::Binary(op), &[a, b]) = self.func.def_op(value)? else { return None };
-        let is_exact = self.flags_of(value).contains(sign.pick(Flags::NUW, Flags::NSW));
+        let is_exact = self.flags_of(value).contains(sign.no_wrap());
         match op {
             BinOp::Add | BinOp::Or if is_exact => Some((BinOp::Add, a, b)),
             BinOp::Sub | BinOp::Mul if is_exact => Some((op, a, b)),

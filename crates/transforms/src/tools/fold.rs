@@ -128,6 +128,16 @@ fn is_delicate(ty: Type, bits: u128) -> bool {
     matches!(class, std::num::FpCategory::Nan | std::num::FpCategory::Subnormal)
 }
 
+/// The minimum or maximum that gives its first operand where the ordering `pred` comes out as `outcome`.
+pub fn min_or_max(pred: IntPred, outcome: bool) -> BinOp {
+    match (pred.is_signed(), pred.is_less() == outcome) {
+        (true, true) => BinOp::SMin,
+        (true, false) => BinOp::SMax,
+        (false, true) => BinOp::UMin,
+        (false, false) => BinOp::UMax,
+    }
+}
+
 /// The operands of `value`, if it is the operation `op`.
 pub fn operands_of(func: &Function, op: BinOp, value: Value) -> Option<(Value, Value)> {
     match func.def_op(value)? {

@@ -17,10 +17,6 @@ const MAX_INCREMENTS: usize = 16;
 const MAX_PROVISOS: usize = 12;
 const EXACT: Flags = Flags::NSW.union(Flags::NUW);
 
-fn no_wrap(sign: Sign) -> Flags {
-    sign.pick(Flags::NUW, Flags::NSW)
-}
-
 /// The numbers that `sign` reads from `width` bits.
 fn span(sign: Sign, width: u32) -> Span {
     sign.pick((0, (1 << width) - 1), (-1 << (width - 1), (1 << (width - 1)) - 1))
@@ -41,14 +37,14 @@ pub struct Linear {
 impl Linear {
     /// Adds the proviso under which the value is at most the polynomial.
     pub fn bound_above(&mut self, sign: Sign) {
-        if !self.exact.contains(no_wrap(sign)) {
+        if !self.exact.contains(sign.no_wrap()) {
             self.provisos.push(&self.poly + -span(sign, self.width).0);
         }
     }
 
     /// Adds the proviso under which the value is at least the polynomial.
     pub fn bound_below(&mut self, sign: Sign) {
-        if !self.exact.contains(no_wrap(sign)) {
+        if !self.exact.contains(sign.no_wrap()) {
             self.provisos.push(&-&self.poly + span(sign, self.width).1);
         }
     }
@@ -57,7 +53,7 @@ impl Linear {
     pub fn exactly(mut self, sign: Sign) -> Self {
         self.bound_above(sign);
         self.bound_below(sign);
-        Self { exact: self.exact | no_wrap(sign), ..self }
+        Self { exact: self.exact | sign.no_wrap(), ..self }
     }
 
     /// `self op other`, where `flags` say how the operation does not wrap.
@@ -122,7 +118,11 @@ impl Prover<'_> {
             let above = least.is_some_and(|least| least >= low) || linear.exact.contains(Flags::NUW);
             above && (greatest.is_some_and(|greatest| greatest <= high) || linear.exact.contains(Flags::NSW))
         };
-        [Sign::Signed, Sign::Unsigned].into_iter().filter(|&sign| fits(sign)).map(no_wrap).collect::<Flags>()
+        [Sign::Signed, Sign::Unsigned]
+            .into_iter()
+            .filter(|&sign| fits(sign))
+            .map(Sign::no_wrap)
+            .collect::<Flags>()
             | linear.exact
     }
 

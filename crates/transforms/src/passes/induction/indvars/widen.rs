@@ -179,7 +179,7 @@ impl Planner<'_> {
                 } else {
                     op
                 };
-                let flag = sign.pick(Flags::NUW, Flags::NSW);
+                let flag = sign.no_wrap();
                 let checked = OverflowOp::ALL.iter().find(|checked| checked.parts() == (op, flag));
                 let is_shift = op == BinOp::Shl
                     && func.as_int(b).is_some_and(|amount| amount.unsigned() < amount.width().into());
@@ -258,7 +258,7 @@ pub fn apply(func: &mut Function, Plan { body, mut recipe, steps }: Plan) {
                 let narrow_ty = func.ty(narrow.param);
                 let low = func.at_start(body.header()).value(
                     Op::Cast(CastOp::Trunc),
-                    sign.pick(Flags::NUW, Flags::NSW),
+                    sign.no_wrap(),
                     &[param],
                     narrow_ty,
                 );

@@ -11,6 +11,7 @@
 use super::Survey;
 use crate::tools::body::LoopBody;
 use crate::tools::fold;
+use crate::tools::fold::min_or_max;
 use crate::tools::known::Bits;
 use loopwright_ir::{BinOp, Flags, Function, Inst, IntPred, Op, Type, Value};
 use smallvec::{SmallVec, smallvec};
@@ -96,17 +97,11 @@ impl Matcher<'_> {
     fn bounds(&self, a: Value, b: Value, both: bool) -> Option<Rewrite> {
         let (a, b) = (self.inner(a)?, self.inner(b)?);
         let Op::ICmp(pred) = a.op else { return None };
-        let combine = match (pred.is_signed(), pred.is_less() == both) {
-            (true, true) => BinOp::SMin,
-            (true, false) => BinOp::SMax,
-            (false, true) => BinOp::UMin,
-            (false, false) => BinOp::UMax,
-        };
         (a.op == b.op && a.variant == b.variant && !pred.is_equality() && self.func.ty(a.variant).is_int())
             .then(|| Rewrite {
                 op: a.op,
                 variant: a.variant,
-                combine: Op::Binary(combine),
+                combine: Op::Binary(min_or_max(pred, both)),
                 invariants: [a.invariant, b.invariant],
                 flags: Flags::empty(),
                 absorbed: smallvec![a.inst, b.inst],

@@ -2,7 +2,7 @@
 //!
 //! Constants go to the right, a constant is added and not subtracted, and a comparison with one is strict.
 
-use crate::tools::fold::{build, operands_of};
+use crate::tools::fold::{build, min_or_max, operands_of};
 use crate::tools::known::Bits;
 use loopwright_ir::semantics::{Outcome, Shape, evaluate};
 use loopwright_ir::{BinOp, CastOp, Flags, Function, Inst, Int, IntPred, Op, OverflowOp, Type, Value};
@@ -248,14 +248,10 @@ fn select(func: &mut Function, flags: Flags, condition: Value, a: Value, b: Valu
     }
     let (Op::ICmp(pred), &[x, y]) = func.def_op(condition)? else { return None };
     let picks_left = if (a, b) == (x, y) { true } else { ((a, b) == (y, x)).then_some(false)? };
-    let op = match (pred.is_signed(), pred.is_less() == picks_left) {
-        _ if pred.is_equality() || !func.ty(a).is_int() => return None,
-        (true, true) => BinOp::SMin,
-        (true, false) => BinOp::SMax,
-        (false, true) => BinOp::UMin,
-        (false, false) => BinOp::UMax,
-    };
-    to(Op::Binary(op), NONE, &[x, y])
+    if pred.is_equality() || !func.ty(a).is_int() {
+        return None;
+    }
+    to(Op::Binary(min_or_max(pred, picks_left)), NONE, &[x, y])
 }
 
 fn ptr_add(func: &mut Function, flags: Flags, pointer: Value, offset: Value) -> Option<Rewrite> {
