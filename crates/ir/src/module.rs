@@ -216,8 +216,17 @@ pub enum Linkage {
     /// The linker may pick another compilation of the same source. The body may be inlined, but what it
     /// happens not to do proves nothing about a call.
     Equivalent,
+    /// Like `Equivalent`, and each module that uses it has a copy. If it has no uses, it may be removed.
+    Discardable,
     /// The linker may pick any other definition, or none, in which case the address is null.
     Replaceable,
+}
+
+impl Linkage {
+    /// Whether a definition may be removed once its own module has no use for it.
+    pub fn is_removable(self) -> bool {
+        matches!(self, Self::Internal | Self::Discardable)
+    }
 }
 
 /// What is known of a function without its body.

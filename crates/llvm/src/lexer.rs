@@ -62,11 +62,27 @@ const fn byte_set(members: &[u8]) -> [bool; 256] {
 }
 
 static IN_NAME: [bool; 256] = byte_set(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-$._");
-static SHAPES_GROUP: [bool; 256] = byte_set(b"()[]{}<>\";");
 
 /// Whether `byte` may stand in a name without quotes.
 pub(crate) fn is_name_byte(byte: u8) -> bool {
     IN_NAME[usize::from(byte)]
+}
+
+/// The offset of the first byte from `at` on that is one of `wanted`. It is written so that it compiles to
+/// vector instructions; `memchr` stops at three bytes.
+fn find_any(bytes: &[u8], mut at: usize, wanted: [u8; 4]) -> Option<usize> {
+    let is_wanted = |byte: u8| wanted.iter().fold(false, |found, &other| found | (byte == other));
+    while let Some(chunk) = bytes[at..].first_chunk::<16>() {
+        let mut marks = [0; 16];
+        for (mark, &byte) in marks.iter_mut().zip(chunk) {
+            *mark = if is_wanted(byte) { u8::MAX } else { 0 };
+        }
+        match u128::from_le_bytes(marks) {
+            0 => at += chunk.len(),
+            marks => return Some(at + marks.trailing_zeros() as usize / 8),
+        }
+    }
+    bytes[at..].iter().position(|&byte| is_wanted(byte)).map(|distance| at + distance)
 }
 
 #[derive(Clone, Copy)]
@@ -133,6 +149,7 @@ impl<'a> Lexer<'a> {
                 (Kind::Number, if bytes.get(end) == Some(&b'+') { self.name_end(end + 1) } else { end })
             }
             _ if is_name_byte(first) => (Kind::Word, self.name_end(at + 1)),
+            ..0x80 => (Kind::Punct(first), at + 1),
             _ => (Kind::Punct(first), self.input.ceil_char_boundary(at + 1)),
         };
         let is_label =
@@ -144,9 +161,12 @@ impl<'a> Lexer<'a> {
         memchr::memchr(byte, &self.input.as_bytes()[from..]).map(|distance| from + distance)
     }
 
-    #[inline]
-    fn name_end(&self, from: usize) -> usize {
-        from + self.input.as_bytes()[from..].iter().take_while(|&&byte| is_name_byte(byte)).count()
+    #[inline(always)]
+    fn name_end(&self, mut at: usize) -> usize {
+        while self.input.as_bytes().get(at).is_some_and(|&byte| is_name_byte(byte)) {
+            at += 1;
+        }
+        at
     }
 
     fn quoted(&self, kind: Kind, quote: usize) -> (Kind, usize) {
@@ -157,6 +177,15 @@ impl<'a> Lexer<'a> {
     pub(crate) fn peek(mut self) -> Self {
         self.advance();
         self
+    }
+
+    /// Whether the token after this one is `=`.
+    pub(crate) fn precedes_equals(&self) -> bool {
+        match self.input.as_bytes()[self.end..] {
+            [b' ', b'=', ..] => true,
+            [b'(' | b',', ..] => false,
+            _ => self.peek().is(b'='),
+        }
     }
 
     /// Takes the current token.
@@ -260,7 +289,10 @@ impl<'a> Lexer<'a> {
     /// Takes one token, or a bracket with all that it encloses.
     pub(crate) fn skip(&mut self) -> Result<()> {
         match self.kind {
-            Kind::Punct(b'(' | b'[' | b'{' | b'<') => self.end = self.group_end()?,
+            Kind::Punct(b'(') => self.end = self.group_end(b'(', b')')?,
+            Kind::Punct(b'[') => self.end = self.group_end(b'[', b']')?,
+            Kind::Punct(b'{') => self.end = self.group_end(b'{', b'}')?,
+            Kind::Punct(b'<') => self.end = self.group_end(b'<', b'>')?,
             Kind::End => return Err(self.expected("more")),
             _ => {}
         }
@@ -268,17 +300,16 @@ impl<'a> Lexer<'a> {
         Ok(())
     }
 
-    fn group_end(&self) -> Result<usize> {
+    fn group_end(&self, open: u8, close: u8) -> Result<usize> {
         let bytes = self.input.as_bytes();
         let unclosed = || self.error(format!("this `{}` is never closed", self.text()));
         let (mut at, mut depth) = (self.end, 1usize);
         while depth > 0 {
-            at +=
-                bytes[at..].iter().position(|&byte| SHAPES_GROUP[usize::from(byte)]).ok_or_else(unclosed)?;
+            at = find_any(bytes, at, [open, close, b'"', b';']).ok_or_else(unclosed)?;
             match bytes[at] {
                 b'"' => at = self.find(b'"', at + 1).ok_or_else(unclosed)?,
                 b';' => at = self.find(b'\n', at).ok_or_else(unclosed)?,
-                b'(' | b'[' | b'{' | b'<' => depth += 1,
+                byte if byte == open => depth += 1,
                 _ => depth -= 1,
             }
             at += 1;

@@ -87,22 +87,32 @@ impl<'a> Metadata<'a> {
 
     /// Whether `node` is a specialized node such as `!DILocation`.
     pub(crate) fn is_a(&self, node: u32, kind: &str) -> bool {
-        self.text(node).is_some_and(|text| text.trim_start_matches("distinct").trim_start().starts_with(kind))
+        self.after_kind(node, kind).is_some()
+    }
+
+    #[inline]
+    fn after_kind(&self, node: u32, kind: &str) -> Option<&'a str> {
+        let text = self.text(node)?;
+        text.strip_prefix("distinct").unwrap_or(text).trim_ascii_start().strip_prefix(kind)
     }
 
     pub(crate) fn field(&self, node: u32, label: &str) -> Option<Operand<'a>> {
         items(self.text(node)?, b'(').find(|&(found, _)| found == label).map(|(_, operand)| operand)
     }
 
+    /// Every instruction has a location, and its fields are plain, so this does without the lexer.
     pub(crate) fn location(&self, node: u32) -> Option<Location> {
+        let fields = self.after_kind(node, "!DILocation")?.trim_ascii_start().strip_prefix('(')?;
         let (mut line, mut column, mut scope, mut inlined_at) = (0, 0, None, None);
-        for (label, value) in items(self.text(node).filter(|_| self.is_a(node, "!DILocation"))?, b'(') {
-            match label {
-                "line:" => line = value.0.parse().ok()?,
-                "column:" => column = value.0.parse().ok()?,
-                "scope:" => scope = value.node(),
-                "inlinedAt:" => inlined_at = value.node(),
-                _ => {}
+        for field in fields.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii_start) {
+            if let Some(value) = field.strip_prefix(b"line:") {
+                line = leading_number(value)?;
+            } else if let Some(value) = field.strip_prefix(b"column:") {
+                column = leading_number(value)?;
+            } else if let Some(value) = field.strip_prefix(b"scope:") {
+                scope = Some(leading_number(value)?);
+            } else if let Some(value) = field.strip_prefix(b"inlinedAt:") {
+                inlined_at = leading_number(value);
             }
         }
         Some(Location { line, column, scope: scope?, inlined_at })
@@ -149,6 +159,15 @@ impl<'a> Metadata<'a> {
         }
         true
     }
+}
+
+/// The number, or the node's number, with which `text` begins.
+fn leading_number(text: &[u8]) -> Option<u32> {
+    let text = text.trim_ascii_start();
+    let mut digits =
+        text.strip_prefix(b"!").unwrap_or(text).iter().map_while(|&byte| char::from(byte).to_digit(10));
+    let first = digits.next()?;
+    digits.try_fold(first, |number, digit| number.checked_mul(10)?.checked_add(digit))
 }
 
 /// The items, with their labels, of a node whose first bracket is `open`.

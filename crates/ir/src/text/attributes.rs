@@ -10,9 +10,10 @@ use bitflags::Flags;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-const LINKAGES: [(&str, Linkage); 3] = [
+const LINKAGES: [(&str, Linkage); 4] = [
     ("internal", Linkage::Internal),
     ("equivalent", Linkage::Equivalent),
+    ("discardable", Linkage::Discardable),
     ("replaceable", Linkage::Replaceable),
 ];
 

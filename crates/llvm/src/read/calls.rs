@@ -102,10 +102,10 @@ impl<'a> Body<'_, 'a> {
         if is_invoke { self.invoke(details, flags, result) } else { self.emit_with(details, flags, result) }
     }
 
-    /// The callee's address space stands among the attributes of the result.
+    /// The callee's address space stands last among the attributes of the result.
     fn callee_type(&mut self, attributes: &str) -> Ty {
-        let space =
-            attributes.split_once("addrspace(").and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
+        let stated = attributes.rsplit_once('(').filter(|(before, _)| before.ends_with("addrspace"));
+        let space = stated.and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
         space.map_or(Ty::PTR, |space| self.reader.source.types.intern(Shape::Pointer(space)))
     }
 
@@ -238,11 +238,11 @@ impl<'a> Body<'_, 'a> {
         let (kind, text) = match (kind, &nodes[..]) {
             ("label", []) => (RecordKind::Other, format!("#dbg_label({subject}")),
             ("value", [variable, expression, ..]) if is_plain => {
-                (RecordKind::Value, format!("{variable}, {expression}"))
+                (RecordKind::Value, [variable, ", ", expression].concat())
             }
             // An expression that computes with the address would not describe the value that is stored there.
             ("declare", [variable, expression]) if is_plain && is_identity(expression) => {
-                (RecordKind::Address, format!("{variable}, {expression}"))
+                (RecordKind::Address, [variable, ", ", expression].concat())
             }
             ("value" | "declare" | "declare_value", [variable, expression, ..]) => {
                 (RecordKind::Other, format!("#dbg_{kind}({subject}, {variable}, {expression}"))

@@ -85,7 +85,7 @@ impl Body<'_, '_> {
     /// Takes an instruction or a debug record, and returns its result.
     pub(super) fn instruction(&mut self) -> Result<Option<Value>> {
         if self.lex.kind == Kind::Hash {
-            let kind = self.lex.take().trim_start_matches("#dbg_");
+            let kind = self.lex.take().strip_prefix("#dbg_").unwrap_or_default();
             return self.record(kind).map(|()| None);
         }
         let opcode = opcode(self.lex.word()).ok_or_else(|| self.lex.expected("an instruction"))?;

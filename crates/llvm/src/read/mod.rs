@@ -24,6 +24,7 @@ use loopwright_ir::{Block, Function, Globals, Module, Payload, Symbol};
 use outline::{Entity, Outline};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
 
 /// Reads and verifies a module of LLVM IR, given as text or as the bytes of a file.
 ///
@@ -63,6 +64,10 @@ fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
             Entity::Definition(brace) => headers.push(reader.header(range.start..brace)?),
             Entity::UseListOrder => {}
         }
+    }
+    // The members of a comdat stay or go together.
+    for &member in reader.comdats.values().filter(|members| members.len() > 1).flatten().flatten() {
+        reader.globals[member].hidden_uses = true;
     }
     outline.naming_nodes.iter().for_each(|node| reader.note_hidden_uses(node));
 
@@ -118,6 +123,8 @@ struct Reader<'a> {
     cache: notes::Cache,
     /// The operands of each `blockaddress`.
     taken_addresses: FxHashSet<(Symbol, Name<'a>)>,
+    /// The members of each comdat: functions, and nothing for a variable.
+    comdats: FxHashMap<&'a str, SmallVec<[Option<Symbol>; 1]>>,
     interposition: bool,
     /// How many types or constants enclose the one that is being read.
     depth: usize,
@@ -141,6 +148,7 @@ impl<'a> Reader<'a> {
             extras: FxHashMap::default(),
             cache: notes::Cache::default(),
             taken_addresses: FxHashSet::default(),
+            comdats: outline.variable_comdats.iter().map(|&name| (name, smallvec![None])).collect(),
             interposition: outline.interposition,
             depth: 0,
         };

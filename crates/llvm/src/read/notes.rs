@@ -92,7 +92,7 @@ impl<'a> Reader<'a> {
                 "!prof" | "!annotation" | "!nosanitize" | "!srcloc" | "!unpredictable" | "!fpmath"
                 | "!nontemporal" | "!heapallocsite" | "!pcsections" | "!mmra" | "!make.implicit"
                 | "!tbaa.struct" => {
-                    kept_text += &format!(", {kind} !{node}");
+                    push_attachment(&mut kept_text, kind, node);
                 }
                 _ => {
                     let number = |index: usize| self.source.metadata.operands(node).get(index)?.int();
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
                         }
                         _ => {}
                     }
-                    facts_text += &format!(", {kind} !{node}");
+                    push_attachment(&mut facts_text, kind, node);
                 }
             }
         }
@@ -207,6 +207,10 @@ impl<'a> Reader<'a> {
         self.cache.scope_sets.insert(lists, set);
         set
     }
+}
+
+fn push_attachment(text: &mut String, kind: &str, node: u32) {
+    text.extend([", ", kind, " !", itoa::Buffer::new().format(node)]);
 }
 
 /// Takes `!7`, `!"text"`, `!{...}` or `!DIKind(...)`.

@@ -26,6 +26,8 @@ pub(super) struct Outline<'a> {
     pub metadata: Metadata<'a>,
     /// The metadata that may name a symbol.
     pub naming_nodes: Vec<&'a str>,
+    /// The comdat of each variable that has one.
+    pub variable_comdats: Vec<&'a str>,
     pub layout: Option<DataLayout>,
     pub triple: &'a str,
     /// Whether another library may replace any function that is not `dso_local`.
@@ -48,8 +50,13 @@ impl<'a> Outline<'a> {
         let mut head = *lex;
         let (start, mut last) = (head.start, head);
         lex.advance();
+        lex.eat(b'=');
+        let contents = lex.start;
         while lex.kind != Kind::End && !starts_entity(lex) {
             last = *lex;
+            if lex.word() == "comdat" && head.kind == Kind::Global {
+                self.variable_comdats.push(comdat_name(*lex, head.text()));
+            }
             lex.skip()?;
         }
         let entity = match (head.kind, head.word()) {
@@ -62,7 +69,7 @@ impl<'a> Outline<'a> {
                 self.types.push((head.name(Kind::Local)?, start));
                 return Ok(());
             }
-            (Kind::Meta, _) => return self.node(head, lex),
+            (Kind::Meta, _) => return self.node(head, lex.since(contents)),
             (_, "attributes") => {
                 self.groups.push((head.peek().text(), last.start));
                 return Ok(());
@@ -79,17 +86,16 @@ impl<'a> Outline<'a> {
         Ok(())
     }
 
-    fn node(&mut self, head: Lexer<'a>, after: &Lexer<'a>) -> Result<()> {
+    fn node(&mut self, head: Lexer<'a>, text: &'a str) -> Result<()> {
         let Ok(number) = head.text()[1..].parse::<u64>() else { return Ok(()) };
         // The upper half is left for the nodes that we number.
         if number >= u64::from(Table::CAPACITY / 2) {
             return Err(head.error(format!("metadata numbers must be below {}", Table::CAPACITY / 2)));
         }
-        let text = after.since(head.peek().peek().start);
         if !self.metadata.define(number as u32, text) {
             return Err(head.error(format!("!{number} is defined twice")));
         }
-        if text.contains('@') {
+        if memchr::memchr(b'@', text.as_bytes()).is_some() {
             self.naming_nodes.push(text);
         }
         self.interposition |= text.ends_with("\"SemanticInterposition\", i32 1}");
@@ -97,9 +103,20 @@ impl<'a> Outline<'a> {
     }
 }
 
+/// The name of the comdat at the cursor's `comdat`, for the symbol that is spelt `owner`.
+pub(super) fn comdat_name<'a>(lex: Lexer<'a>, owner: &'a str) -> &'a str {
+    let mut inside = lex.peek();
+    if !inside.eat(b'(') {
+        return owner[1..].trim_matches('"');
+    }
+    // A quoted name is a token apart from its `$`.
+    if inside.text() == "$" { inside.peek().text() } else { inside.text().get(1..).unwrap_or_default() }
+        .trim_matches('"')
+}
+
 fn starts_entity(lex: &Lexer<'_>) -> bool {
     match lex.kind {
-        Kind::Local | Kind::Global | Kind::Meta => lex.peek().is(b'='),
+        Kind::Local | Kind::Global | Kind::Meta => lex.precedes_equals(),
         Kind::Punct(b'^') => true,
         Kind::Word => match lex.text() {
             "define" | "declare" | "attributes" | "module" | "source_filename" => true,

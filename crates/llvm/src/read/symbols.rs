@@ -4,6 +4,7 @@ use super::Reader;
 use super::attributes::{Behaviour, Group};
 use super::constants::skip_constant;
 use super::intrinsics::Intrinsic;
+use super::outline::comdat_name;
 use crate::error::Result;
 use crate::lexer::{Kind, Lexer, Name};
 use crate::source::{Definition, HOLE};
@@ -241,8 +242,10 @@ impl<'a> Reader<'a> {
                     }
                 }
                 (Kind::Word | Kind::String, word) => {
-                    // The members of a comdat stay or go together.
-                    self.globals[symbol].hidden_uses |= word == "comdat";
+                    if word == "comdat" {
+                        let name = comdat_name(*lex, self.source.spellings[symbol.index()]);
+                        self.comdats.entry(name).or_default().push(Some(symbol));
+                    }
                     group.add(lex)?;
                 }
                 _ => return Ok(group),
@@ -255,7 +258,8 @@ fn linkage(word: &str) -> Option<Linkage> {
     Some(match word {
         "private" | "internal" => Linkage::Internal,
         "external" | "appending" => Linkage::Exported,
-        "linkonce_odr" | "weak_odr" | "available_externally" => Linkage::Equivalent,
+        "weak_odr" => Linkage::Equivalent,
+        "linkonce_odr" | "available_externally" => Linkage::Discardable,
         "linkonce" | "weak" | "common" | "extern_weak" => Linkage::Replaceable,
         _ => return None,
     })

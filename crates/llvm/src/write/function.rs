@@ -243,7 +243,7 @@ impl<'f> Writer<'f> {
         let (func, block) = (self.func, self.func.block_of(at));
         match func.def(value) {
             ValueDef::Constant => !matches!(func.as_constant(value), Some(Constant::Address(symbol, _))
-                if self.globals[symbol].callable().is_some() && self.globals[symbol].linkage == loopwright_ir::Linkage::Internal),
+                if self.globals[symbol].callable().is_some() && self.globals[symbol].linkage.is_removable()),
             ValueDef::Detached => false,
             ValueDef::Result(inst, _) if func.block_of(inst) == block => func.precedes(inst, at),
             _ => func

@@ -5,6 +5,7 @@ use crate::source::Table;
 use crate::spelling::DISABLING;
 use loopwright_ir::{Chain, Disabled, Function, LoopHints, Notes, Payload, Request};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// A cycle in malformed metadata must not hang us.
 const MAX_LINKS: usize = 1 << 12;
@@ -96,17 +97,16 @@ impl<'s> Nodes<'s> {
 
     /// LLVM rejects a location whose outermost call is not in the function's own subprogram.
     fn is_ours(&mut self, location: u32) -> bool {
-        let (mut path, mut next) = (Vec::new(), Some(location));
+        let (mut path, mut next) = (SmallVec::<[u32; 8]>::new(), Some(location));
         let verdict = loop {
             let Some(node) = next.filter(|_| path.len() < MAX_LINKS) else { break false };
             if let Some(&known) = self.is_ours.get(&node) {
                 break known;
-            } else if self.metadata.is_a(node, "!DISubprogram") {
-                break Some(node) == self.subprogram;
             }
             path.push(node);
             next = match self.metadata.location(node) {
                 Some(location) => location.inlined_at.or(Some(location.scope)),
+                None if self.metadata.is_a(node, "!DISubprogram") => break Some(node) == self.subprogram,
                 None => self.metadata.field(node, "scope:").and_then(|scope| scope.node()),
             };
         };
@@ -146,7 +146,7 @@ impl<'s> Nodes<'s> {
 
     /// A copy of `location`, and of the calls that it was already inlined at, that ends at `site`.
     fn inline(&mut self, location: u32, site: Node) -> Option<Node> {
-        let (mut links, mut next, mut outer) = (Vec::new(), Some(location), site);
+        let (mut links, mut next, mut outer) = (SmallVec::<[_; 4]>::new(), Some(location), site);
         while let Some(node) = next {
             if let Some(&known) = self.inlined.get(&(node, site)) {
                 outer = known;
@@ -157,8 +157,12 @@ impl<'s> Nodes<'s> {
             next = link.inlined_at;
         }
         for (node, Location { line, column, scope, .. }) in links.into_iter().rev() {
-            let copy = self
-                .define(&format!("!DILocation(line: {line}, column: {column}, scope: !{scope}, inlinedAt: "));
+            let copy = self.define("!DILocation(");
+            for (label, number) in [("line: ", line), (", column: ", column), (", scope: !", scope)] {
+                self.definitions.string += label;
+                self.definitions.string += itoa::Buffer::new().format(number);
+            }
+            self.definitions.string += ", inlinedAt: ";
             self.definitions.push_node(outer);
             self.definitions.string.push(')');
             self.inlined.insert((node, site), copy);

@@ -18,6 +18,7 @@ pub(super) fn linkage(linkage: Linkage) -> &'static str {
     match linkage {
         Linkage::Internal => "internal ",
         Linkage::Equivalent => "weak_odr ",
+        Linkage::Discardable => "linkonce_odr ",
         Linkage::Replaceable => "weak ",
         _ => "",
     }

@@ -192,7 +192,7 @@ impl<'s> Prover<'s> {
         self.settle();
         let form = self.lift(expr, sign)?;
         self.settle();
-        self.system.lower_bound(&form.times(-1)?, None)?.checked_neg()
+        self.system.lower_bound(form.times(-1)?, None)?.checked_neg()
     }
 
     /// Bounds on `expr`, within what `sign` reads.
@@ -200,7 +200,7 @@ impl<'s> Prover<'s> {
         let (least, most) = self.scev.range(expr).interval(sign)?;
         let most = self.most(expr, sign).map_or(most, |bound| bound.min(most));
         let form = self.lift(expr, sign)?;
-        let least = self.system.lower_bound(&form, None).map_or(least, |bound| bound.max(least));
+        let least = self.system.lower_bound(form, None).map_or(least, |bound| bound.max(least));
         (least <= most).then_some((least, most))
     }
 

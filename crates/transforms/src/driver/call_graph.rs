@@ -1,7 +1,8 @@
 //! Which function refers to which.
 
-use super::Unit;
-use loopwright_ir::{Constant, Function, Globals, Linkage, Symbol, Value};
+use super::{Unit, for_each};
+use crate::Options;
+use loopwright_ir::{Constant, Function, Globals, Symbol, Value};
 
 /// References between the bodies of a module, which are named by their position.
 pub(super) struct CallGraph {
@@ -21,23 +22,24 @@ struct Reference {
 }
 
 impl CallGraph {
-    pub fn new(globals: &Globals, units: &[Option<Unit>]) -> Self {
+    pub fn new(globals: &Globals, units: &[Option<Unit>], options: &Options) -> Self {
         let mut bodies = vec![None; globals.symbols().len()];
         let mut rooted = vec![false; units.len()];
         for (at, unit) in units.iter().enumerate() {
             let Some(Unit { func, .. }) = unit else { continue };
             let symbol = &globals[func.symbol()];
             bodies[func.symbol().index()] = Some(at);
-            rooted[at] = symbol.linkage != Linkage::Internal || symbol.hidden_uses;
+            rooted[at] = !symbol.linkage.is_removable() || symbol.hidden_uses;
         }
         let initializers = globals.symbols().filter_map(|(_, symbol)| symbol.data()?.initializer.as_ref());
         for at in initializers.flat_map(|data| &data.pointers).filter_map(|(_, to, _)| bodies[to.index()]) {
             rooted[at] = true;
         }
-        let references: Vec<Vec<Reference>> = units
-            .iter()
-            .map(|unit| unit.as_ref().map(|unit| references(&unit.func, &bodies)).unwrap_or_default())
-            .collect();
+        let mut found: Vec<_> = units.iter().map(|unit| (unit, Vec::new())).collect();
+        for_each(&mut found, options, |(unit, list)| {
+            *list = unit.as_ref().map(|unit| references(&unit.func, &bodies)).unwrap_or_default();
+        });
+        let references: Vec<Vec<Reference>> = found.into_iter().map(|(_, list)| list).collect();
         let mut reference_counts = vec![0; units.len()];
         for reference in references.iter().flatten() {
             reference_counts[reference.to] += 1;
@@ -102,12 +104,12 @@ impl CallGraph {
 fn references(func: &Function, bodies: &[Option<usize>]) -> Vec<Reference> {
     let mut found = Vec::new();
     let mut note = |value: Value, is_call: bool| {
-        if let Some(Constant::Address(symbol, _)) = func.as_constant(func.resolve(value)) {
+        if let Some(Constant::Address(symbol, _)) = func.as_constant(value) {
             found.extend(bodies[symbol.index()].map(|to| Reference { to, is_call }));
         }
     };
     for block in func.blocks() {
-        for inst in func.insts_and_records(block) {
+        for inst in func.insts(block) {
             for (index, &arg) in func.args(inst).iter().enumerate() {
                 note(arg, index == 0 && func.op(inst).is_call());
             }

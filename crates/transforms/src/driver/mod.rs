@@ -16,6 +16,7 @@ use crate::{Error, Options, PassCost, Pipeline, Report};
 use call_graph::CallGraph;
 use context::{Journal, Shared};
 use loopwright_ir::{Function, Module, SymbolKind};
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -32,11 +33,15 @@ pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> 
     let mut retired = Vec::new();
     for stage in stages(&pipeline.entries) {
         let inlines = pipeline.entries[stage.start].pass.kind == Kind::Calls;
-        let calls = CallGraph::new(&module.globals, if inlines { &units } else { &[] });
+        let calls = CallGraph::new(&module.globals, if inlines { &units } else { &[] }, options);
         let waves = if inlines { calls.bottom_up() } else { vec![(0..units.len()).collect()] };
         for wave in waves {
             let mut batch: Vec<_> =
                 wave.iter().filter_map(|&at| Some((at, units[at].take()?, None))).collect();
+            if options.bisect_limit.is_none() {
+                // A large function that starts last would leave the other threads idle.
+                batch.sort_by_key(|(_, unit, _)| Reverse(unit.func.size()));
+            }
             let (globals, last_step) = (&module.globals, &last_step);
             let shared = Shared { globals, options, pipeline, units: &units, calls: &calls, last_step };
             for_each(&mut batch, options, |(_, unit, learnt)| *learnt = shared.run(unit, stage.clone()));
@@ -48,7 +53,7 @@ pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> 
             }
         }
         if inlines {
-            let unused = CallGraph::new(&module.globals, &units).unused();
+            let unused = CallGraph::new(&module.globals, &units, options).unused();
             retired.extend(unused.into_iter().filter_map(|at| Some((at, units[at].take()?.journal))));
         }
     }

@@ -3,6 +3,7 @@
 use loopwright_ir::{BinOp, Block, CastOp, Effects, Function, Inst, Op};
 
 /// Roughly the number of machine instructions that an operation becomes.
+#[inline]
 pub fn of_op(op: Op) -> usize {
     match op {
         Op::Cast(CastOp::Trunc | CastOp::PtrToInt | CastOp::IntToPtr)
@@ -15,12 +16,14 @@ pub fn of_op(op: Op) -> usize {
             BinOp::UMin | BinOp::UMax | BinOp::SMin | BinOp::SMax | BinOp::UAddSat | BinOp::USubSat,
         ) => 2,
         Op::Call(_) | Op::Invoke(..) | Op::MemCopy | Op::MemMove | Op::MemSet => 4,
-        _ if op.effects(Default::default()).contains(Effects::MARKER) => 0,
+        Op::LifetimeStart | Op::LifetimeEnd | Op::Assume | Op::DeclareScope(_) => 0,
+        Op::Opaque(_, effects) if effects.contains(Effects::MARKER) => 0,
         _ => 1,
     }
 }
 
 /// Roughly the number of machine instructions that `inst` becomes.
+#[inline]
 pub fn of_inst(func: &Function, inst: Inst) -> usize {
     match (func.op(inst), func.args(inst)) {
         (Op::PtrAdd, &[_, offset]) if func.is_constant(offset) => 0,
