@@ -17,6 +17,8 @@ use std::rc::Rc;
 
 /// Keeps the deepest chain of queries within a stack of 256 KB, in an optimized build.
 const MAX_DEPTH: u32 = 40;
+/// Enough for a small loop, which spares a table its first few growths.
+pub(crate) const FIRST_CAPACITY: usize = 28;
 
 pub(crate) struct Table<K, V> {
     entries: RefCell<FxHashMap<K, V>>,
@@ -35,7 +37,11 @@ impl<K: Copy + Eq + Hash, V: Clone> Table<K, V> {
     }
 
     pub fn set(&self, key: K, value: V) {
-        self.entries.borrow_mut().insert(key, value);
+        let mut entries = self.entries.borrow_mut();
+        if entries.is_empty() {
+            entries.reserve(FIRST_CAPACITY);
+        }
+        entries.insert(key, value);
     }
 
     fn forget_provisional(&self) {

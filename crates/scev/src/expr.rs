@@ -1,6 +1,7 @@
 //! Interned expressions, and the questions that their shape answers.
 
 use crate::Scev;
+use crate::cache::FIRST_CAPACITY;
 use loopwright_ir::{BinOp, Block, Flags, Int, IntPred, Symbol, Type, Value};
 use loopwright_loops::Loop;
 use rustc_hash::FxHashMap;
@@ -161,6 +162,11 @@ impl Scev<'_> {
     /// The handle of an expression that is already canonical.
     pub(crate) fn intern(&self, kind: Kind, width: u32) -> Expr {
         let Arena { kinds, summaries, handles } = &mut *self.arena.borrow_mut();
+        if kinds.is_empty() {
+            kinds.reserve(2 * FIRST_CAPACITY);
+            summaries.reserve(2 * FIRST_CAPACITY);
+            handles.reserve(2 * FIRST_CAPACITY);
+        }
         *handles.entry((kind, width as u8)).or_insert_with(|| {
             let (leaves, latest, is_pointer) = match kind {
                 Kind::Unknown(value) => {

@@ -13,6 +13,8 @@ const RANK_GAP: u64 = 1 << 24;
 pub(super) struct InstData {
     op: Op,
     flags: Flags,
+    /// What the operation may do with these flags. Nearly every walk asks.
+    effects: Effects,
     pub(super) args: List,
     first_result: u32,
     result_count: u32,
@@ -78,16 +80,19 @@ impl Function {
     /// What `inst` may do. A division by a harmless constant has no effects.
     #[inline]
     pub fn effects(&self, inst: Inst) -> Effects {
-        let InstData { op, flags, .. } = self.insts[inst];
-        if let Op::Binary(kind) = op
-            && kind.is_division()
-            && let Some(divisor) = self.args(inst).get(1).and_then(|&divisor| self.as_int(divisor))
-            && !divisor.is_zero()
-            && (matches!(kind, BinOp::UDiv | BinOp::URem) || !divisor.is_all_ones())
-        {
-            return Effects::empty();
+        let InstData { op, effects, .. } = self.insts[inst];
+        match op {
+            Op::Binary(kind) if !effects.is_empty() && self.has_harmless_divisor(inst, kind) => {
+                Effects::empty()
+            }
+            _ => effects,
         }
-        op.effects(flags)
+    }
+
+    fn has_harmless_divisor(&self, inst: Inst, kind: BinOp) -> bool {
+        self.args(inst).get(1).and_then(|&divisor| self.as_int(divisor)).is_some_and(|divisor| {
+            !divisor.is_zero() && (matches!(kind, BinOp::UDiv | BinOp::URem) || !divisor.is_all_ones())
+        })
     }
 
     /// The symbol that a direct call calls.
@@ -159,13 +164,15 @@ impl Function {
     /// Changes the operation, keeping the results. A terminator must stay one, and so must a record.
     pub fn set_op(&mut self, inst: Inst, op: Op) {
         self.edits += 1;
-        self.insts[inst].op = op;
+        let data = &mut self.insts[inst];
+        (data.op, data.effects) = (op, op.effects(data.flags));
     }
 
     /// Replaces the flags.
     pub fn set_flags(&mut self, inst: Inst, flags: Flags) {
-        self.edits += u64::from(self.insts[inst].flags != flags);
-        self.insts[inst].flags = flags;
+        let data = &mut self.insts[inst];
+        self.edits += u64::from(data.flags != flags);
+        (data.flags, data.effects) = (flags, data.op.effects(flags));
     }
 
     /// Replaces one operand.
@@ -222,6 +229,7 @@ impl Function {
         let inst = self.insts.push(InstData {
             op,
             flags,
+            effects: op.effects(flags),
             args: List::default(),
             first_result: self.values.len() as u32,
             result_count: results.len() as u32,

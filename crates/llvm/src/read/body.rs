@@ -274,7 +274,8 @@ impl<'a> Body<'_, 'a> {
         let yields_fields = matches!(op, Op::Call(_) | Op::Overflow(_)) && !flags.contains(Flags::MUST_TAIL);
         let types: Fields<Type> = match self.fields(result).filter(|_| yields_fields) {
             Some(fields) => fields.into_iter().map(|field| self.ir(field)).collect(),
-            None => (result != Ty::VOID).then(|| self.ir(result)).into_iter().collect(),
+            None if result == Ty::VOID => Fields::new(),
+            None => Fields::from_slice(&[self.ir(result)]),
         };
         details.width = self.ir(result).int_width();
         let attached = self.attachments(details)?;

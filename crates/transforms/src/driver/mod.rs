@@ -35,13 +35,13 @@ pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> 
         let inlines = pipeline.entries[stage.start].pass.kind == Kind::Calls;
         let calls = CallGraph::new(&module.globals, if inlines { &units } else { &[] }, options);
         let waves = if inlines { calls.bottom_up() } else { vec![(0..units.len()).collect()] };
-        for wave in waves {
-            let mut batch: Vec<_> =
-                wave.iter().filter_map(|&at| Some((at, units[at].take()?, None))).collect();
+        for mut wave in waves {
             if options.bisect_limit.is_none() {
                 // A large function that starts last would leave the other threads idle.
-                batch.sort_by_key(|(_, unit, _)| Reverse(unit.func.size()));
+                wave.sort_by_cached_key(|&at| Reverse(units[at].as_ref().map(|unit| unit.func.size())));
             }
+            let mut batch: Vec<_> =
+                wave.iter().filter_map(|&at| Some((at, units[at].take()?, None))).collect();
             let (globals, last_step) = (&module.globals, &last_step);
             let shared = Shared { globals, options, pipeline, units: &units, calls: &calls, last_step };
             for_each(&mut batch, options, |(_, unit, learnt)| *learnt = shared.run(unit, stage.clone()));

@@ -30,7 +30,7 @@ impl Copies {
         self.blocks.get(&block).copied().unwrap_or(block)
     }
 
-    /// The copy of `inst`, unless it was folded or never reached.
+    /// The copy of `inst`, unless it was folded, was never reached or is a debug record.
     pub fn inst(&self, inst: Inst) -> Option<Inst> {
         self.insts.get(&inst).copied()
     }
@@ -123,7 +123,10 @@ impl<'a> Cloner<'a> {
     pub fn inlining(callee: &'a Function, caller: &mut Function, site: Notes) -> Self {
         let site_chain = site.location.map(|location| caller.add_chain(location, site.inlined_at));
         let import = Import { callee, site, site_chain, inlined_at: FxHashMap::default() };
-        Self { drops_scopes: true, import: Some(import), ..Self::folding() }
+        let mut cloner = Self { drops_scopes: true, import: Some(import), ..Self::folding() };
+        cloner.copies.values.reserve(callee.size() + 4);
+        cloner.copies.insts.reserve(callee.size());
+        cloner
     }
 
     /// If these blocks declare an alias scope, their copy is another instance of it and loses its scopes.
@@ -157,7 +160,7 @@ impl<'a> Cloner<'a> {
     }
 
     fn values(&self, func: &mut Function, of: impl Fn(&Function) -> &[Value]) -> SmallVec<[Value; 8]> {
-        let mut values: SmallVec<[Value; 8]> = of(self.source(func)).into();
+        let mut values = SmallVec::from_slice(of(self.source(func)));
         values.iter_mut().for_each(|value| *value = self.value(func, *value));
         values
     }
@@ -187,7 +190,9 @@ impl<'a> Cloner<'a> {
         for (old, new) in results.zip(func.results(copy)) {
             self.bind_named(func, old, new);
         }
-        self.copies.insts.insert(inst, copy);
+        if !op.is_record() {
+            self.copies.insts.insert(inst, copy);
+        }
         Some(copy)
     }
 
@@ -233,7 +238,7 @@ impl<'a> Cloner<'a> {
         for inst in insts {
             self.inst(func, inst, copy);
         }
-        let mut edges: SmallVec<[Edge; 4]> = self.source(func).outgoing(block).into();
+        let mut edges = SmallVec::<[Edge; 4]>::from_slice(self.source(func).outgoing(block));
         let taken = func.terminator(copy).filter(|_| self.folds).and_then(|inst| taken_edge(func, inst));
         if let Some(taken) = taken {
             edges = [edges[taken]][..].into();

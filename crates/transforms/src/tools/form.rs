@@ -140,7 +140,9 @@ fn outside_uses(
     lp: Loop,
     value: Value,
 ) -> impl Iterator<Item = Use> {
-    func.uses(value).filter(move |&site| !loops.contains(lp, func.use_block(site)))
+    let home = func.def_block(value);
+    let is_outside = move |block| Some(block) != home && !loops.contains(lp, block);
+    func.uses(value).filter(move |&site| is_outside(func.use_block(site)))
 }
 
 /// The parameter by which `value` arrives in `exit`, which is added if there is none.

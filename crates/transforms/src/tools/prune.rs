@@ -54,15 +54,18 @@ pub fn only_argument(func: &Function, block: Block, index: usize) -> Option<Valu
 
 /// Replaces the parameters of `block` that always get the same value. In an exit block this opens the loop.
 pub fn drop_trivial_params(func: &mut Function, block: Block) {
-    let mut trivial = FixedBitSet::with_capacity(func.params(block).len());
+    let mut trivial = FixedBitSet::new();
     for index in 0..func.params(block).len() {
         if let Some(value) = only_argument(func, block, index) {
             func.replace_uses(func.params(block)[index], value);
+            trivial.grow(func.params(block).len());
             trivial.insert(index);
         }
     }
-    let mut indices = 0..;
-    func.retain_params(block, |_, _| indices.next().is_some_and(|index| !trivial.contains(index)));
+    if !trivial.is_empty() {
+        let mut indices = 0..;
+        func.retain_params(block, |_, _| indices.next().is_some_and(|index| !trivial.contains(index)));
+    }
 }
 
 /// Whether `inst` must stay even if its results are unused.

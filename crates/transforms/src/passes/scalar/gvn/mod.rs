@@ -48,7 +48,7 @@ pub(super) fn run(cx: &mut Context<'_>) {
             }
             // A trapping division that dominates its twin has trapped already, if ever.
             let is_function = func.effects(inst).is_pure() || matches!(func.op(inst), Op::Binary(_));
-            match key(func, inst).filter(|_| is_function) {
+            match is_function.then(|| key(func, inst)).flatten() {
                 Some(key) => {
                     if let Some(earlier) = numbers.get_or_insert(scope, key, inst) {
                         replace(func, inst, earlier);
@@ -72,7 +72,7 @@ fn key(func: &Function, inst: Inst) -> Option<Key> {
     {
         return None;
     }
-    let mut args: SmallVec<[Value; 3]> = func.args(inst).into();
+    let mut args = SmallVec::<[Value; 3]>::from_slice(func.args(inst));
     match op {
         Op::Binary(kind) if kind.is_commutative() => args.sort_unstable(),
         Op::ICmp(pred) if args[0] > args[1] => {

@@ -42,7 +42,9 @@ impl<K: Eq + Hash, V: Copy> Scoped<K, V> {
     pub fn get_or_insert(&mut self, scope: Scope<'_>, key: K, value: V) -> Option<V> {
         let stack = self.0.entry(key).or_default();
         let found = newest(stack, scope);
-        stack.extend(found.is_none().then_some((scope.block, value)));
+        if found.is_none() {
+            stack.push((scope.block, value));
+        }
         found
     }
 }
