@@ -46,7 +46,8 @@ const STANDARD: &[(&str, Level, Option<Backend>)] = &[
     ("gvn", O3, ANY),
     ("simplify", O3, ANY),
     ("licm", O3, ANY),
-    // Unrolling, and what the back end cannot do itself.
+    // Library calls, unrolling, and what the back end cannot do itself.
+    ("idioms", O2, ANY),
     ("indvars", O3, ANY),
     ("loop-delete", O3, ANY),
     ("unroll", O2, ANY),

@@ -4,6 +4,7 @@ mod counters;
 mod delete;
 mod exit_test;
 mod first_iteration;
+mod idioms;
 mod indvars;
 mod strength;
 
@@ -35,6 +36,13 @@ pub(super) const PASSES: &[Pass] = &[
         options: &[],
         kind: Kind::Loop,
         run: |cx| cx.each_loop(Visit::InnerFirst, delete::plan, delete::apply),
+    },
+    Pass {
+        name: "idioms",
+        summary: "replace loops that fill or copy memory by memset, memcpy or memmove",
+        options: &[],
+        kind: Kind::Loop,
+        run: |cx| cx.each_loop(Visit::InnerFirst, idioms::plan, idioms::apply),
     },
     Pass {
         name: "strength-reduce",
