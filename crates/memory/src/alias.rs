@@ -25,6 +25,7 @@ pub enum Alias {
 /// What queries have found out, for a pass that edits the function between them.
 ///
 /// It stays right while values are only replaced by equal ones and instructions only moved or removed.
+/// When a flag or a fact is dropped, call [`forget_pointers`](Self::forget_pointers).
 #[derive(Clone, Debug, Default)]
 pub struct AliasCache(Rc<RefCell<Tables>>);
 
@@ -41,6 +42,11 @@ pub(crate) struct Pointer {
 }
 
 impl AliasCache {
+    /// Forgets the addresses and objects of pointers, which may rest on flags and facts.
+    pub fn forget_pointers(&mut self) {
+        self.0.borrow_mut().pointers = FxHashMap::default();
+    }
+
     /// The analysis of the function as it is now.
     pub fn view<'a>(&self, func: &'a Function, globals: &'a Globals) -> Aliases<'a> {
         Aliases { func, globals, cache: self.clone(), span: Span::Iteration }

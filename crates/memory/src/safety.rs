@@ -1,7 +1,11 @@
 //! Whether an access may be added, and who can see a store.
 
 use crate::{Aliases, Base, Location, Object};
-use loopwright_ir::{Linkage, Op};
+use loopwright_ir::{Block, Linkage, Op, Type, Value};
+use rustc_hash::FxHashSet;
+
+/// The most instructions that are searched for the end of an object's life.
+const MAX_SEARCHED: usize = 500;
 
 impl Aliases<'_> {
     /// Whether `location` can be read wherever its pointer is available, and is aligned to `align`.
@@ -22,8 +26,9 @@ impl Aliases<'_> {
         fits().unwrap_or(false)
     }
 
-    /// Whether a store to `location`, if it can be read, neither faults nor races with another thread.
-    pub fn is_writable_and_unshared(&self, location: Location) -> bool {
+    /// Whether a store to `location` at the end of `block`, if it can be read, neither faults nor races with
+    /// another thread.
+    pub fn is_writable_and_unshared(&self, location: Location, block: Block) -> bool {
         self.pointer(location.pointer).objects.iter().all(|&object| {
             let writable = match object {
                 Object::Stack(_) | Object::Allocation(_) => true,
@@ -33,8 +38,52 @@ impl Aliases<'_> {
                 }
                 _ => false,
             };
-            writable && !self.has_escaped(object)
+            writable && !self.has_escaped(object) && self.is_alive(object, block)
         })
+    }
+
+    /// Whether no path to the end of `block` has ended the life of an object that has not escaped.
+    fn is_alive(&self, object: Object, block: Block) -> bool {
+        let func = self.func;
+        let Some(pointer) = object.private_pointer() else { return false };
+        let origin = func.def_inst(pointer);
+        let is_stack = matches!(object, Object::Stack(_));
+        let has_markers =
+            || func.users(pointer).any(|user| matches!(func.op(user), Op::LifetimeStart | Op::LifetimeEnd));
+        let is_dead_at_first = is_stack && has_markers();
+        let is_fixed =
+            origin.is_none_or(|inst| func.block_of(inst) == func.entry() && func.args(inst).is_empty());
+        let gets_pointer = |inst| {
+            let may_point_there = |&arg: &Value| {
+                func.ty(arg) == Type::Ptr
+                    && self
+                        .pointer(arg)
+                        .objects
+                        .iter()
+                        .any(|&other| other == object || other == Object::Unknown)
+            };
+            func.args(inst).iter().any(may_point_there)
+        };
+        let (mut pending, mut seen, mut budget) = (vec![block], FxHashSet::default(), MAX_SEARCHED);
+        'paths: while let Some(block) = pending.pop() {
+            for inst in std::iter::successors(func.terminator(block), |&inst| func.prev_inst(inst)) {
+                let ends_it = match func.op(inst) {
+                    Op::LifetimeStart if func.args(inst)[0] == pointer => continue 'paths,
+                    _ if Some(inst) == origin && !is_dead_at_first => continue 'paths,
+                    _ if Some(inst) == origin => true,
+                    Op::LifetimeEnd => gets_pointer(inst),
+                    Op::StackRestore => is_stack && !is_fixed,
+                    op => !is_stack && op.is_call() && func.effects(inst).writes() && gets_pointer(inst),
+                };
+                budget -= 1;
+                if ends_it || budget == 0 {
+                    return false;
+                }
+            }
+            let sources = func.incoming(block).iter().map(|&edge| func.source(edge));
+            pending.extend(sources.filter(|&source| seen.insert(source)));
+        }
+        true
     }
 
     /// Whether a caller can read `location` once an exception has left the function.

@@ -74,7 +74,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     {
         return Err(Obstacle::Disabled.into());
     }
-    let earlier = loops.preheader(func, lp).and_then(|preheader| widenable_entry(func, preheader));
+    let earlier = loops.preheader(func, lp).and_then(|preheader| widenable_entry(view, preheader));
     let mut operations =
         loops.blocks(lp).iter().flat_map(|&block| func.insts(block)).map(|inst| func.op(inst));
     if earlier.is_none() && !operations.any(|op| matches!(op, Op::Guard(_) | Op::WidenableCondition)) {
@@ -100,7 +100,11 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
         earlier.and_then(|edge| Some(Failure::Exit(func.target(edge), terms(func.edge_args(edge))?)));
     let failure = failure.or_else(|| leading_guard(view, lp, &mut prover, &sites));
     let may_fail_early = |site: &Site| {
-        func.op(site.inst) != Op::Branch || site.parts.iter().any(|&part| is_private(func, part, site.inst))
+        let is_for_this_run = |part: Part| {
+            !view.is_invariant(lp, part.value) || is_drawn_anew(view, part.value, body.preheader(func))
+        };
+        func.op(site.inst) != Op::Branch
+            || site.parts.iter().any(|&part| is_private(func, part, site.inst) && is_for_this_run(part))
     };
     // A guard that leads the loop covers the exact checks too: it fails whenever one of them would.
     let is_covered = |site: &Site| {
@@ -157,22 +161,36 @@ fn is_regular(view: &LoopView<'_>, region: Loop, site: &Site) -> bool {
 }
 
 /// The failing edge of a widenable branch that leads straight to `preheader`.
-fn widenable_entry(func: &Function, preheader: Block) -> Option<Edge> {
+fn widenable_entry(view: &LoopView<'_>, preheader: Block) -> Option<Edge> {
+    let func = view.func;
     let &[entry] = func.incoming(preheader) else { return None };
     let (branch, edges) = (func.terminator(func.source(entry))?, func.outgoing(func.source(entry)));
     let is_quiet = || func.insts(preheader).all(|inst| !func.effects(inst).has_side_effects());
-    (func.op(branch) == Op::Branch && edges[0] == entry && can_fail_alone(func, branch) && is_quiet())
+    (func.op(branch) == Op::Branch && edges[0] == entry && can_fail_alone(view, branch) && is_quiet())
         .then(|| edges[1])
 }
 
 /// Whether `branch` depends on a widenable condition that nothing else sees, so that it may fail at any time.
-fn can_fail_alone(func: &Function, branch: Inst) -> bool {
+fn can_fail_alone(view: &LoopView<'_>, branch: Inst) -> bool {
+    let func = view.func;
     let condition = func.args(branch)[0];
-    let is_own =
-        |value: Value| Part { value, wanted: true }.is_widenable(func) && func.single_use(value).is_some();
+    let is_own = |value: Value| {
+        Part { value, wanted: true }.is_widenable(func)
+            && func.single_use(value).is_some()
+            && is_drawn_anew(view, value, func.block_of(branch))
+    };
     func.single_use(condition) == Some(Use::Operand(branch, 0))
         && (is_own(condition)
             || matches!(func.def_op(condition), Some((Op::Binary(BinOp::And), args)) if args.iter().any(|&arg| is_own(arg))))
+}
+
+/// Whether `condition` is computed again between any two runs of `block`. Otherwise one result would have to
+/// be true in one run and false in the next.
+fn is_drawn_anew(view: &LoopView<'_>, condition: Value, block: Block) -> bool {
+    let LoopView { func, loops, .. } = *view;
+    func.def_block(condition) == Some(block)
+        || loops.irreducible_cycles().is_empty()
+            && loops.innermost(block).is_none_or(|around| !view.is_invariant(around, condition))
 }
 
 /// Whether `part` of the condition of `site` is a widenable condition whose outcome only `site` gets to see.
@@ -198,7 +216,7 @@ fn leading_guard(view: &LoopView<'_>, lp: Loop, prover: &mut Prover<'_>, sites: 
     }
     let exit = func.outgoing(site.block)[1];
     let is_outermost = view.loops.innermost(site.block) == Some(lp);
-    (site.wanted && is_outermost && can_fail_alone(func, site.inst)).then_some(())?;
+    (site.wanted && is_outermost && can_fail_alone(view, site.inst)).then_some(())?;
     Some(Failure::Exit(func.target(exit), terms(func.edge_args(exit))?))
 }
 

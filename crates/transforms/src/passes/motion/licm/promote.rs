@@ -206,7 +206,8 @@ impl<'a> Candidate<'a> {
     /// Whether writing the old value back is harmless. No tag can vouch for a store that we make up.
     fn is_private(&self) -> bool {
         let (memory, untagged) = (&self.survey.memory, self.location.untagged());
-        self.survey.view.aliases.is_writable_and_unshared(self.location)
+        let Survey { view, body, .. } = self.survey;
+        view.aliases.is_writable_and_unshared(self.location, body.preheader(view.func))
             && memory.writers_of(untagged).take(self.stores.len() + 1).count() == self.stores.len()
     }
 }

@@ -4,7 +4,6 @@
 //! access to its address if nothing in the history since then may write there. The writes on the side paths
 //! into a join are collected only when a question crosses it.
 
-use super::replace;
 use super::scoped::{Scope, Scoped};
 use loopwright_cfg::DomTree;
 use loopwright_ir::{Block, Effects, Flags, Function, Globals, Inst, Op, Type, Value};
@@ -88,18 +87,21 @@ impl<'a> Memory<'a> {
             let key = (func.args(inst)[0], func.ty(value(func, inst)));
             let earlier = self.accesses.get(scope, &key).filter(|&(earlier, _)| func.has_inst(earlier));
             let is_load = matches!(func.op(inst), Op::Load(_));
-            // A store that may trap stays unless a store has shown the memory to be writable.
+            // A store that may trap stays unless a store has shown the memory to be writable. A store also
+            // gives allocated memory its type, and may be what undoes a store of another type.
+            let watched = if is_load { location } else { location.untagged() };
             let is_redundant = |earlier: Inst| {
                 is_load
                     || value(func, earlier) == value(func, inst)
+                        && func.notes(earlier).type_tag == func.notes(inst).type_tag
                         && (writes(func, earlier) || !func.effects(inst).may_leave())
             };
             if let Some((earlier, _)) = earlier
-                .filter(|&(earlier, since)| is_redundant(earlier) && self.is_intact(func, location, since))
+                .filter(|&(earlier, since)| is_redundant(earlier) && self.is_intact(func, watched, since))
             {
                 return match func.op(earlier) {
                     _ if !is_load => func.remove_inst(inst),
-                    Op::Load(_) => replace(func, inst, earlier),
+                    Op::Load(_) => self.replace(func, inst, earlier),
                     _ => func.replace_inst(inst, value(func, earlier)),
                 };
             }
@@ -119,6 +121,19 @@ impl<'a> Memory<'a> {
         } else if effects.reads() || location.is_some() {
             self.unseen.push(inst);
         }
+    }
+
+    /// Lets `earlier` do the work of `inst` too, so it keeps only the promises that both make.
+    pub fn replace(&mut self, func: &mut Function, inst: Inst, earlier: Inst) {
+        let common = func.flags(earlier) & (func.flags(inst) | !(Flags::POISON | Flags::FAST_MATH));
+        let facts = func.notes(earlier).merged(func.notes(inst)).facts;
+        if (common, facts) != (func.flags(earlier), func.notes(earlier).facts) {
+            func.set_flags(earlier, common);
+            func.notes_mut(earlier).facts = facts;
+            self.aliases.forget_pointers();
+        }
+        func.results(inst).zip(func.results(earlier)).for_each(|(old, new)| func.replace_uses(old, new));
+        func.remove_inst(inst);
     }
 
     /// Removes an earlier store to the bytes of `store` that nothing can have seen.

@@ -51,7 +51,7 @@ pub(super) fn run(cx: &mut Context<'_>) {
             match is_function.then(|| key(func, inst)).flatten() {
                 Some(key) => {
                     if let Some(earlier) = numbers.get_or_insert(scope, key, inst) {
-                        replace(func, inst, earlier);
+                        memory.replace(func, inst, earlier);
                     }
                 }
                 None => {
@@ -82,15 +82,6 @@ fn key(func: &Function, inst: Inst) -> Option<Key> {
         _ => {}
     }
     Some((op, ty, args, func.notes(inst).kept.filter(|_| op.is_call() || !(ty.is_int() || ty == Type::Ptr))))
-}
-
-/// Lets `earlier` do the work of `inst` too, so it keeps only the promises that both make.
-fn replace(func: &mut Function, inst: Inst, earlier: Inst) {
-    let common = func.flags(earlier) & (func.flags(inst) | !(Flags::POISON | Flags::FAST_MATH));
-    func.set_flags(earlier, common);
-    func.notes_mut(earlier).facts = func.notes(earlier).merged(func.notes(inst)).facts;
-    func.results(inst).zip(func.results(earlier)).for_each(|(old, new)| func.replace_uses(old, new));
-    func.remove_inst(inst);
 }
 
 /// Merges parameters that get the same arguments on every edge.
