@@ -90,6 +90,8 @@ pub struct Source<'a> {
     pub(crate) extras: Vec<Extras>,
     /// The number of parameters of each intrinsic that is declared.
     pub(crate) intrinsics: FxHashMap<&'a str, usize>,
+    /// The calling convention of each function that does not have C's.
+    pub(crate) conventions: FxHashMap<Symbol, &'a str>,
     /// Whether a `blockaddress` names a block by its number.
     pub(crate) has_numbered_address: bool,
     pub(crate) passed_through: Vec<String>,

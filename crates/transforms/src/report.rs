@@ -93,4 +93,11 @@ pub enum Error {
         /// What the verifier found.
         source: Box<VerifyError>,
     },
+    /// The name that `harden` was given as its handler belongs to something else.
+    #[error("the handler `{name}` is not a function without parameters and results")]
+    #[non_exhaustive]
+    Handler {
+        /// The name.
+        name: String,
+    },
 }

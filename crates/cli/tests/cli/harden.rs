@@ -5,10 +5,46 @@ use loopwright_ir::{Inst, Op, Type};
 
 use crate::{Folder, assert_has};
 
+const INCREMENT: &str = "define i8 @f(i8 %a) {\n  %b = add i8 %a, 1\n  ret i8 %b\n}\n";
+
 #[test]
 fn a_new_handler_is_declared() {
     let text = Folder::new().succeed("opt sum.ll --passes harden<handler=on_fault>").out;
     assert_has(&text, &["declare void @on_fault()", "call void @on_fault()"]);
+}
+
+#[test]
+fn a_new_handler_follows_the_header() {
+    let named = format!("source_filename = \"f.c\"\n{INCREMENT}");
+    let text = Folder::new().with("f.ll", &named).succeed("opt f.ll --passes harden<handler=on_fault>").out;
+    assert!(text.starts_with("source_filename") && text.contains("declare void @on_fault()"), "{text}");
+}
+
+#[test]
+fn a_handler_is_called_by_its_own_convention() {
+    let module = format!("declare fastcc void @die()\n{INCREMENT}");
+    let text = Folder::new().with("f.ll", &module).succeed("opt f.ll --passes harden<handler=die>").out;
+    assert_has(&text, &["call fastcc void @die()"]);
+}
+
+#[test]
+fn a_handler_that_cannot_be_called_is_refused() {
+    for wrong in ["@die = global i32 0", "declare void @die(i32)", "define i8 @die() { ret i8 0 }"] {
+        let (mut module, _) = loopwright_llvm::read(wrong).unwrap();
+        let pipeline = "harden<handler=die>".parse().unwrap();
+        let error = loopwright_transforms::optimize(&mut module, &pipeline, &Default::default()).unwrap_err();
+        assert_has(&error.to_string(), &["`die` is not a function without parameters"]);
+    }
+}
+
+#[test]
+fn what_llvm_ties_to_the_frame_stays_as_it_is() {
+    let module = "define i1 @f(i32 %a, ptr swifterror %e) {\n  %s = alloca i32\n  %x = add i32 %a, 1\n  \
+        store i32 %x, ptr %s\n  call void (...) @llvm.localescape(ptr %s)\n  %v = load ptr, ptr %e\n  \
+        %c = icmp eq ptr %v, null\n  ret i1 %c\n}\n";
+    let text = Folder::new().with("f.ll", module).succeed("opt f.ll --passes harden").out;
+    assert!(text.find("@llvm.localescape") < text.find("br i1"), "{text}");
+    assert_eq!([text.matches("%e").count(), text.matches("load ptr, ptr %e").count()], [2, 1]);
 }
 
 #[test]

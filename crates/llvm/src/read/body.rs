@@ -11,7 +11,7 @@ use crate::source::{Definition, HOLE};
 use crate::spelling::DEOPTIMIZE;
 use crate::types::Ty;
 use loopwright_ir::{Block, Constant, Effects, Flags, Function, Int, Notes, Op, Payload, Type, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
@@ -34,6 +34,8 @@ pub(super) struct Body<'r, 'a> {
     pub expected: FxHashMap<Value, Int>,
     /// Whether the body depends on its own frame.
     pub is_pinned: bool,
+    /// Addresses such as `swifterror` slots, which LLVM lets only their own loads and stores use.
+    pub special_addresses: FxHashSet<Value>,
     /// The offset of the current instruction's opcode.
     pub start: usize,
     /// The current instruction's operands, and where they stand.
@@ -50,7 +52,7 @@ pub(super) fn read<'a>(
     header: Header<'a>,
     range: Range<usize>,
 ) -> Result<Option<(Function, Definition<'a>)>> {
-    let Header { mut definition, result, params } = header;
+    let Header { mut definition, result, params, pinned_params } = header;
     let types = &reader.source.types;
     let param_types: Vec<Type> = params.iter().map(|param| types[param.0].ir).collect();
     // A call that must stand directly before the return hands its structure on whole.
@@ -67,6 +69,7 @@ pub(super) fn read<'a>(
         lex: Lexer::at(&reader.text[..range.end], range.start).peek(),
         reader,
         block: func.entry(),
+        special_addresses: pinned_params.iter().map(|&index| func.params(func.entry())[index]).collect(),
         func,
         blocks: FxHashMap::default(),
         pending: Pending::default(),

@@ -233,7 +233,9 @@ impl Body<'_, '_> {
         let size = types.stride(ty).and_then(|size| u32::try_from(size).ok());
         let Some(size) = size.filter(|_| !is_special && result == Ty::PTR) else {
             self.is_pinned = true;
-            return self.emit_opaque(Effects::UNIQUE | Effects::MAY_BE_UNDEFINED, result);
+            let address = self.emit_opaque(Effects::UNIQUE | Effects::MAY_BE_UNDEFINED, result)?;
+            self.special_addresses.extend(address.filter(|_| is_special));
+            return Ok(address);
         };
         let mut details = Details::new(Op::Alloca(Access::new(size, align.unwrap_or(types.align(ty)))));
         details.kept.allocated = Some(ty);
@@ -295,7 +297,8 @@ impl Body<'_, '_> {
         let size = types[ty].storage.as_ref().and_then(|storage| u32::try_from(storage.size).ok());
         let align = align.unwrap_or(types.align(ty));
         let op = make(Access::new(size.unwrap_or(0), align));
-        if size.is_some() && pointer == Ty::PTR && !is_atomic {
+        let is_special = self.args.last().is_some_and(|address| self.special_addresses.contains(address));
+        if size.is_some() && pointer == Ty::PTR && !is_atomic && !is_special {
             self.args.reverse();
             if flags.is_empty() && self.fields(ty).is_some() {
                 let notes = self.attachments(Details::new(op))?.notes;

@@ -28,6 +28,8 @@ pub(super) struct Header<'a> {
     pub result: Ty,
     /// Each with its offset.
     pub params: Vec<(Ty, Option<Name<'a>>, usize)>,
+    /// The positions of those that are tied to the way in which they are passed.
+    pub pinned_params: Vec<usize>,
 }
 
 impl<'a> Reader<'a> {
@@ -138,8 +140,10 @@ impl<'a> Reader<'a> {
             revision: 0,
             block_bound: 0,
         };
-        let (mut header, mut callable) =
-            (Header { definition, result, params: Vec::new() }, Callable::default());
+        let (mut header, mut callable) = (
+            Header { definition, result, params: Vec::new(), pinned_params: Vec::new() },
+            Callable::default(),
+        );
         let copied = self.params(lex, range.start, &mut header, &mut callable)?;
         self.note_hidden_uses(&self.text[lex.start..range.end]);
         let mut group = self.header_tail(lex, symbol, &mut callable)?;
@@ -168,6 +172,7 @@ impl<'a> Reader<'a> {
         callable.effects.set(Effects::UNIQUE, returned.noalias);
         callable.traits |= group.behaviour.traits;
         callable.target = self.intern_unless_empty(&group.target);
+        self.source.conventions.extend((!convention.is_empty()).then_some((symbol, convention)));
         if spelling.starts_with("@llvm.") {
             self.source.intrinsics.insert(&spelling[1..], params.len());
         }
@@ -209,6 +214,7 @@ impl<'a> Reader<'a> {
             header.params.push((ty, name, start));
             callable.params.push(promises.attributes);
             if promises.pinned {
+                header.pinned_params.push(header.params.len() - 1);
                 callable.traits |= Traits::NO_INLINE;
             }
         }

@@ -115,6 +115,12 @@ impl Writer<'_> {
         };
         put!(self, opcode, if is_invoke { Flags::empty() } else { flags & Flags::FAST_MATH }, " ");
         let kept = self.kept(inst);
+        if kept.is_none()
+            && let Some(&convention) =
+                func.callee(inst).and_then(|callee| self.source.conventions.get(&callee))
+        {
+            put!(self, convention, " ");
+        }
         for prefix in [kept, self.facts(inst)].into_iter().filter_map(|extras| extras?.prefix) {
             put!(self, prefix, " ");
         }

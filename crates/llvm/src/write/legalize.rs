@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 pub(super) fn legalize<'f>(func: &'f Function, source: &Source<'_>) -> Cow<'f, Function> {
     let mut func = Cow::Borrowed(func);
-    let (mut traps, mut markers) = (Vec::new(), Vec::new());
+    let (mut traps, mut markers, mut displaced) = (Vec::new(), Vec::new(), Vec::new());
     for inst in func.blocks().flat_map(|block| func.insts(block)) {
         match func.op(inst) {
             Op::TrapIf(_) => traps.push(inst),
@@ -19,8 +19,15 @@ pub(super) fn legalize<'f>(func: &'f Function, source: &Source<'_>) -> Cow<'f, F
                 traps.push(inst)
             }
             Op::LifetimeStart | Op::LifetimeEnd => markers.push(inst),
+            Op::Call(_) if func.block_of(inst) != func.entry() && belongs_in_entry(&func, source, inst) => {
+                displaced.push(inst);
+            }
             _ => {}
         }
+    }
+    for inst in displaced {
+        let entry = func.entry();
+        func.to_mut().move_to_end(inst, entry);
     }
     for inst in stray_markers(&func, source, &markers) {
         func.to_mut().remove_inst(inst);
@@ -37,6 +44,13 @@ pub(super) fn legalize<'f>(func: &'f Function, source: &Source<'_>) -> Cow<'f, F
         split_structure_return(&mut func, block);
     }
     func
+}
+
+/// Whether LLVM allows this call only in the entry block, which a transform may have split ahead of it.
+fn belongs_in_entry(func: &Function, source: &Source<'_>, call: Inst) -> bool {
+    let spelling = func.callee(call).and_then(|callee| source.spellings.get(callee.index()));
+    matches!(spelling, Some(&("@llvm.localescape" | "@llvm.experimental.convergence.entry")))
+        && func.args(call).iter().all(|&arg| func.def_block(arg).is_none_or(|block| block == func.entry()))
 }
 
 /// The invoke that `edge` unwinds from.

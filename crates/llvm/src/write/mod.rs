@@ -36,7 +36,10 @@ pub fn write(module: &Module, source: &Source<'_>, out: &mut impl Write) -> Resu
         read.chain(added.map(|func| (None, Some(func)))).collect();
 
     let mut output = Output { out, source, next_node: source.metadata.bound, intrinsics: BTreeMap::new() };
-    output.text(&symbols::declarations(module, source, &bodies)?)?;
+    // The input's `source_filename` and `target` lines must stay first.
+    let declarations = symbols::declarations(module, source, &bodies)?;
+    let (first, last) = if source.trailing.is_empty() { (&*declarations, "") } else { ("", &*declarations) };
+    output.text(first)?;
     for batch in jobs.chunks(BATCH) {
         let write = |&(definition, func): &(_, Option<&Function>)| {
             func.map(|func| function::write(func, &module.globals, source, definition))
@@ -52,7 +55,7 @@ pub fn write(module: &Module, source: &Source<'_>, out: &mut impl Write) -> Resu
             }
         }
     }
-    Ok(output.finish()?)
+    Ok(output.finish(last)?)
 }
 
 struct Output<'s, W> {
@@ -98,12 +101,13 @@ impl<W: Write> Output<'_, W> {
         self.text(&written.text.string[copied..])
     }
 
-    fn finish(mut self) -> io::Result<()> {
+    fn finish(mut self, declarations: &str) -> io::Result<()> {
         let source = self.source;
         source.trailing.iter().try_for_each(|text| self.text(text))?;
         if !source.trailing.last().is_some_and(|text| text.ends_with('\n')) {
             writeln!(self.out)?;
         }
+        self.text(declarations)?;
         for declaration in self.intrinsics.values() {
             writeln!(self.out, "{declaration}")?;
         }

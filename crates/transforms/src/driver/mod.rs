@@ -23,9 +23,10 @@ use std::sync::Mutex;
 /// Runs `pipeline` on every function of a module that verifies.
 ///
 /// # Errors
-/// Only with [`Options::verify_each`], if a pass broke a function.
+/// If `harden` is given a handler that it cannot call, or if [`Options::verify_each`] finds that a pass broke
+/// a function.
 pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Result<Report, Error> {
-    crate::passes::harden::declare_handlers(&mut module.globals, pipeline);
+    crate::passes::harden::declare_handlers(module, pipeline)?;
     let functions = std::mem::take(&mut module.functions);
     let mut units: Vec<Option<Unit>> =
         functions.into_iter().map(|func| Some(Unit { func, journal: Journal::default() })).collect();

@@ -1,7 +1,7 @@
 //! Copies that no optimizer sees through. A vector takes a trip through the stack, which needs no vector
 //! operation of the bridge and also gives access to its lanes.
 
-use loopwright_ir::{Access, Builder, Flags, Globals, Op, Type, Value};
+use loopwright_ir::{Access, BinOp, Builder, CastOp, Flags, Globals, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
 /// A comparison costs some instructions for each lane, so longer vectors are not copied.
@@ -42,6 +42,17 @@ impl<'a> Hider<'a> {
             Some(vector) => {
                 let address = self.spill(at, value, vector);
                 at.load(ty, vector.access(), address)
+            }
+            // Not every target has a register for it.
+            None if ty.int_width().is_some_and(|width| width > 64) => {
+                let high = at.binary_int(BinOp::LShr, value, 64);
+                let [low, high] = [value, high].map(|half| {
+                    let half = at.cast(CastOp::Trunc, half, Type::I64);
+                    let half = self.hide(at, half);
+                    at.cast(CastOp::ZExt, half, ty)
+                });
+                let high = at.binary_int(BinOp::Shl, high, 64);
+                at.binary(BinOp::Or, low, high)
             }
             None => at.value(Op::Hide, Flags::empty(), &[value], ty),
         }

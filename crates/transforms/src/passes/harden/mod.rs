@@ -21,8 +21,8 @@ mod shadow;
 
 use super::{Kind, OptionKind, Pass, PassOption};
 use crate::driver::Context;
-use crate::{Outcome, Pipeline};
-use loopwright_ir::{Callable, Globals, Symbol, SymbolData, SymbolKind};
+use crate::{Error, Outcome, Pipeline};
+use loopwright_ir::{Callable, Globals, Module, Symbol, SymbolData, SymbolKind};
 
 use plan::Loads;
 
@@ -51,9 +51,6 @@ fn run(cx: &mut Context<'_>) {
     if handler == Some(cx.func.symbol()) {
         return cx.remark(entry, Outcome::Missed, "this is the handler");
     }
-    if handler.is_some_and(|handler| cx.globals[handler].data().is_some()) {
-        return cx.remark(entry, Outcome::Missed, "the handler's name belongs to a variable");
-    }
     let loads = match cx.args.text("loads") {
         Some("none") => Loads::None,
         Some("all") => Loads::All,
@@ -73,14 +70,25 @@ fn run(cx: &mut Context<'_>) {
 
 /// Gives each handler that `pipeline` names a symbol, since a pass cannot add one, and keeps the inliner
 /// from dropping it as unused.
-pub(crate) fn declare_handlers(globals: &mut Globals, pipeline: &Pipeline) {
+pub(crate) fn declare_handlers(module: &mut Module, pipeline: &Pipeline) -> Result<(), Error> {
     let entries = pipeline.entries.iter().filter(|entry| entry.pass.name == "harden");
     for name in entries.filter_map(|entry| entry.args.text("handler")) {
+        let globals = &mut module.globals;
         let handler = find(globals, name).unwrap_or_else(|| {
             globals.declare(SymbolData::new(name, SymbolKind::Function(Callable::default())))
         });
         globals[handler].hidden_uses = true;
+        let has_params = globals[handler].callable().is_some_and(|callable| !callable.params.is_empty());
+        if globals[handler].data().is_some()
+            || has_params
+            || module
+                .function(name)
+                .is_some_and(|func| !func.params(func.entry()).is_empty() || !func.returns().is_empty())
+        {
+            return Err(Error::Handler { name: name.to_owned() });
+        }
     }
+    Ok(())
 }
 
 fn find(globals: &Globals, name: &str) -> Option<Symbol> {

@@ -64,6 +64,8 @@ pub(super) fn plan(func: &Function, globals: &Globals, dom: &DomTree<Block>, loa
             let (op, args) = (func.op(inst), func.args(inst));
             let is_repeated = match op {
                 Op::Load(_) => loads != Loads::None && !func.flags(inst).contains(Flags::VOLATILE),
+                // A load that an optimizer has speculated may race, and reaches a branch only through this.
+                Op::Freeze if loads != Loads::None => continue,
                 _ => is_deterministic(func, inst) && !args.iter().all(|&arg| func.is_constant(arg)),
             } && args
                 .iter()

@@ -4,7 +4,7 @@
 //! edit here picks one of the behaviours that the program already allowed.
 
 use super::hide::Hider;
-use loopwright_ir::{BinOp, Builder, Constant, Flags, Function, Globals, Inst, Op, Value};
+use loopwright_ir::{BinOp, Builder, Constant, Flags, Function, Globals, Inst, Op, Type, Value};
 
 /// `value`, or a definite stand-in if it is a constant that may be or hold poison or undef.
 pub(super) fn constant(at: &mut Builder<'_>, hider: &mut Hider<'_>, value: Value) -> Value {
@@ -20,6 +20,16 @@ pub(super) fn constant(at: &mut Builder<'_>, hider: &mut Hider<'_>, value: Value
 pub(super) fn may_be_undefined(func: &Function, globals: &Globals, value: Value) -> bool {
     !matches!(func.def_op(value), Some((Op::Alloca(_), _)))
         && !globals.attributes(func, value).is_some_and(|promised| promised.noundef)
+}
+
+/// Whether an optimizer that sees the operands may give `inst` another result than the machine would. It
+/// takes two stack slots to differ though they share an address, and the x87 unit computes with more bits.
+pub(super) fn may_differ_when_folded(func: &Function, inst: Inst) -> bool {
+    let ty = func.ty(func.args(inst)[0]);
+    match func.op(inst) {
+        Op::ICmp(_) | Op::Cast(_) if ty == Type::Ptr => true,
+        _ => ty.is_float() && func.pointer_bits() == 32,
+    }
 }
 
 /// Makes the results of `inst` depend on its operands alone. Returns an instruction that it has put just

@@ -38,6 +38,9 @@ pub(super) fn add(func: &mut Function, hider: &mut Hider<'_>, blocks: &[Block], 
                 }
                 (Some(&first), _) if plan.is_repeated(first) => {
                     for inst in settle::inst(copier.func, copier.hider, inst).into_iter().chain([inst]) {
+                        if settle::may_differ_when_folded(copier.func, inst) {
+                            copier.hide_operands(inst);
+                        }
                         copier.repeat(inst, next);
                     }
                 }
