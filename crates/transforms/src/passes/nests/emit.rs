@@ -27,6 +27,8 @@ pub struct OpenLoop {
     pub index: Value,
     pub params: Vec<Value>,
     trips: Value,
+    /// The source position of the model's back edge, by which remarks and debuggers know the loop.
+    position: Notes,
 }
 
 impl<'f> Emitter<'f> {
@@ -125,7 +127,9 @@ impl<'f> Emitter<'f> {
             args.iter().map(|&arg| self.func.add_param(header, self.func.ty(arg))).collect();
         self.builder().jump(header, &args);
         self.block = header;
-        OpenLoop { header, index: params.remove(0), params, trips }
+        let back_edge = self.func.terminator(model.body.latch(self.func));
+        let position = back_edge.map_or(self.notes, |branch| self.func.notes(branch).position());
+        OpenLoop { header, index: params.remove(0), params, trips, position }
     }
 
     /// Ends a loop, whose parameters get the values `next`, and goes on after it.
@@ -134,7 +138,7 @@ impl<'f> Emitter<'f> {
         let more = self.builder().icmp(IntPred::Ne, index, lp.trips);
         let exit = self.add_block();
         let args: Vec<Value> = [index].iter().chain(next).map(|&arg| self.func.resolve(arg)).collect();
-        self.builder().branch(more, (lp.header, &args), (exit, &[]));
+        self.builder().located(lp.position).branch(more, (lp.header, &args), (exit, &[]));
         self.block = exit;
     }
 
