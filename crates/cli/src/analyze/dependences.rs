@@ -1,5 +1,6 @@
 //! The dependences of a function, sorted by loop and ready to print.
 
+use loopwright_ir::Op;
 use loopwright_ir::text::display_value;
 use loopwright_loops::Loop;
 use loopwright_memory::{Aliases, Dependences, Reference};
@@ -19,7 +20,8 @@ pub struct Pair {
     assumptions: Vec<String>,
 }
 
-/// By loop: the pairs that it is the innermost loop around, or `None` in a nest with too many accesses.
+/// By loop: the pairs that it is the innermost loop around, or `None` if it has too many accesses. The
+/// loops inside such a loop are nests of their own.
 pub fn by_loop<'a>(subject: &'a Subject<'a>, scev: &'a Scev<'a>) -> Vec<Option<Vec<Pair>>> {
     let Subject { func, globals, loops, .. } = subject;
     let aliases = Aliases::new(func, globals);
@@ -29,12 +31,11 @@ pub fn by_loop<'a>(subject: &'a Subject<'a>, scev: &'a Scev<'a>) -> Vec<Option<V
     };
 
     let mut table: Vec<Option<Vec<Pair>>> = loops.loops().map(|_| None).collect();
-    for root in loops.roots() {
+    let sizes = access_counts(subject);
+    let is_small = |lp: Loop| sizes[lp.index()] <= MAX_ACCESSES;
+    for root in loops.loops().filter(|&lp| is_small(lp) && !loops.parent(lp).is_some_and(is_small)) {
         let nest = Dependences::new(scev, &aliases, loops, root);
         let accesses = nest.references();
-        if accesses.len() > MAX_ACCESSES {
-            continue;
-        }
         loops.nest(root).for_each(|lp| table[lp.index()] = Some(Vec::new()));
         for (index, first) in accesses.iter().enumerate() {
             for second in accesses[index..].iter().filter(|second| first.is_store() || second.is_store()) {
@@ -60,6 +61,19 @@ pub fn by_loop<'a>(subject: &'a Subject<'a>, scev: &'a Scev<'a>) -> Vec<Option<V
         }
     }
     table
+}
+
+/// By loop: its loads and stores, with those of its inner loops.
+fn access_counts(Subject { func, loops, .. }: &Subject<'_>) -> Vec<usize> {
+    let mut counts = vec![0; loops.loops().len()];
+    for (block, lp) in func.blocks().filter_map(|block| Some((block, loops.innermost(block)?))) {
+        counts[lp.index()] +=
+            func.insts(block).filter(|&inst| matches!(func.op(inst), Op::Load(_) | Op::Store(_))).count();
+    }
+    for (lp, parent) in loops.loops().rev().filter_map(|lp| Some((lp, loops.parent(lp)?))) {
+        counts[parent.index()] += counts[lp.index()];
+    }
+    counts
 }
 
 fn innermost_common(a: &Reference, b: &Reference) -> Option<Loop> {

@@ -103,7 +103,7 @@ impl<'a> Facts<'a> {
 
 fn dependence_lines(pairs: Option<&[Pair]>) -> Vec<String> {
     let Some(pairs) = pairs else {
-        return vec![format!("not listed: the nest has more than {MAX_ACCESSES} accesses")];
+        return vec![format!("not listed: the loop has more than {MAX_ACCESSES} accesses")];
     };
     let rest = (pairs.len() > MAX_LINES).then(|| format!("and {} more", pairs.len() - MAX_LINES));
     pairs.iter().take(MAX_LINES).map(Pair::to_line).chain(rest).collect()

@@ -75,6 +75,19 @@ fn dependences_have_distances() {
     assert_eq!(all["functions"][0]["loops"][0]["dependences"], expected);
 }
 
+#[test]
+fn a_small_loop_inside_a_large_one_has_its_dependences() {
+    let stores = "store %p, i8 0\n".repeat(128);
+    let nest = format!(
+        "fn @nest(%p: ptr, %c: i1) {{\nentry: jump outer\nouter: {stores} jump inner\n\
+         inner: store %p, i8 1\n br %c, inner, outer\n}}"
+    );
+    let json = Folder::new().with("nest.lw", nest).succeed("analyze nest.lw --print deps --format json").out;
+    let loops = &serde_json::from_str::<Value>(&json).unwrap()["functions"][0]["loops"];
+    assert_eq!(loops[0]["dependences"], Value::Null);
+    assert_eq!(loops[1]["dependences"][0]["distances"], json!(["*"]));
+}
+
 pub fn with_markup_in_names() -> Folder {
     let name = r#""</script><b>&lt;\22\5C""#;
     let folder = Folder::new();
