@@ -90,6 +90,16 @@ impl<'a> Document<'a> {
         })
     }
 
+    /// The location, and then those of the calls that it was inlined at.
+    pub fn frames(&self, payload: Option<Payload>) -> impl Iterator<Item = Location> {
+        /// Malformed metadata can form a cycle.
+        const MAX_FRAMES: usize = 64;
+        let caller = |&inner: &Payload| {
+            if let Bridge::Llvm(rest) = &self.bridge { rest.inlined_at(inner) } else { None }
+        };
+        std::iter::successors(payload, caller).take(MAX_FRAMES).filter_map(|frame| self.location(Some(frame)))
+    }
+
     pub fn check_conversion(&self, to: Format) -> Result {
         match (self.source.format, to) {
             (_, Format::Lw) | (Format::Ll | Format::Lw, Format::Ll) | (Format::Clif, Format::Clif) => Ok(()),

@@ -103,6 +103,12 @@ impl<'a> Source<'a> {
         self.metadata.position(Table::Nodes.index(location)? as u32)
     }
 
+    /// The location of the call that `location` was inlined at, if the input says that it was.
+    pub fn inlined_at(&self, location: Payload) -> Option<Payload> {
+        let call = self.metadata.location(Table::Nodes.index(location)? as u32)?.inlined_at?;
+        Some(Table::Nodes.payload(call as usize))
+    }
+
     /// The names of the functions that are copied as text and have no body in the module: those with
     /// Windows funclets or `callbr`.
     pub fn passed_through(&self) -> impl ExactSizeIterator<Item = &str> {

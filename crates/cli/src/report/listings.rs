@@ -22,16 +22,25 @@ pub struct Listings {
 }
 
 impl Listings {
-    /// The index of `location` in [`Self::into_json`].
-    pub fn number(&mut self, location: Location) -> usize {
-        *self.numbers.entry(location).or_insert_with_key(|location| {
-            let path = Path::new(&location.directory).join(&location.file);
-            let lines =
-                self.files.entry(path).or_insert_with_key(|path| read_lines(path).unwrap_or_default());
-            let line = (location.line as usize).checked_sub(1).and_then(|index| lines.get(index));
-            self.places.push(json!({ "at": location.to_string(), "text": line }));
+    /// The index in [`Self::into_json`] of the first of `frames` that can be quoted, or else of the first. A
+    /// loop whose test was inlined from a library without sources is thus shown in the user's own code.
+    pub fn number(&mut self, frames: impl Iterator<Item = Location>) -> Option<usize> {
+        let mut quoted = frames.map(|frame| (self.line(&frame), frame));
+        let innermost = quoted.next()?;
+        let (text, location) = match innermost {
+            (None, _) => quoted.find(|(text, _)| text.is_some()).unwrap_or(innermost),
+            _ => innermost,
+        };
+        Some(*self.numbers.entry(location).or_insert_with_key(|location| {
+            self.places.push(json!({ "at": location.to_string(), "text": text }));
             self.places.len() - 1
-        })
+        }))
+    }
+
+    fn line(&mut self, location: &Location) -> Option<String> {
+        let path = Path::new(&location.directory).join(&location.file);
+        let lines = self.files.entry(path).or_insert_with_key(|path| read_lines(path).unwrap_or_default());
+        lines.get((location.line as usize).checked_sub(1)?).cloned()
     }
 
     pub fn into_json(self) -> Value {

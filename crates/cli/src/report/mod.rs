@@ -46,7 +46,7 @@ pub fn report(Translate { input, output, optimization }: &Translate) -> Result {
     let mut after = versions(&document.module);
 
     let mut listings = Listings::default();
-    let mut place = |payload: Option<Payload>| Some(listings.number(document.location(payload)?));
+    let mut place = |payload: Option<Payload>| listings.number(document.frames(payload));
     let mut functions = Vec::new();
     for (name, size, ir) in inputs {
         // Cranelift files may define a name twice. The optimizer keeps their order.

@@ -40,13 +40,18 @@ function isShown(func) {
   return !filter.pass && !filter.outcome && (hasText(func.name) || loopsOf(func.before).some(isAtText));
 }
 
+function loopCounts(func) {
+  const before = loopsOf(func.before).length, after = func.after?.loops.length ?? before;
+  return (after === before ? "" : `${before}→`) + counted(after, "loop");
+}
+
 function drawList() {
   const links = data.functions.flatMap((func, index) => {
     if (!isShown(func)) return [];
     const applied = sum(shownRemarks(func), remark => remark.outcome === "applied");
     return make("a", { href: `#${index}`, title: func.name }, make("span", {}, func.name),
       applied ? make("span", { className: "applied" }, `${applied} applied`) : null,
-      quiet(counted(loopsOf(func.before).length, "loop")));
+      quiet(loopCounts(func)));
   });
   byId("count").textContent = `${links.length.toLocaleString("en")} of ${counted(data.functions.length, "function")}`;
   byId("list").replaceChildren(make("div", {}, links));

@@ -79,6 +79,31 @@ fn a_source_that_is_missing_short_or_endless_is_not_quoted_whole() {
 }
 
 #[test]
+fn a_line_without_a_source_gives_way_to_its_caller() {
+    let inner_loop_at = |caller: &str| {
+        let library = "!7 = distinct !DISubprogram(name: \"next\", file: !8)\n\
+                       !8 = !DIFile(filename: \"range.rs\", directory: \"\")\n";
+        let inlined = format!("line: 99, column: 1, scope: !7, inlinedAt: {caller}");
+        let module = GRID.replace("line: 3, column: 5, scope: !3", &inlined) + library;
+        let data = data(&grid_with_source(GRID_SOURCE).with("grid.ll", module), "grid.ll -O0");
+        place(&data, &data["functions"][0]["before"]["loops"][1])["at"].clone()
+    };
+    assert_eq!(inner_loop_at("!5"), "grid.c:2:2");
+    assert_eq!(inner_loop_at("!6"), "range.rs:99:1");
+}
+
+#[test]
+fn interchanged_loops_keep_their_lines() {
+    let columns =
+        GRID.replace("%at = ", "%down = mul nsw i64 %j, 4096\n  %offset = add nsw i64 %down, %i\n  %at = ");
+    let folder =
+        grid_with_source(GRID_SOURCE).with("grid.ll", columns.replace("%p, i64 %j", "%p, i64 %offset"));
+    let data = data(&folder, "grid.ll --passes mem2reg,rotate,simplify,interchange,simplify --force");
+    let loops = &data["functions"][0]["after"]["loops"];
+    assert_eq!([0, 1].map(|depth| place(&data, &loops[depth])["at"].clone()), ["grid.c:3:5", "grid.c:2:2"]);
+}
+
+#[test]
 fn copies_of_a_loop_have_the_names_that_the_ir_shows() {
     let data = data(&Folder::new(), "sum.ll --passes rotate,unroll<factor=4> --force");
     let after = &data["functions"][0]["after"];
