@@ -40,6 +40,8 @@ impl Scev<'_> {
                 let first = of(a)?;
                 if first.is_zero() { zero } else { lesser(Sign::Unsigned, first, of(b)?) }
             }
+            // A step that has not been taken yet may be poison.
+            Kind::Recurrence { lp, start, .. } if state.iteration(lp)? == 0 => of(start)?,
             Kind::Recurrence { lp, start, step } if self.is_invariant(step, lp) => {
                 of(start)? + of(step)? * zero.with(state.iteration(lp)?.into())
             }
@@ -54,7 +56,8 @@ impl Scev<'_> {
                         of(link)
                     }
                 };
-                let mut differences = links.map(first).collect::<Option<Vec<Int>>>()?;
+                let reached = usize::try_from(state.iteration(lp)?).ok()?.saturating_add(1);
+                let mut differences = links.take(reached).map(first).collect::<Option<Vec<Int>>>()?;
                 for _ in 0..state.iteration(lp)? {
                     for order in 1..differences.len() {
                         differences[order - 1] = differences[order - 1] + differences[order];

@@ -232,6 +232,7 @@ impl Scev<'_> {
     }
 
     /// The value that `expr` has when `lp` is left by `exit`, in terms that are invariant in the loop.
+    /// It is poison if a step of `expr` is, even one that the loop never took.
     pub fn value_at_exit(&self, expr: Expr, lp: Loop, exit: Edge) -> Option<Expr> {
         if self.is_invariant(expr, lp) {
             return Some(expr);
