@@ -81,9 +81,10 @@ fn parsers_take_damaged_programs() {
     }
 }
 
-/// This seed has a `continue` that skips a definition, and an exit test that draws on the values in scope.
 #[test]
-fn a_latch_uses_only_values_that_dominate_it() {
-    let case = loopwright_testgen::Case::generate(&loopwright_testgen::bytes_from_seed(500_740));
-    assert!(loopwright_ir::text::parse(&case.to_string()).is_ok());
+fn bytes_of_any_length_give_a_valid_program() {
+    for length in 0..600 {
+        let text = Case::generate(&bytes_from_seed(length as u64)[..length]).to_string();
+        assert!(loopwright_ir::text::parse(&text).is_ok(), "{text}");
+    }
 }

@@ -93,6 +93,9 @@ impl Generator<'_, '_> {
             _ => {
                 let header =
                     self.input("header", Type::Ptr, lengths.map(|length| format!("[{ty} {length}]")));
+                if self.dice.one_in(4) {
+                    self.load_with_false_range(access, header, lengths);
+                }
                 let flags = self.hopeful(Flags::INVARIANT);
                 self.at().value(Op::Load(access), flags, &[header], ty)
             }
@@ -133,7 +136,7 @@ impl Generator<'_, '_> {
         let widenable = self.at().value(Op::WidenableCondition, Flags::empty(), &[], Type::I1);
         let both = self.at().binary(BinOp::And, holds, widenable);
         self.or_else(both, |this| {
-            let state = this.varying();
+            let state = if this.dice.one_in(6) { this.dice.pick(&[both, holds]) } else { this.varying() };
             let resumed = this.call("unknown", &[state], &[Type::I64]);
             let result = this.func.result(resumed);
             this.at().ret(&[result]);

@@ -37,6 +37,8 @@ pub(super) struct Counter {
     /// The values that the body sees.
     pub spans: [(i128, i128); CALLS],
     pub most_trips: i128,
+    /// The calls in which the loop never takes a back edge.
+    pub is_idle: [bool; CALLS],
 }
 
 #[derive(Clone, Copy)]
@@ -49,8 +51,17 @@ struct Numbers {
 /// What a loop does in one call.
 struct Course {
     trips: i128,
+    /// Whether the result of a step is ever used.
+    has_stepped: bool,
     span: (i128, i128),
     flags: Flags,
+}
+
+impl Shape {
+    /// Whether a loop whose body runs this often takes no back edge.
+    fn is_idle(self, trips: i128) -> bool {
+        trips <= i128::from(self != Self::Top)
+    }
 }
 
 impl Test {
@@ -62,8 +73,12 @@ impl Test {
     /// Runs the loop, unless it takes more than `most` trips.
     fn simulate(self, Numbers { start, step, limit }: Numbers, most: i128) -> Option<Course> {
         let holds = |counter| self.pred.holds(self.compared(counter), limit);
-        let mut course =
-            Course { trips: 0, span: (start.signed(), start.signed()), flags: Flags::NSW | Flags::NUW };
+        let mut course = Course {
+            trips: 0,
+            has_stepped: false,
+            span: (start.signed(), start.signed()),
+            flags: Flags::NSW | Flags::NUW,
+        };
         let is_tested_first = matches!(self.shape, Shape::Top | Shape::Guarded);
         let mut counter = start;
         while !is_tested_first || holds(counter) {
@@ -77,7 +92,7 @@ impl Test {
             {
                 course.flags.remove(kind.parts().1);
             }
-            counter = counter + step;
+            (counter, course.has_stepped) = (counter + step, true);
             if self.tests_next && !holds(counter) {
                 break;
             }
@@ -183,17 +198,23 @@ impl Generator<'_, '_> {
             calls.push(found.or_else(|| Some((first, test.simulate(first, most).filter(|_| call > 0)?)))?);
             first = calls[0].0;
         }
-        let mut value = |name, part: fn(Numbers) -> Int| {
-            self.known_or_hidden(name, std::array::from_fn(|call| part(calls[call].0))).value
+        let numbers = |part: fn(Numbers) -> Int| std::array::from_fn(|call| part(calls[call].0));
+        let (steps, is_unused) =
+            (numbers(|numbers| numbers.step), std::array::from_fn(|call| !calls[call].1.has_stepped));
+        let step = if is_unused.contains(&true) && self.dice.one_in(4) {
+            self.poisoned(steps, is_unused)
+        } else {
+            self.known_or_hidden("step", steps).value
         };
         Some(Counter {
             test,
-            start: value("start", |numbers| numbers.start),
-            step: value("step", |numbers| numbers.step),
-            limit: value("limit", |numbers| numbers.limit),
+            start: self.known_or_hidden("start", numbers(|numbers| numbers.start)).value,
+            step,
+            limit: self.known_or_hidden("limit", numbers(|numbers| numbers.limit)).value,
             flags: calls.iter().fold(Flags::all(), |flags, (_, course)| flags & course.flags),
             spans: std::array::from_fn(|call| (clamped(calls[call].1.span.0), clamped(calls[call].1.span.1))),
             most_trips: calls.iter().map(|(_, course)| course.trips).max()?,
+            is_idle: std::array::from_fn(|call| test.shape.is_idle(calls[call].1.trips)),
         })
     }
 
@@ -230,6 +251,7 @@ impl Generator<'_, '_> {
             flags: Flags::NSW | Flags::NUW,
             spans: std::array::from_fn(span),
             most_trips: (limit.greatest() - start.least()).max(1),
+            is_idle: std::array::from_fn(|call| shape.is_idle(limit.spans[call].1 - start.spans[call].0)),
         }
     }
 }

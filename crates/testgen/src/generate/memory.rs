@@ -4,7 +4,7 @@ use super::inputs::{Spanned, clamped, width};
 use super::{CALLS, Generator};
 use crate::dice::Dice;
 use loopwright_ir::{
-    Access, Attributes, BinOp, Flags, Inst, Int, Op, ScopeSetData, Type, TypeNode, TypeTagData, Value,
+    Access, Attributes, BinOp, CastOp, Flags, Inst, Int, Op, ScopeSetData, Type, TypeNode, TypeTagData, Value,
 };
 
 pub(super) const ARRAYS: usize = 4;
@@ -46,6 +46,11 @@ impl Generator<'_, '_> {
                 self.binary_int(op, wide, factor)
             }
         };
+        if self.shared.is_flat && !self.dice.one_in(4) {
+            let start = self.at().cast(CastOp::PtrToInt, array, Type::I64);
+            let address = self.at().binary(BinOp::Add, start, bytes);
+            return self.at().cast(CastOp::IntToPtr, address, Type::Ptr);
+        }
         self.offset(array, bytes)
     }
 
@@ -181,7 +186,8 @@ impl Generator<'_, '_> {
 
     fn access(&mut self, ty: Type) -> (Access, Flags) {
         let size = width(ty).div_ceil(8);
-        let flags = self.dice.weighted(&[(60, Flags::empty()), (1, Flags::VOLATILE), (2, Flags::TRAPS)]);
+        let usual = if self.scope.is_plain { 240 } else { 60 };
+        let flags = self.dice.weighted(&[(usual, Flags::empty()), (1, Flags::VOLATILE), (2, Flags::TRAPS)]);
         (Access::new(size, size.min(4).into()), flags)
     }
 
@@ -221,11 +227,15 @@ impl Generator<'_, '_> {
         self.store(pointer, value);
     }
 
-    /// Reads neighbouring elements, and writes their sum near them or into another array.
     pub(super) fn stencil(&mut self) {
-        let Some(index) = self.affine_index(true).filter(|&index| self.fits(index)) else {
-            return self.load_statement();
-        };
+        match self.affine_index(true).filter(|&index| self.fits(index)) {
+            Some(index) => self.stencil_at(index),
+            None => self.load_statement(),
+        }
+    }
+
+    /// Reads neighbouring elements, and writes their sum near them or into another array.
+    pub(super) fn stencil_at(&mut self, index: Spanned) {
         let source = self.array();
         let target = if self.dice.flip() { source } else { self.array() };
         let near = |this: &mut Self, array: Value, elements: i128| {
@@ -233,14 +243,21 @@ impl Generator<'_, '_> {
             if elements == 0 { first } else { this.offset(first, bytes) }
         };
         let mut sum = self.func.int(Type::I32, 1);
-        for elements in 0..self.dice.between(1..=3) {
+        for elements in 0..self.dice.pick(&[2, 3, 3, 1]) {
             let pointer = near(self, source, elements);
             let element = self.load(Type::I32, pointer);
             sum = self.binary(BinOp::Add, element, sum);
         }
         let elements = self.dice.between(0..=2);
-        let pointer = near(self, target, elements);
+        let (pointer, ty) = (near(self, target, elements), self.element_type());
+        let sum = self.convert(sum, ty, true);
         self.store(pointer, sum);
+        if self.dice.one_in(4) {
+            let elements = self.dice.between(0..=3);
+            let pointer = near(self, source, elements);
+            let element = self.load(Type::I32, pointer);
+            self.absorb(element);
+        }
     }
 
     /// Updates an invariant address, which promotion may keep in a register.
@@ -283,7 +300,10 @@ impl Generator<'_, '_> {
                 let digit = self.load(Type::I32, pointer);
                 self.absorb(digit);
             }
-            4 => self.scoped_copy(),
+            4 => {
+                let from = self.address();
+                self.scoped_copy(from);
+            }
             5 => self.conditional_update(),
             _ => self.temporary(),
         }
@@ -321,12 +341,11 @@ impl Generator<'_, '_> {
         self.absorb(value);
     }
 
-    /// `p[distance] = p[0] + 1` as an inlined call with `noalias` parameters leaves it: the two accesses are
+    /// `from[distance] = from[0] + 1` as an inlined call with `noalias` parameters leaves it: the two accesses are
     /// disjoint within one iteration only.
-    fn scoped_copy(&mut self) {
+    pub(super) fn scoped_copy(&mut self, from: Value) {
         let scope = loopwright_ir::Scope { domain: 0, id: self.globals.scope_sets().len() as u32 };
-        let (from, distance) =
-            (self.address(), self.drawn("distance", Type::I64, |dice, _| dice.pick(&[4, 4, 8])));
+        let distance = self.drawn("distance", Type::I64, |dice, _| dice.pick(&[4, 4, 8]));
         let to = self.offset(from, distance.value);
         self.emit(Op::DeclareScope(scope), &[]);
         let loaded = self.load(Type::I32, from);

@@ -9,9 +9,11 @@ mod checks;
 mod control;
 mod counters;
 mod inputs;
+mod kernels;
 mod loops;
 mod memory;
 mod nests;
+mod poison;
 mod repair;
 mod statements;
 mod values;
@@ -38,6 +40,7 @@ const PRELUDE: &str = r#"
     type other(0: any)
     data @shared [size(16), align(16)] = "\03"
     data @grid [internal, size(1024), align(16)] = "\01\00\00\00\02\00\00\00\03"
+    data @sink [internal, size(16), align(16)] = "\00"
     data @digits [internal, constant, size(64), align(16)] = "\03\00\00\00\01\00\00\00\04\00\00\00\01\00\00\00\05"
     fn @log [effects(observable)]
     fn @unknown
@@ -56,6 +59,7 @@ pub(crate) fn program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
         unlocked: std::array::from_fn(|call| call == 0 || dice.flip()),
         restricted: [!dice.one_in(4), !dice.one_in(4)],
         is_typed: dice.one_in(4),
+        is_flat: dice.one_in(10),
         may_hang: dice.one_in(8),
         helpers: Vec::new(),
         spared: Vec::new(),
@@ -86,6 +90,8 @@ struct Shared {
     restricted: [bool; 2],
     /// Whether accesses have type tags.
     is_typed: bool,
+    /// Whether some addresses are computed as integers.
+    is_flat: bool,
     /// Whether a call may run forever. If so, nothing promises progress.
     may_hang: bool,
     helpers: Vec<(Symbol, Vec<Input>)>,
@@ -105,6 +111,8 @@ struct Scope {
     repeats: i128,
     depth: usize,
     is_gated: bool,
+    /// Whether to leave out the oddities for which passes over whole loops and nests decline.
+    is_plain: bool,
     theme: Theme,
 }
 
@@ -155,6 +163,7 @@ impl<'g, 'd> Generator<'g, 'd> {
             repeats: if is_entry { 1 } else { 40 },
             depth: 0,
             is_gated: false,
+            is_plain: false,
             theme: Theme::Mixed,
         };
         let fuel = if is_entry { 4 + dice.below(14) } else { 1 + dice.below(4) };
@@ -184,9 +193,16 @@ impl<'g, 'd> Generator<'g, 'd> {
             if self.dice.one_in(3) {
                 self.statement();
             }
-            if self.dice.one_in(3) { self.affine_nest() } else { self.any_loop() }
+            // Other code often ends the run, so the kernel comes first.
+            if self.dice.below(8) > 0 {
+                self.kernel();
+            }
+            if self.dice.below(5) >= 3 { self.affine_nest() } else { self.any_loop() }
         }
         self.statements(3);
+        if self.func.name() != ENTRY && self.dice.one_in(6) {
+            self.recurse();
+        }
         self.finish_with_return();
 
         let func = &mut self.func;
@@ -284,8 +300,13 @@ impl<'g, 'd> Generator<'g, 'd> {
     }
 
     /// Branches to two junctions. Half of the time, a comparison is inverted and the edges are swapped.
-    fn branch(&mut self, mut condition: Value, if_true: (Block, &[Value]), if_false: (Block, &[Value])) {
-        let mut arms = [if_true, if_false].map(|(block, extra)| (block, [&self.vars, extra].concat()));
+    fn branch(&mut self, condition: Value, if_true: (Block, &[Value]), if_false: (Block, &[Value])) {
+        let arms = [if_true, if_false].map(|(block, extra)| (block, [&self.vars, extra].concat()));
+        self.branch_with(condition, arms);
+    }
+
+    /// A [`branch`](Self::branch) with all the arguments of its edges.
+    fn branch_with(&mut self, mut condition: Value, mut arms: [(Block, Vec<Value>); 2]) {
         if let Some((Op::ICmp(pred), &[a, b])) = self.func.def_op(condition)
             && self.dice.flip()
         {

@@ -22,12 +22,22 @@ struct Nest {
     reach: i128,
     /// The form of most subscripts of the target, so that its dependences have constant distances.
     usual: [usize; 3],
+    /// The operation with which all statements add to variables, if they store nothing.
+    reduction: Option<BinOp>,
 }
 
 impl Generator<'_, '_> {
     pub(super) fn affine_nest(&mut self) {
+        self.scoped(|this| {
+            this.scope.is_plain = !this.dice.one_in(3);
+            let nest = this.nest();
+            this.nest_level(nest);
+        });
+    }
+
+    fn nest(&mut self) -> Nest {
         let (ty, depth) = (self.dice.pick(&[Type::I64, Type::I64, Type::I32]), self.dice.pick(&[2, 2, 3]));
-        let shape = self.dice.pick(&[Shape::Guarded, Shape::Bottom, Shape::Top]);
+        let shape = self.dice.weighted(&[(3, Shape::Guarded), (4, Shape::Bottom), (1, Shape::Top)]);
         let (limits, reach) = (self.nest_limits(depth), self.dice.pick(&[0, 1, 1, 2]));
         let rows = match self.dice.below(4) {
             0 | 1 => [self.dice.pick(&[12, 13]); CALLS],
@@ -36,7 +46,11 @@ impl Generator<'_, '_> {
         };
         let row = self.known_or_hidden("n", rows.map(|row| Int::from_signed(width(ty), row)));
         let (target, usual) = (self.array(), self.subscript_form());
-        self.nest_level(Nest {
+        let reduction = self
+            .dice
+            .one_in(5)
+            .then(|| self.dice.pick(&[BinOp::Add, BinOp::Add, BinOp::Sub, BinOp::Xor, BinOp::SMax]));
+        Nest {
             ty,
             shape,
             base: self.scope.counters.len(),
@@ -46,7 +60,8 @@ impl Generator<'_, '_> {
             target,
             usual,
             reach,
-        });
+            reduction,
+        }
     }
 
     fn nest_limits(&mut self, depth: usize) -> [i128; CALLS] {
@@ -60,14 +75,17 @@ impl Generator<'_, '_> {
     fn nest_level(&mut self, nest: Nest) {
         let level = self.scope.counters.len() - nest.base;
         let counter = match (self.dice.below(12), self.scope.counters.last().copied()) {
-            (11, Some(outer)) if level > 0 => self.triangular_counter(nest.shape, outer),
+            (10 | 11, Some(outer)) if level > 0 && !self.scope.is_plain => {
+                self.triangular_counter(nest.shape, outer)
+            }
             (choice, _) => {
                 let limits = if choice < 7 { nest.limits } else { self.nest_limits(nest.depth) };
                 let start = self.dice.pick(&[0, 0, 0, 1]);
                 self.upward_counter(nest.ty, nest.shape, start, limits)
             }
         };
-        self.counted_loop(counter, &mut |this| match this.dice.below(10) {
+        let choices = if self.scope.is_plain { 8 } else { 10 };
+        let last = self.counted_loop(counter, &mut |this| match this.dice.below(choices) {
             _ if level + 1 == nest.depth => {
                 (0..this.dice.pick(&[1, 1, 2])).for_each(|_| this.nest_statement(nest))
             }
@@ -90,6 +108,9 @@ impl Generator<'_, '_> {
                 if this.dice.flip() { this.nest_statement(nest) } else { this.nest_level(nest) }
             }
         });
+        if self.dice.one_in(8) {
+            self.absorb(last);
+        }
     }
 
     fn subscript(&mut self, nest: Nest, counter: Spanned) -> Spanned {
@@ -144,7 +165,17 @@ impl Generator<'_, '_> {
             let (op, other) = (self.dice.pick(&[BinOp::Mul, BinOp::Add, BinOp::Sub]), self.nest_load(nest));
             value = self.binary(op, value, other);
         }
-        match self.dice.below(20) {
+        if self.dice.one_in(8) {
+            let other = self.operand(Type::I32);
+            value = self.binary(BinOp::Add, value, other);
+        }
+        if let Some(op) = nest.reduction {
+            let var = self.int_var();
+            let term = self.convert_anyhow(value, self.func.ty(self.vars[var]));
+            self.vars[var] = if self.dice.one_in(8) { term } else { self.binary(op, self.vars[var], term) };
+            return;
+        }
+        match self.dice.between(if self.scope.is_plain { 7 } else { 0 }..=19) {
             0..3 => self.vars[0] = self.binary(BinOp::Add, self.vars[0], value),
             3 => self.absorb(value),
             4 => self.accumulate_float(value),

@@ -2,7 +2,7 @@
 
 use super::Generator;
 use super::memory::ARRAYS;
-use loopwright_ir::{BinOp, CastOp, Effects, Flags, Op, Payload, RecordKind, Type};
+use loopwright_ir::{BinOp, CastOp, Effects, Flags, IntPred, Op, Payload, RecordKind, Type};
 
 /// A bias in the choice of statements. Most passes refuse a loop that has a bit of everything.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,10 +35,11 @@ impl Generator<'_, '_> {
         self.fuel = self.fuel.saturating_sub(1);
         // Weights by theme, in the order of its variants.
         type Row<G> = ([usize; 6], fn(&mut G));
-        let simple: [Row<Self>; 15] = [
+        let simple: [Row<Self>; 16] = [
             ([6, 10, 2, 1, 1, 4], Self::step_variable),
             ([6, 5, 2, 1, 1, 4], Self::assign),
             ([1, 3, 1, 0, 0, 0], Self::alternating_sum),
+            ([1, 2, 1, 0, 0, 1], Self::dubious_statement),
             ([2, 2, 0, 0, 0, 1], Self::rotate_variables),
             ([5, 0, 8, 2, 2, 2], Self::load_statement),
             ([5, 0, 8, 2, 2, 3], Self::store_statement),
@@ -52,7 +53,7 @@ impl Generator<'_, '_> {
             ([4, 2, 2, 2, 2, 2], Self::call_helper),
             ([3, 2, 1, 1, 1, 4], Self::leave),
         ];
-        let compound: [Row<Self>; 7] = [
+        let compound: [Row<Self>; 8] = [
             ([5, 2, 2, 1, 1, 12], Self::diamond),
             ([3, 1, 3, 1, 2, 5], Self::gated),
             ([1, 0, 0, 0, 0, 2], Self::switch),
@@ -60,6 +61,7 @@ impl Generator<'_, '_> {
             ([1, 0, 0, 0, 0, 1], Self::irreducible_cycle),
             ([7, 4, 3, 3, 3, 3], Self::any_loop),
             ([usize::from(self.scope.repeats == 1), 0, 0, 0, 0, 0], Self::affine_nest),
+            ([usize::from(self.scope.repeats <= 7); 6], Self::kernel),
         ];
         let has_room = self.fuel > 0 && self.scope.depth < 5;
         let rows = simple.iter().chain(compound.iter().filter(|_| has_room));
@@ -138,7 +140,7 @@ impl Generator<'_, '_> {
         }
     }
 
-    fn effect(&mut self) {
+    pub(super) fn effect(&mut self) {
         let value = self.varying();
         let opaque = |number, effects| Op::Opaque(Payload::from_u32(number), effects);
         let inst = match self.dice.below(12) {
@@ -172,6 +174,22 @@ impl Generator<'_, '_> {
         args.push(self.operand(Type::I32));
         args.extend(inputs.into_iter().map(|input| self.input(input.name, input.ty, input.texts)));
         Some((symbol, args))
+    }
+
+    /// Calls the function itself, up to two levels deep. It can take no more parameters after this.
+    pub(super) fn recurse(&mut self) {
+        let depths = std::array::from_fn(|_| self.dice.below(3).to_string());
+        let depth = self.input("depth", Type::I8, depths);
+        let goes_on = self.compare_int(IntPred::Ne, depth, 0);
+        self.when(goes_on, |this| {
+            let fewer = this.binary_int(BinOp::Sub, depth, 1);
+            let params = this.func.params(this.func.entry()).iter();
+            let mut args: Vec<_> = params.map(|&param| if param == depth { fewer } else { param }).collect();
+            args[ARRAYS] = this.vars[0];
+            let symbol = this.func.symbol();
+            let call = this.at().call(symbol, Effects::UNKNOWN_CALL, &args, &[Type::I64]);
+            this.absorb(this.func.result(call));
+        });
     }
 
     fn call_helper(&mut self) {

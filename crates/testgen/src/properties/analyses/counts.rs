@@ -4,7 +4,7 @@ use super::Ledger;
 use super::evaluate::Moment;
 use loopwright_ir::{Block, Edge, Function, Int};
 use loopwright_loops::{Loop, LoopForest};
-use loopwright_scev::{Assumption, Expr, Scev};
+use loopwright_scev::{Assumption, Expr, Kind, Scev};
 
 /// When a loop takes exactly as many back edges as a count says. It never takes more.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,6 +117,13 @@ impl Claims {
     }
 }
 
+fn has_poison_step(now: Moment<'_>, expr: Expr) -> bool {
+    now.scev.any_part(
+        expr,
+        |part| matches!(now.scev.kind(part), Kind::Recurrence { step, .. } if now.evaluate(step).is_none()),
+    )
+}
+
 fn check_exit_values(now: Moment<'_>, lp: Loop, exit: Edge, ledger: &mut Ledger<'_>) {
     let (func, scev) = (now.frame.func(), now.scev);
     for (&arg, &param) in func.edge_args(exit).iter().zip(func.params(func.target(exit))) {
@@ -129,7 +136,10 @@ fn check_exit_values(now: Moment<'_>, lp: Loop, exit: Edge, ledger: &mut Ledger<
                     scev.display(closed)
                 )
             };
-            ledger.note("an exit value", now.evaluate(closed) == Some(observed), details);
+            // A closed form multiplies a step that was never taken by zero, and so takes on its poison.
+            let holds =
+                now.evaluate(closed).map_or_else(|| has_poison_step(now, expr), |value| value == observed);
+            ledger.note("an exit value", holds, details);
         }
     }
 }
