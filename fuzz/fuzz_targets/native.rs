@@ -2,11 +2,6 @@
 
 #![no_main]
 
-use loopwright_testgen::{Case, check_native};
+use loopwright_testgen::Property;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let case = Case::generate(bytes);
-    if let Err(failure) = check_native(&case) {
-        panic!("{case}\n{failure}");
-    }
-});
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| loopwright_fuzz::check(Property::Native, bytes));

@@ -2,8 +2,6 @@
 
 #![no_main]
 
-use loopwright_testgen::{Case, Property, Tally};
+use loopwright_testgen::Property;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    Property::Passes.check(&Case::generate(bytes), &mut Tally::default()).unwrap();
-});
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| loopwright_fuzz::check(Property::Passes, bytes));

@@ -2,14 +2,25 @@
 
 use crate::seeded;
 use anyhow::{Context, bail, ensure};
-use loopwright_testgen::{Case, Property, Tally, bytes_from_seed};
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use loopwright_testgen::{Case, bytes_from_seed};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 use xshell::{Shell, cmd};
 
-/// Stable Rust has no sanitizers, and our crates no `unsafe` for them to check. Link-time optimization would
-/// only make the build slow.
-const BUILD_FLAGS: [&str; 4] = ["--sanitizer", "none", "--codegen-units", "16"];
+/// Stable Rust has no sanitizers, and our crates no `unsafe` for them to check. The operands of comparisons say
+/// nothing about bytes that only pick among choices, and tracing them slows both the build and the run.
+const BUILD_FLAGS: [&str; 3] = ["--sanitizer=none", "--codegen-units=16", "--no-trace-compares"];
+/// A short input is a trivial program, so libFuzzer must not prefer it.
+const RUN_FLAGS: [&str; 6] = [
+    "-len_control=0",
+    "-reduce_inputs=0",
+    "-timeout=60",
+    "-verbosity=0",
+    "-print_funcs=0",
+    "-print_final_stats=1",
+];
+/// The one target whose inputs are text, not choices for the generator.
+const PARSERS: &str = "parsers";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +32,9 @@ pub struct Args {
     /// The same, in seconds
     #[arg(long)]
     seconds: Option<f64>,
+    /// Builds the libFuzzer targets, and runs nothing
+    #[arg(long)]
+    build: bool,
     #[command(flatten, next_help_heading = "Options of `seeded`")]
     seeded: seeded::Args,
 }
@@ -37,60 +51,101 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let targets: Vec<&str> =
         known.lines().filter(|name| args.target.as_ref().is_none_or(|wanted| wanted == name)).collect();
     ensure!(!targets.is_empty(), "the targets are seeded, {}", known.replace('\n', ", "));
+    let host = cmd!(shell, "rustc --print host-tuple").read()?;
+    cmd!(shell, "cargo fuzz build {BUILD_FLAGS...} --target {host} --target-dir fuzz/target")
+        .run()
+        .context("the targets do not build; libFuzzer needs a C++ compiler")?;
+    if args.build {
+        return Ok(());
+    }
     if args.target.is_none() {
         seeded::run(&args.seeded, time)?;
     }
-    targets.into_iter().try_for_each(|target| run_target(&shell, target, time))
+    let programs = crate::root().join("fuzz/target").join(host).join("release");
+    targets.into_iter().try_for_each(|target| run_target(&shell, target, &programs.join(target), time))
 }
 
-fn run_target(shell: &Shell, target: &str, time: Duration) -> anyhow::Result<()> {
+fn run_target(shell: &Shell, target: &str, program: &Path, time: Duration) -> anyhow::Result<()> {
     let corpus = shell.create_dir(Path::new("fuzz/corpus").join(target))?;
-    seed_corpus(shell, target, &corpus)?;
-    let limits =
-        [format!("-max_total_time={}", time.as_secs().max(1)), "-timeout=60".into(), "-max_len=8192".into()];
-    let started = SystemTime::now();
-    let features = (target == "native").then_some("--features=native");
-    let outcome =
-        cmd!(shell, "cargo fuzz run {BUILD_FLAGS...} {features...} {target} -- -len_control=0 {limits...}")
-            .run();
-    let property = [("passes", Property::Passes), ("analyses", Property::Analyses)]
-        .into_iter()
-        .find(|(name, _)| *name == target);
-    let Some((_, property)) = property else { return Ok(outcome?) };
-    if outcome.is_ok() {
-        // libFuzzer ends its own process, so the figures come from replaying what it kept.
-        let mut tally = Tally::default();
-        for path in shell.read_dir(&corpus)? {
-            property.check(&Case::generate(&shell.read_binary_file(path)?), &mut tally)?;
-        }
-        println!("In the corpus of `{target}`:\n{tally:#}");
+    let max_len = if target == PARSERS {
+        seed_with_text(shell, &corpus)?;
+        1 << 15
+    } else {
+        (0..200).try_for_each(|seed| {
+            shell.write_file(corpus.join(format!("seed-{seed}")), bytes_from_seed(seed))
+        })?;
+        bytes_from_seed(0).len()
+    };
+    let scratch = shell.create_temp_dir()?;
+    let (report, finding) = (scratch.path().join("report"), scratch.path().join("finding"));
+    let limits = [format!("-max_total_time={}", time.as_secs().max(1)), format!("-max_len={max_len}")];
+    eprintln!("running `{target}` for {time:.0?}");
+    let outcome = cmd!(shell, "{program} {RUN_FLAGS...} {limits...} -exact_artifact_path={finding} {corpus}")
+        .env("LOOPWRIGHT_REPORT", &report)
+        .quiet()
+        .run();
+    if outcome.is_ok() || !finding.exists() {
+        outcome?;
+        print!("{}", shell.read_file(report).unwrap_or_default());
+        println!("`{target}` found nothing");
         return Ok(());
     }
-    seeded::silence_panics();
-    for path in shell.read_dir(Path::new("fuzz/artifacts").join(target)).unwrap_or_default() {
-        let is_crash = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"crash-"));
-        if is_crash
-            && path.metadata()?.modified()? >= started
-            && let Some(text) = property.shrink(&Case::generate(&shell.read_binary_file(&path)?))
-        {
-            shell.write_file(path.with_extension("lw"), &text)?;
-            println!("{text}\nsaved as {}", path.with_extension("lw").display());
-        }
-    }
-    bail!("the target `{target}` failed")
+    let shrunk = shrink(shell, target, program, &finding)?;
+    println!("{}", String::from_utf8_lossy(&shell.read_binary_file(&shrunk)?));
+    bail!("the target `{target}` failed; the case is saved as {}", shrunk.display())
 }
 
-/// Starts a corpus with inputs that are long enough to mean something.
-fn seed_corpus(shell: &Shell, target: &str, corpus: &Path) -> anyhow::Result<()> {
-    if target != "parsers" {
-        let write = |seed| shell.write_file(corpus.join(format!("seed-{seed}")), bytes_from_seed(seed));
-        return Ok((0..200).try_for_each(write)?);
+/// Keeps the input at `finding` under `fuzz/artifacts`, and returns the path of a small version beside it.
+fn shrink(shell: &Shell, target: &str, program: &Path, finding: &Path) -> anyhow::Result<PathBuf> {
+    let directory = shell.create_dir(Path::new("fuzz/artifacts").join(target))?;
+    let mut names = (1..).map(|number| directory.join(format!("finding-{number}")));
+    let input = names.find(|path| !path.exists()).context("no name is free")?;
+    shell.copy_file(finding, &input)?;
+    eprintln!("shrinking {}", input.display());
+    let shrunk = input.with_extension(if target == PARSERS { "txt" } else { "lw" });
+    let command = if target == PARSERS {
+        shell.copy_file(&input, &shrunk)?;
+        cmd!(
+            shell,
+            "{program} -minimize_crash=1 -max_total_time=10 -timeout=5 -exact_artifact_path={shrunk} {input}"
+        )
+    } else {
+        cmd!(shell, "{program} -timeout=300 -exact_artifact_path={finding} {input}")
+            .env("LOOPWRIGHT_SHRINK", &shrunk)
+    };
+    // A case that crashes or hangs does so here too, and stays as it is.
+    command.quiet().ignore_status().output()?;
+    // If the generator itself failed, there are only the bytes.
+    Ok(if shrunk.exists() { shrunk } else { input })
+}
+
+/// Starts a corpus with generated programs, all the `.lw` and `.ll` files of the project, and clang's output.
+fn seed_with_text(shell: &Shell, corpus: &Path) -> anyhow::Result<()> {
+    for seed in 0..20 {
+        let case = Case::generate(&bytes_from_seed(seed));
+        shell.write_file(corpus.join(format!("seed-{seed}.lw")), case.to_string())?;
     }
-    for directory in ["examples", "crates/ir/tests", "crates/llvm/tests/llvm"] {
-        for path in shell.read_dir(directory).unwrap_or_default() {
-            if path.extension().is_some_and(|extension| extension == "ll" || extension == "lw") {
-                shell.copy_file(path, corpus)?;
-            }
+    let mut paths = vec![crate::root().join("crates"), crate::root().join("examples")];
+    while let Some(path) = paths.pop() {
+        if path.is_dir() {
+            paths.extend(shell.read_dir(path)?);
+        } else if path.extension().is_some_and(|extension| extension == "ll" || extension == "lw") {
+            shell.copy_file(path, corpus)?;
+        }
+    }
+    if cmd!(shell, "clang-22 --version").read().is_err() {
+        eprintln!("clang-22 is missing, so the corpus has little LLVM IR");
+        return Ok(());
+    }
+    // Stack slots and attributes; vectors, intrinsics and type tags; debug records.
+    let styles = ["-O0", "-O3 -ffast-math", "-O1 -g"].into_iter().cycle();
+    for (source, style) in shell.read_dir("conformance/hazards")?.into_iter().zip(styles) {
+        let output = corpus.join(source.file_name().unwrap_or_default()).with_extension("ll");
+        if !output.exists() {
+            cmd!(shell, "clang-22 -w -S -emit-llvm {source} -o {output}")
+                .args(style.split(' '))
+                .quiet()
+                .run()?;
         }
     }
     Ok(())

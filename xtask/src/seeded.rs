@@ -111,7 +111,7 @@ fn work(args: &Args, first: u64, time: Duration, started: &Sender<u64>) -> anyho
     Ok(())
 }
 
-pub fn silence_panics() {
+fn silence_panics() {
     std::panic::set_hook(Box::new(|panic| {
         PANIC_PLACE.lock().into_iter().for_each(|mut place| *place = panic.to_string());
     }));

@@ -2,8 +2,8 @@
 //!
 //! Invariants:
 //! - A [`Case`] is a function of its bytes, and any bytes give one.
-//! - Programs are defined, and end unless they are meant not to, by construction: the generator picks the arguments of the calls while it
-//!   builds the code. The few runs that are not are counted in the [`Tally`].
+//! - Programs are defined, and end unless they are meant not to, by construction: the generator picks the
+//!   arguments of the calls while it builds the code. The few runs that are not are counted in the [`Tally`].
 //! - Passes and their options come from the pass table, so a new pass is covered at once.
 //! - A case prints as a file test that fails in the same way.
 
@@ -18,7 +18,5 @@ mod tidy;
 
 pub use case::Case;
 pub use dice::bytes_from_seed;
-#[cfg(feature = "native")]
-pub use properties::native::check_native;
 pub use properties::{Failure, FailureKind, Property, check_parsers, damage};
 pub use tally::Tally;

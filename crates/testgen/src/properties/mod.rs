@@ -3,9 +3,10 @@
 mod analyses;
 mod endless;
 #[cfg(feature = "native")]
-pub(crate) mod native;
+mod native;
 mod parsers;
 pub(crate) mod passes;
+mod scopes;
 #[cfg(feature = "native")]
 mod sealed;
 
@@ -19,10 +20,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 #[non_exhaustive]
 pub enum Property {
     /// After the case's passes the module verifies, has the promised loop form, survives printing and parsing,
-    /// and behaves as it did.
+    /// behaves as it did, and keeps the promises of its alias scopes.
     Passes,
     /// Every expression, range, count, no-wrap proof, alias answer and dependence agrees with the runs.
     Analyses,
+    /// Machine code from Cranelift does what the interpreter does, before and after the case's passes. A run is
+    /// inconclusive unless it is defined and has only one possible outcome.
+    #[cfg(feature = "native")]
+    Native,
 }
 
 /// How a property was broken.
@@ -68,6 +73,8 @@ impl Property {
         catching(|| match self {
             Self::Passes => passes::check(case, u64::MAX, tally),
             Self::Analyses => analyses::check(case, tally),
+            #[cfg(feature = "native")]
+            Self::Native => native::check(case, tally),
         })
     }
 }

@@ -3,30 +3,31 @@
 
 use super::sealed::{SEALED, seal};
 use crate::case::STEP_LIMIT;
-use crate::{Case, Failure, FailureKind};
+use crate::{Case, Failure, FailureKind, Tally};
 use loopwright_cranelift::Program;
 use loopwright_interp::{Datum, Frame, Machine, Observer, Settings};
 use loopwright_ir::{Inst, Module, Op, Type};
 use loopwright_transforms::{Backend, Options, Target};
 
-/// Checks that the machine code of `case` does what the interpreter does, and returns the number of runs that
-/// were compared. A run is left out unless it is defined and has only one possible outcome.
-///
-/// # Errors
-/// If the two differ, or a step on the way fails.
-pub fn check_native(case: &Case) -> Result<usize, Failure> {
+pub(super) fn check(case: &Case, tally: &mut Tally) -> Result<(), Failure> {
     let broken = |error: &dyn std::fmt::Display| FailureKind::InvalidIr.because(error);
     let pipeline = case.recipe.pipeline().map_err(|error| broken(&error))?;
     let (mut optimized, mut options) = (case.module.clone(), Options::default());
     (options.target, options.force) = (Target::new(Backend::Cranelift), true);
-    loopwright_transforms::optimize(&mut optimized, &pipeline, &options).map_err(|error| broken(&error))?;
+    (options.remarks, options.time_passes) = (true, true);
+    let report = loopwright_transforms::optimize(&mut optimized, &pipeline, &options);
+    tally.record(&report.map_err(|error| broken(&error))?);
     let on_clif = loopwright_cranelift::Options::with_pipeline(pipeline).force(true).verify(true);
 
-    let mut compared = 0;
     for args in &case.calls {
         for (module, is_original) in [(&case.module, true), (&optimized, false)] {
-            let Some(sealed) = seal(module, args) else { continue };
-            let Some(expected) = interpret(&sealed) else { continue };
+            tally.runs += 1;
+            let Some((expected, sealed)) =
+                seal(module, args).and_then(|sealed| Some((interpret(&sealed)?, sealed)))
+            else {
+                tally.inconclusive += 1;
+                continue;
+            };
             let mut program = Program::from_entry(&sealed, SEALED).map_err(|error| broken(&error))?;
             let when = if is_original { "before the passes" } else { "after the passes" };
             compare(&program, &expected, &format!("({}) {when}", args.join(", ")))?;
@@ -34,10 +35,9 @@ pub fn check_native(case: &Case) -> Result<usize, Failure> {
                 program.optimize(&on_clif).map_err(|error| broken(&error))?;
                 compare(&program, &expected, &format!("({}) after the passes ran on CLIF", args.join(", ")))?;
             }
-            compared += 1 + usize::from(is_original);
         }
     }
-    Ok(compared)
+    Ok(())
 }
 
 /// One result of the sealed function. Anything may stand for `None`.

@@ -3,6 +3,7 @@
 use super::Failure;
 use super::FailureKind::{InvalidIr, Miscompiled};
 use super::endless::CycleFinder;
+use super::scopes::ScopeWatcher;
 use crate::case::STEP_LIMIT;
 use crate::{Case, Tally};
 use loopwright_cfg::DomTree;
@@ -38,6 +39,9 @@ pub(crate) fn check(case: &Case, steps: u64, tally: &mut Tally) -> Result<(), Fa
             Verdict::Differs(difference) => return Err(Miscompiled.because(difference)),
             Verdict::Inconclusive => tally.inconclusive += 1,
             Verdict::FailsEarly => tally.failed_early += 1,
+            _ if breaks_scopes(&trial, &module) && !breaks_scopes(&trial, &case.module) => {
+                return Err(Miscompiled.because("two accesses meet that alias scopes keep apart"));
+            }
             _ => {}
         }
     }
@@ -57,6 +61,13 @@ fn judge(trial: &Trial, original: &Module, changed: &Module) -> Result<Verdict, 
     } else {
         Verdict::Differs(format!("the outcome `endless` became `{new}`"))
     })
+}
+
+fn breaks_scopes(trial: &Trial, module: &Module) -> bool {
+    module.globals.scope_sets().len() > 0 && {
+        let mut watcher = ScopeWatcher::new(module);
+        trial.run(module, STEP_LIMIT, &mut watcher).is_ok() && watcher.is_broken
+    }
 }
 
 fn check_form(func: &Function, is_closed: bool) -> Result<(), Failure> {
