@@ -19,10 +19,14 @@ const MAX_FRAME: u64 = 1024;
 /// The cost up to which the only call of an internal function is inlined.
 const SINGLE_USE_THRESHOLD: usize = 400;
 
+/// A loop with more instructions of its own, such as an interpreter's, spends little of its time in any one
+/// call, and loop passes would gain nothing by seeing into them. Its calls count as outside loops.
+const LARGE_LOOP: [usize; 2] = [80, 400];
+
 /// How often a call that inlining has brought into a loop is itself considered.
 const MAX_GENERATIONS: u32 = 3;
 
-/// A call, the number of loops around it, and the number of inlinings that brought it here.
+/// A call, the number of loops around it unless the nearest is large, and the number of inlinings that brought it here.
 #[derive(Clone, Copy)]
 struct Site {
     call: Inst,
@@ -110,8 +114,14 @@ pub(super) fn run(cx: &mut Context<'_>) {
     }
     let graphs = cx.graphs();
     let mut sites: Vec<Site> = Vec::new();
+    let mut own_sizes = vec![0; graphs.loops.len()];
+    for (block, lp) in cx.func.blocks().filter_map(|block| Some((block, graphs.loops.innermost(block)?))) {
+        own_sizes[lp.index()] += cx.func.insts(block).count();
+    }
+    let large = LARGE_LOOP[usize::from(cx.level >= Level::O3)];
     for &block in graphs.dom.reverse_postorder() {
-        let depth = graphs.loops.innermost(block).map_or(0, |lp| graphs.loops.depth(lp));
+        let around = graphs.loops.innermost(block).filter(|lp| own_sizes[lp.index()] <= large);
+        let depth = around.map_or(0, |lp| graphs.loops.depth(lp));
         sites.extend(cx.func.insts(block).filter(|&inst| has_body(cx, inst)).map(|call| Site {
             call,
             depth,
