@@ -8,6 +8,7 @@ mod conformance;
 mod fuzz;
 mod inject;
 mod pipeline;
+mod programs;
 mod recipes;
 mod seeded;
 
@@ -21,6 +22,8 @@ use xshell::Shell;
 enum Chore {
     /// Times the kernels through LLVM and Cranelift, with and without Loopwright
     Bench(bench::Args),
+    /// Measures SQLite, Lua, zlib and bzip2: the optimizer's time, and their speed and size after it
+    Programs(programs::Args),
     /// Checks format, lints, tests, recipes and documentation
     Ci,
     /// Runs C programs through clang and Loopwright, and compares what they print
@@ -38,6 +41,7 @@ enum Chore {
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Bench(args) => args.run(&shell()?),
+        Chore::Programs(args) => programs::run(&args),
         Chore::Ci => ci::run(),
         Chore::Conformance(args) => conformance::run(&args),
         Chore::Pipeline(args) => pipeline::run(&args),
