@@ -4,14 +4,14 @@
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 #[non_exhaustive]
-pub struct Error {
+pub struct ReadError {
     /// The byte offset in the input.
     pub offset: usize,
     /// What is wrong there.
     pub message: String,
 }
 
-impl Error {
+impl ReadError {
     #[cold]
     pub(crate) fn new(offset: usize, message: impl Into<String>) -> Self {
         Self { offset, message: message.into() }
@@ -30,4 +30,4 @@ pub enum WriteError {
     Foreign(String),
 }
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = ReadError> = std::result::Result<T, E>;

@@ -1,6 +1,6 @@
 //! A cursor over LLVM's tokens. It borrows the text and is cheap to copy, which is how one looks ahead.
 
-use crate::error::{Error, Result};
+use crate::error::{ReadError, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -318,12 +318,12 @@ impl<'a> Lexer<'a> {
     }
 
     #[cold]
-    pub(crate) fn error(&self, message: impl Into<String>) -> Error {
-        Error::new(self.start, message)
+    pub(crate) fn error(&self, message: impl Into<String>) -> ReadError {
+        ReadError::new(self.start, message)
     }
 
     #[cold]
-    pub(crate) fn expected(&self, wanted: &str) -> Error {
+    pub(crate) fn expected(&self, wanted: &str) -> ReadError {
         let text = self.text();
         self.error(match self.kind {
             Kind::End if text.is_empty() => format!("expected {wanted}, found the end of the input"),

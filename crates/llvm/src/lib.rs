@@ -30,7 +30,7 @@ mod spelling;
 mod types;
 mod write;
 
-pub use error::{Error, WriteError};
+pub use error::{ReadError, WriteError};
 pub use metadata::Position;
 pub use read::read;
 pub use source::Source;

@@ -5,7 +5,7 @@ use super::aggregates::{Aggregates, Fields, fields};
 use super::edges::Pending;
 use super::notes::{Attached, Details};
 use super::symbols::Header;
-use crate::error::{Error, Result};
+use crate::error::{ReadError, Result};
 use crate::lexer::{Kind, Lexer, Name};
 use crate::source::{Definition, HOLE};
 use crate::spelling::DEOPTIMIZE;
@@ -116,7 +116,7 @@ impl<'a> Body<'_, 'a> {
                 match self.instruction()? {
                     Some(value) => self.define(name, value, offset)?,
                     None if name.is_some() => {
-                        return Err(Error::new(offset, "this instruction has no result"));
+                        return Err(ReadError::new(offset, "this instruction has no result"));
                     }
                     None => {}
                 }
@@ -134,7 +134,7 @@ impl<'a> Body<'_, 'a> {
         let name = self.name_or_number(label);
         name.with_text(|name| self.func.set_block_name(self.block, name));
         match self.blocks.insert(name, self.block) {
-            Some(_) => Err(Error::new(offset, format!("the label %{name} is defined twice"))),
+            Some(_) => Err(ReadError::new(offset, format!("the label %{name} is defined twice"))),
             None => Ok(()),
         }
     }
@@ -151,7 +151,7 @@ impl<'a> Body<'_, 'a> {
         let name = self.name_or_number(name);
         if let Some(earlier) = self.locals.insert(name, Local { value, awaited: None }) {
             let Some(use_offset) = earlier.awaited else {
-                return Err(Error::new(offset, format!("%{name} is defined twice")));
+                return Err(ReadError::new(offset, format!("%{name} is defined twice")));
             };
             let ty = self.func.ty(earlier.value);
             self.check_type(name, value, ty, use_offset)?;
@@ -172,7 +172,7 @@ impl<'a> Body<'_, 'a> {
         if found == wanted || (found, wanted) == (Ty::TOKEN.opaque(), Type::Token) {
             return Ok(());
         }
-        Err(Error::new(
+        Err(ReadError::new(
             offset,
             format!("%{name} has the type {}, not {}", self.spell(found), self.spell(wanted)),
         ))
@@ -185,7 +185,7 @@ impl<'a> Body<'_, 'a> {
     fn finish(&mut self) -> Result<()> {
         let awaited = self.locals.iter().filter_map(|(&name, local)| Some((local.awaited?, name)));
         if let Some((offset, name)) = awaited.min_by_key(|&(offset, _)| offset) {
-            return Err(Error::new(offset, format!("%{name} is not defined")));
+            return Err(ReadError::new(offset, format!("%{name} is not defined")));
         }
         self.connect()?;
         self.fold_aggregates();

@@ -3,7 +3,7 @@
 use super::body::Body;
 use super::notes::{Details, skip_node};
 use super::symbols::{Signature, convention};
-use crate::error::{Error, Result};
+use crate::error::{ReadError, Result};
 use crate::lexer::Kind;
 use crate::metadata::Operand;
 use crate::source::Table;
@@ -247,7 +247,7 @@ impl<'a> Body<'_, 'a> {
             ("value" | "declare" | "declare_value", [variable, expression, ..]) => {
                 (RecordKind::Other, format!("#dbg_{kind}({subject}, {variable}, {expression}"))
             }
-            _ => return Err(Error::new(self.start, "malformed debug record")),
+            _ => return Err(ReadError::new(self.start, "malformed debug record")),
         };
         let op = Op::Record(kind, self.reader.intern(&text));
         self.func.at_end(self.block).annotated(notes).inst(op, Flags::empty(), &self.args, &[]);

@@ -1,7 +1,7 @@
 //! Reading constants and the initializers of variables.
 
 use super::Reader;
-use crate::error::{Error, Result};
+use crate::error::{ReadError, Result};
 use crate::lexer::{Kind, Lexer, unescape};
 use crate::types::{Shape, Ty};
 use loopwright_ir::{Constant, Initializer, Int, Symbol, Type};
@@ -56,7 +56,7 @@ impl<'a> Reader<'a> {
         Ok(Some(constant))
     }
 
-    fn misfit(&self, lex: &Lexer<'a>, ty: Ty) -> Error {
+    fn misfit(&self, lex: &Lexer<'a>, ty: Ty) -> ReadError {
         lex.expected(&format!("a value of type {}", self.source.types[ty].text))
     }
 
@@ -160,7 +160,7 @@ impl<'a> Reader<'a> {
             let (start, member) = (lex.start, self.ty(lex)?);
             let types = &self.source.types;
             if index >= length || types.member(ty, index) != Some(member) {
-                return Err(Error::new(start, format!("this does not fit the type {}", types[ty].text)));
+                return Err(ReadError::new(start, format!("this does not fit the type {}", types[ty].text)));
             }
             let field = types[ty].storage.as_ref().and_then(|storage| storage.offsets.get(index as usize));
             let within =

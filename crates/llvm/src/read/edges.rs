@@ -3,7 +3,7 @@
 use super::aggregates::Fields;
 use super::body::Body;
 use super::notes::{Attached, Details};
-use crate::error::{Error, Result};
+use crate::error::{ReadError, Result};
 use crate::lexer::{Kind, Name};
 use crate::types::Ty;
 use loopwright_cfg::DomTree;
@@ -176,7 +176,7 @@ impl<'a> Body<'_, 'a> {
             || self.func.first_inst(block).is_some()
             || self.pending.pads.contains_key(&block)
         {
-            return Err(Error::new(
+            return Err(ReadError::new(
                 self.start,
                 "this must stand at the start of a block that is not the entry",
             ));
@@ -230,7 +230,7 @@ impl<'a> Body<'_, 'a> {
     }
 
     fn block_named(&self, label: Label<'a>) -> Result<Block> {
-        let missing = || Error::new(label.offset, format!("there is no block %{}", label.name));
+        let missing = || ReadError::new(label.offset, format!("there is no block %{}", label.name));
         self.blocks.get(&label.name).copied().ok_or_else(missing)
     }
 
@@ -271,9 +271,9 @@ impl<'a> Body<'_, 'a> {
         let mut args = arguments.get(&(jump.source, target)).cloned().unwrap_or_default();
         args.extend(exception);
         if exception.is_none() && self.pending.pads.contains_key(&target) {
-            return Err(Error::new(offset, "only unwinding may lead to a landing pad"));
+            return Err(ReadError::new(offset, "only unwinding may lead to a landing pad"));
         } else if args.len() != self.func.params(target).len() {
-            return Err(Error::new(offset, format!("a phi of %{name} has no value for this edge")));
+            return Err(ReadError::new(offset, format!("a phi of %{name} has no value for this edge")));
         }
         let edge = self.func.add_edge(jump.source, target, &args);
         self.func.set_weight(edge, jump.weight);
@@ -301,7 +301,7 @@ impl<'a> Body<'_, 'a> {
         is_plain: bool,
     ) -> Result<(Fields<Value>, Value)> {
         let Some(&(chain, exception)) = self.pending.pads.get(&self.block_named(unwind.target)?) else {
-            return Err(Error::new(unwind.target.offset, "this block does not start with a landing pad"));
+            return Err(ReadError::new(unwind.target.offset, "this block does not start with a landing pad"));
         };
         let (mut effects, mut flags) = (invoke.effects, invoke.flags);
         let fields = self.fields(invoke.result);

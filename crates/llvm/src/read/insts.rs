@@ -3,7 +3,7 @@
 use super::aggregates::Fields;
 use super::body::Body;
 use super::notes::Details;
-use crate::error::{Error, Result};
+use crate::error::{ReadError, Result};
 use crate::lexer::{Kind, Lexer};
 use crate::spelling::{FLAGS, allowed_flags};
 use crate::types::{Shape, Ty};
@@ -109,7 +109,7 @@ impl Body<'_, '_> {
 
     fn arithmetic(&mut self, op: Op, flags: Flags, operand: Ty, result: Ty) -> Result<Option<Value>> {
         if !allowed_flags(op).contains(flags) {
-            return Err(Error::new(self.start, "this instruction does not take these flags"));
+            return Err(ReadError::new(self.start, "this instruction does not take these flags"));
         }
         if [operand, result].iter().any(|&ty| matches!(self.ir(ty), Type::Opaque(_))) {
             let opaque = Op::Opaque(self.template(self.start), op.effects(Flags::empty()));
@@ -168,7 +168,7 @@ impl Body<'_, '_> {
         let types = &self.reader.source.types;
         types
             .member(ty, index)
-            .ok_or_else(|| Error::new(self.start, format!("{} has no such member", types[ty].text)))
+            .ok_or_else(|| ReadError::new(self.start, format!("{} has no such member", types[ty].text)))
     }
 
     fn extract_value(&mut self) -> Result<Option<Value>> {
@@ -248,7 +248,7 @@ impl Body<'_, '_> {
         if align.is_power_of_two() {
             Ok(align)
         } else {
-            Err(Error::new(start, "an alignment must be a power of two"))
+            Err(ReadError::new(start, "an alignment must be a power of two"))
         }
     }
 

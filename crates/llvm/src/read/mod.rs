@@ -15,7 +15,7 @@ mod symbols;
 mod types;
 
 use crate::MAX_INPUT;
-use crate::error::{Error, Result};
+use crate::error::{ReadError, Result};
 use crate::layout::DataLayout;
 use crate::lexer::{Kind, Lexer, Name};
 use crate::source::{Extras, Source, Table};
@@ -29,21 +29,21 @@ use smallvec::{SmallVec, smallvec};
 /// Reads and verifies a module of LLVM IR, given as text or as the bytes of a file.
 ///
 /// The [`Source`] holds what the module does not, and is needed to [`write`](crate::write()) it.
-pub fn read<'a>(input: &'a (impl AsRef<[u8]> + ?Sized)) -> Result<(Module, Source<'a>), Error> {
+pub fn read<'a>(input: &'a (impl AsRef<[u8]> + ?Sized)) -> Result<(Module, Source<'a>), ReadError> {
     read_text(as_text(input.as_ref())?)
 }
 
 fn as_text(bytes: &[u8]) -> Result<&str> {
     if bytes.starts_with(b"BC\xc0\xde") || bytes.starts_with(b"\xde\xc0\x17\x0b") {
-        return Err(Error::new(0, "this is LLVM bitcode; turn it into text with `llvm-dis`"));
+        return Err(ReadError::new(0, "this is LLVM bitcode; turn it into text with `llvm-dis`"));
     }
     if bytes.len() > MAX_INPUT {
-        return Err(Error::new(0, format!("the input is longer than {MAX_INPUT} bytes")));
+        return Err(ReadError::new(0, format!("the input is longer than {MAX_INPUT} bytes")));
     }
     if let Some(offset) = memchr::memchr(0, bytes) {
-        return Err(Error::new(offset, "the input is not text: it has a zero byte"));
+        return Err(ReadError::new(offset, "the input is not text: it has a zero byte"));
     }
-    str::from_utf8(bytes).map_err(|error| Error::new(error.valid_up_to(), "the input is not UTF-8"))
+    str::from_utf8(bytes).map_err(|error| ReadError::new(error.valid_up_to(), "the input is not UTF-8"))
 }
 
 fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
@@ -101,7 +101,7 @@ fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
 
     let invalid = module.functions.par_iter().find_map_first(|func| loopwright_ir::verify(func).err());
     if let Some(error) = invalid {
-        return Err(Error::new(error.offset as usize, error.to_string()));
+        return Err(ReadError::new(error.offset as usize, error.to_string()));
     }
     module.globals = reader.globals;
     reader.source.types.describe_vectors(&mut module.globals);

@@ -2,7 +2,7 @@
 
 use super::Reader;
 use crate::MAX_NESTING;
-use crate::error::{Error, Result};
+use crate::error::{ReadError, Result};
 use crate::lexer::{Kind, Lexer, Name};
 use crate::types::{Shape, Ty};
 
@@ -20,7 +20,7 @@ impl<'a> Reader<'a> {
     pub(super) fn define_types(&mut self, definitions: &[(Name<'a>, usize)]) -> Result<()> {
         for &(name, offset) in definitions {
             if self.named_types.insert(name, NamedType::Unread(offset)).is_some() {
-                return Err(Error::new(offset, format!("the type %{name} is defined twice")));
+                return Err(ReadError::new(offset, format!("the type %{name} is defined twice")));
             }
         }
         definitions
@@ -35,7 +35,7 @@ impl<'a> Reader<'a> {
         read: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         if self.depth == MAX_NESTING {
-            return Err(Error::new(
+            return Err(ReadError::new(
                 offset,
                 format!("types and constants may nest at most {MAX_NESTING} deep"),
             ));
@@ -100,7 +100,7 @@ impl<'a> Reader<'a> {
         let mut lex = match self.named_types.get(&name) {
             Some(&NamedType::Read(ty)) => return Ok(ty),
             Some(&NamedType::Unread(offset)) => Lexer::at(self.text, offset),
-            None => return Err(Error::new(start, format!("the type %{name} is not defined"))),
+            None => return Err(ReadError::new(start, format!("the type %{name} is not defined"))),
         };
         let spelling = lex.take();
         lex.expect(b'=')?;
