@@ -133,10 +133,20 @@ impl Generator<'_, '_> {
             self.emit(Op::Guard(code), &[holds].into_iter().chain(state).collect::<Vec<_>>());
             return;
         }
-        let widenable = self.at().value(Op::WidenableCondition, Flags::empty(), &[], Type::I1);
+        let widenable = self.widenable_condition();
         let both = self.at().binary(BinOp::And, holds, widenable);
-        self.or_else(both, |this| {
-            let state = if this.dice.one_in(6) { this.dice.pick(&[both, holds]) } else { this.varying() };
+        self.deoptimize_unless(both, &[both, holds]);
+    }
+
+    pub(super) fn widenable_condition(&mut self) -> Value {
+        self.at().value(Op::WidenableCondition, Flags::empty(), &[], Type::I1)
+    }
+
+    /// Leaves the function if `condition` is false. The failing arm now and then looks at one of `parts`.
+    pub(super) fn deoptimize_unless(&mut self, condition: Value, parts: &[Value]) {
+        self.or_else(condition, |this| {
+            let shows_part = !parts.is_empty() && this.dice.one_in(6);
+            let state = if shows_part { this.dice.pick(parts) } else { this.varying() };
             let resumed = this.call("unknown", &[state], &[Type::I64]);
             let result = this.func.result(resumed);
             this.at().ret(&[result]);

@@ -4,7 +4,7 @@ use super::counters::{Counter, Shape, Test};
 use super::inputs::{Spanned, width};
 use super::loops::MAX_TRIPS;
 use super::{CALLS, Generator};
-use loopwright_ir::{BinOp, Flags, Int, IntPred, Type, Value};
+use loopwright_ir::{Access, BinOp, Flags, Int, IntPred, Op, Type, Value};
 
 /// The bytes of an array that a fill or a copy may cover, which leaves room to shift them.
 const REACH: i128 = 700;
@@ -22,18 +22,27 @@ struct Sweep {
 impl Generator<'_, '_> {
     pub(super) fn kernel(&mut self) {
         type Row<G> = (usize, fn(&mut G));
-        let kernels: [Row<Self>; 6] = [
-            (7, Self::stencil_loop),
-            (9, Self::affine_nest),
-            (4, Self::fill_loop),
-            (4, Self::copy_loop),
+        let kernels: [Row<Self>; 8] = [
+            (9, Self::stencil_loop),
+            (11, Self::affine_nest),
+            (1, Self::fill_or_copy),
             (5, Self::recurrence_nest),
             (1, Self::scoped_loop),
+            (3, Self::wrapping_loop),
+            (2, Self::gated_store_loop),
+            (3, Self::widenable_nest),
         ];
         let kernel = self.dice.weighted(&kernels);
         self.scoped(|this| {
             this.scope.is_plain = !this.dice.one_in(8);
             kernel(this);
+        });
+    }
+
+    pub(super) fn fill_or_copy(&mut self) {
+        self.scoped(|this| {
+            this.scope.is_plain = !this.dice.one_in(8);
+            if this.dice.flip() { this.copy_loop() } else { this.fill_loop() }
         });
     }
 
@@ -90,6 +99,49 @@ impl Generator<'_, '_> {
         });
     }
 
+    /// A loop that is small enough to unroll, and whose trip count may wrap to zero.
+    fn wrapping_loop(&mut self) {
+        let counter = self.full_circle();
+        self.counted_loop(counter, &mut |this| this.absorb(this.innermost_counter().value));
+    }
+
+    /// A loop that stores to one cell behind a gate. Where that stays shut, the cell is constant or dead.
+    fn gated_store_loop(&mut self) {
+        let counter = self.kernel_counter(6);
+        if self.dice.flip() {
+            self.counted_loop(counter, &mut Self::conditional_update);
+            return;
+        }
+        let (access, entry) = (Access::new(4, 4), self.func.entry());
+        let slot = self.func.at_end(entry).value(Op::Alloca(access), Flags::empty(), &[], Type::Ptr);
+        self.emit(Op::LifetimeStart, &[slot]);
+        self.store(slot, self.vars[0]);
+        let closed = self.hazard("closed", Type::I1, "false", "true");
+        self.when(closed, |this| _ = this.emit(Op::LifetimeEnd, &[slot]));
+        self.counted_loop(counter, &mut |this| {
+            let (gate, value) = (this.gate(), this.operand(Type::I32));
+            this.when(gate, |this| _ = this.store(slot, value));
+        });
+        let open = self.hazard("open", Type::I1, "true", "false");
+        self.when(open, |this| {
+            let value = this.load(Type::I32, slot);
+            this.absorb(value);
+            this.emit(Op::LifetimeEnd, &[slot]);
+        });
+    }
+
+    /// A widenable branch ahead of a loop with checks. One result of its condition may serve several runs.
+    fn widenable_nest(&mut self) {
+        let early = self.dice.flip().then(|| self.widenable_condition());
+        let outer = self.kernel_counter(3);
+        self.counted_loop(outer, &mut |this| {
+            let widenable = early.unwrap_or_else(|| this.widenable_condition());
+            this.deoptimize_unless(widenable, &[]);
+            let inner = this.kernel_counter(8);
+            this.counted_loop(inner, &mut Self::exact_check);
+        });
+    }
+
     fn innermost_counter(&self) -> Spanned {
         *self.scope.counters.last().expect("this is the body of a counted loop")
     }
@@ -116,8 +168,8 @@ impl Generator<'_, '_> {
 
     /// Now and then, something that sees or spoils a fill or a copy while it is half done.
     fn disturbance(&mut self, sweep: Sweep, array: Value) {
-        match self.dice.below(24) {
-            18..22 => {
+        match self.dice.below(36) {
+            30..34 => {
                 let start = self.sweep_start(sweep, array);
                 let pointer = if self.dice.flip() { self.swept(sweep, start) } else { start };
                 if self.dice.flip() {
@@ -128,8 +180,8 @@ impl Generator<'_, '_> {
                     self.store(pointer, value);
                 }
             }
-            22 => self.leave(),
-            23 => self.effect(),
+            34 => self.leave(),
+            35 => self.effect(),
             _ => {}
         }
     }
@@ -138,7 +190,7 @@ impl Generator<'_, '_> {
         let (sweep, array) = (self.sweep(), self.array());
         let value = match self.dice.below(4) {
             0 => self.func.int(sweep.element, 0),
-            1 => self.func.int(sweep.element, self.dice.pick(&[-1, 0x2a2a_2a2a_2a2a_2a2a, 0x2a2a])),
+            1 | 2 => self.func.int(sweep.element, self.dice.pick(&[0x2a2a_2a2a_2a2a_2a2a, -1, 0x2a2a])),
             _ => self.invariant(sweep.element),
         };
         let start = self.sweep_start(sweep, array);

@@ -94,7 +94,7 @@ impl Generator<'_, '_> {
     }
 
     /// A counter of four bits that takes all 16 trips in some calls, so that its trip count wraps to zero.
-    fn full_circle(&mut self) -> Counter {
+    pub(super) fn full_circle(&mut self) -> Counter {
         let ty = Type::Int(4);
         let limit =
             self.drawn("limit", ty, |dice, _| if dice.flip() { dice.between(0..=15) } else { 0 }).value;

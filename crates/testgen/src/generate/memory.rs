@@ -310,7 +310,7 @@ impl Generator<'_, '_> {
     }
 
     /// Reads a cell, and writes it behind a gate. Where the gate stays shut, the cell is a constant.
-    fn conditional_update(&mut self) {
+    pub(super) fn conditional_update(&mut self) {
         let (pointer, access) = (self.hazard("target", Type::Ptr, "[i32 7]", "@digits"), Access::new(4, 4));
         let (value, gate) = (self.at().load(Type::I32, access, pointer), self.gate());
         self.when(gate, |this| {

@@ -197,7 +197,17 @@ impl<'g, 'd> Generator<'g, 'd> {
             if self.dice.below(8) > 0 {
                 self.kernel();
             }
-            if self.dice.below(5) >= 3 { self.affine_nest() } else { self.any_loop() }
+            if self.dice.flip() {
+                self.fill_or_copy();
+            }
+            if self.dice.one_in(4) {
+                self.affine_nest()
+            } else {
+                self.any_loop()
+            }
+            if self.dice.one_in(4) {
+                self.call_helper();
+            }
         }
         self.statements(3);
         if self.func.name() != ENTRY && self.dice.one_in(6) {

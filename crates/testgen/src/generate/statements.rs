@@ -192,7 +192,7 @@ impl Generator<'_, '_> {
         });
     }
 
-    fn call_helper(&mut self) {
+    pub(super) fn call_helper(&mut self) {
         let Some((symbol, args)) = self.helper_operands() else { return self.step_variable() };
         let call = self.at().call(symbol, Effects::UNKNOWN_CALL, &args, &[Type::I64]);
         self.absorb(self.func.result(call));
