@@ -3,7 +3,7 @@
 //! - `LOOPWRIGHT_REPORT` names a file that is kept up to date with the run's figures.
 //! - `LOOPWRIGHT_SHRINK` names a file for the shrunk case. The input is then shrunk, not checked.
 
-use loopwright_testgen::{Case, Property, Tally};
+use loopwright_testgen::{Case, Property, Tally, bytes_from_seed};
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 use std::{env, fs};
@@ -45,6 +45,23 @@ pub fn check(property: Property, bytes: &[u8]) {
     RUN.with_borrow_mut(|run| property.check(&case, &mut run.tally))
         .unwrap_or_else(|failure| panic!("{failure}"));
     count_input();
+}
+
+/// Changes the `size` bytes of a case in `data`, and returns their new number. With libFuzzer's own mutations
+/// alone, a run would stay with the few passes and kernels that the first bytes of its corpus choose.
+pub fn mutate(data: &mut [u8], size: usize, max_size: usize, seed: u32) -> usize {
+    let fresh = bytes_from_seed(seed.into());
+    let end = fresh.len().min(max_size);
+    let renewed = match seed % 4 {
+        0 => return libfuzzer_sys::fuzzer_mutate(data, size, max_size),
+        1 => 0..end,
+        // Other passes for the same program.
+        2 => 0..end.min(32),
+        // Another way for the program to go on.
+        _ => (4 * usize::from(fresh[0])).min(size).min(end)..end,
+    };
+    data[renewed.clone()].copy_from_slice(&fresh[renewed.clone()]);
+    size.max(renewed.end).min(max_size)
 }
 
 /// Shows progress, and saves the figures: libFuzzer ends the process without a last word to its target.

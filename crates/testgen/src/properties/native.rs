@@ -6,8 +6,13 @@ use crate::case::STEP_LIMIT;
 use crate::{Case, Failure, FailureKind, Tally};
 use loopwright_cranelift::Program;
 use loopwright_interp::{Datum, Frame, Machine, Observer, Settings};
-use loopwright_ir::{Inst, Module, Op, Type};
+use loopwright_ir::{Function, Inst, Module, Op, Type};
 use loopwright_transforms::{Backend, Options, Target};
+
+/// Each call is compiled three times, and that is nearly all of the cost.
+const MAX_CALLS: usize = 2;
+/// Cranelift's register allocator can take minutes for the longest unrolled loops, so larger code is not run.
+const MAX_INSTS: usize = 2000;
 
 pub(super) fn check(case: &Case, tally: &mut Tally) -> Result<(), Failure> {
     let broken = |error: &dyn std::fmt::Display| FailureKind::InvalidIr.because(error);
@@ -19,8 +24,11 @@ pub(super) fn check(case: &Case, tally: &mut Tally) -> Result<(), Failure> {
     tally.record(&report.map_err(|error| broken(&error))?);
     let on_clif = loopwright_cranelift::Options::with_pipeline(pipeline).force(true).verify(true);
 
-    for args in &case.calls {
+    for args in case.calls.iter().take(MAX_CALLS) {
         for (module, is_original) in [(&case.module, true), (&optimized, false)] {
+            if module.functions.iter().map(Function::size).sum::<usize>() > MAX_INSTS {
+                continue;
+            }
             tally.runs += 1;
             let Some((expected, sealed)) =
                 seal(module, args).and_then(|sealed| Some((interpret(&sealed)?, sealed)))
@@ -33,7 +41,10 @@ pub(super) fn check(case: &Case, tally: &mut Tally) -> Result<(), Failure> {
             compare(&program, &expected, &format!("({}) {when}", args.join(", ")))?;
             if is_original {
                 program.optimize(&on_clif).map_err(|error| broken(&error))?;
-                compare(&program, &expected, &format!("({}) after the passes ran on CLIF", args.join(", ")))?;
+                if program.functions_mut().map(|(_, func)| func.dfg.num_insts()).sum::<usize>() <= MAX_INSTS {
+                    let run = format!("({}) after the passes ran on CLIF", args.join(", "));
+                    compare(&program, &expected, &run)?;
+                }
             }
         }
     }
