@@ -1,5 +1,7 @@
 //! What scalar evolution and dependence analysis say about a loop.
 
+use std::collections::HashSet;
+
 use loopwright_ir::text::display_value;
 use loopwright_loops::Loop;
 use loopwright_scev::{Kind, Scev};
@@ -105,8 +107,11 @@ fn dependence_lines(pairs: Option<&[Pair]>) -> Vec<String> {
     let Some(pairs) = pairs else {
         return vec![format!("not listed: the loop has more than {MAX_ACCESSES} accesses")];
     };
-    let rest = (pairs.len() > MAX_LINES).then(|| format!("and {} more", pairs.len() - MAX_LINES));
-    pairs.iter().take(MAX_LINES).map(Pair::to_line).chain(rest).collect()
+    // Accesses go by their addresses, so several pairs can read the same.
+    let mut seen = HashSet::new();
+    let lines: Vec<_> = pairs.iter().map(Pair::to_line).filter(|line| seen.insert(line.clone())).collect();
+    let rest = (lines.len() > MAX_LINES).then(|| format!("and {} more", lines.len() - MAX_LINES));
+    lines.into_iter().take(MAX_LINES).chain(rest).collect()
 }
 
 /// A value's name without sigil and quotes.

@@ -76,6 +76,14 @@ fn dependences_have_distances() {
 }
 
 #[test]
+fn people_see_equal_dependences_once() {
+    let twice =
+        "fn @twice(%p: ptr) {\nentry: jump head\nhead: store %p, i8 0\n store %p, i8 1\n jump head\n}";
+    let text = Folder::new().with("twice.lw", twice).succeed("analyze twice.lw --print deps").out;
+    assert_eq!(text.matches("store %p, store %p").count(), 1, "{text}");
+}
+
+#[test]
 fn a_small_loop_inside_a_large_one_has_its_dependences() {
     let stores = "store %p, i8 0\n".repeat(128);
     let nest = format!(
