@@ -5,6 +5,7 @@ mod contract;
 mod harden;
 mod report;
 mod run;
+mod small_stack;
 
 use std::fs;
 use std::path::PathBuf;

@@ -13,6 +13,23 @@ fn as_lw(text: &str) -> String {
 }
 
 #[test]
+fn a_function_may_go_unless_it_shares_its_comdat() {
+    let text = r#"$alone = comdat any
+        $"a pair" = comdat any
+        $with_data = comdat any
+        @guard = linkonce_odr global i8 0, comdat($with_data)
+        define linkonce_odr void @alone() comdat { ret void }
+        define linkonce_odr void @"a pair"() comdat { ret void }
+        define linkonce_odr void @second() comdat($"a pair") { ret void }
+        define linkonce_odr void @with_data() comdat { ret void }
+        define weak_odr void @instantiated() { ret void }"#;
+    let (module, _) = read(text).unwrap();
+    let symbols = module.functions.iter().map(|func| &module.globals[func.symbol()]);
+    let removable = symbols.filter(|symbol| symbol.linkage.is_removable() && !symbol.hidden_uses);
+    assert_eq!(removable.map(|symbol| &*symbol.name).collect::<Vec<_>>(), ["alone"]);
+}
+
+#[test]
 fn addresses_become_byte_offsets() {
     let lowered = ["inbounds %p, 16", "sext %i", "mul nsw"];
     assert_has(&as_lw(SAMPLE), &lowered);
