@@ -157,11 +157,12 @@ impl Memory {
         self.available += popped.map(|object| object.size + OVERHEAD).sum::<u64>();
     }
 
-    /// Starts or ends the lifetime of a stack object. Either way its contents are lost.
+    /// Starts or ends the lifetime of a stack object. Its contents become undef or poison: a dead one can
+    /// still be read, so that a load from it may be speculated.
     pub(crate) fn set_alive(&mut self, pointer: Datum, alive: bool) {
         if let Some(object) = pointer.origin.filter(|o| o.is_on_stack()).and_then(|o| self.object_mut(o)) {
             object.alive = alive;
-            object.bytes.fill(Byte { value: 0, state: State::Undef });
+            object.bytes.fill(Byte { value: 0, state: if alive { State::Undef } else { State::Poison } });
             object.origins.clear();
         }
     }
@@ -209,13 +210,16 @@ impl Memory {
     /// The number of bytes from `pointer` to the end of its object, if that is alive.
     pub fn extent(&self, pointer: Datum) -> Option<u64> {
         let (_, object, range) = self.locate(pointer, 0).ok()?;
-        Some(object.size - range.start as u64)
+        object.alive.then_some(object.size - range.start as u64)
     }
 
     fn locate(&self, pointer: Datum, size: u64) -> Result<(Origin, &Object, Range<usize>), Stop> {
         let address = pointer.required()? as u64;
         let origin = self.origin_of(pointer).ok_or(Undefined::OutOfBounds)?;
-        let object = self.object(origin).filter(|object| object.alive).ok_or(Undefined::Dead)?;
+        let object = self
+            .object(origin)
+            .filter(|object| object.alive || origin.is_on_stack())
+            .ok_or(Undefined::Dead)?;
         let start = address.wrapping_sub(object.base);
         match start.checked_add(size) {
             Some(end) if end <= object.size => Ok((origin, object, start as usize..end as usize)),
@@ -225,7 +229,10 @@ impl Memory {
     }
 
     fn locate_mut(&mut self, pointer: Datum, size: u64) -> Result<(&mut Object, Range<usize>), Stop> {
-        let (origin, _, range) = self.locate(pointer, size)?;
+        let (origin, object, range) = self.locate(pointer, size)?;
+        if !object.alive {
+            return Err(Undefined::Dead.into());
+        }
         let object = self.object_mut(origin).filter(|object| object.kind != Kind::Constant);
         Ok((object.ok_or(Undefined::ReadOnly)?, range))
     }

@@ -25,7 +25,8 @@ bitflags::bitflags! {
         const MAY_BE_UNDEFINED = 1 << 8;
         /// Each execution has a result of its own, so it is neither merged nor hoisted.
         const UNIQUE = 1 << 9;
-        /// Carries information for optimizers. It is kept though unused, but dropping it is harmless.
+        /// Carries information for optimizers. It is kept though unused. Dropping it is harmless, unless it
+        /// declares an alias scope that accesses still use.
         const MARKER = 1 << 10;
         /// Must not be copied.
         const NO_DUPLICATE = 1 << 11;

@@ -70,7 +70,7 @@ pub(crate) fn is_name_byte(byte: u8) -> bool {
 
 /// The offset of the first byte from `at` on that is one of `wanted`. It is written so that it compiles to
 /// vector instructions; `memchr` stops at three bytes.
-fn find_any(bytes: &[u8], mut at: usize, wanted: [u8; 4]) -> Option<usize> {
+fn find_any(bytes: &[u8], mut at: usize, wanted: [u8; 5]) -> Option<usize> {
     let is_wanted = |byte: u8| wanted.iter().fold(false, |found, &other| found | (byte == other));
     while let Some(chunk) = bytes[at..].first_chunk::<16>() {
         let mut marks = [0; 16];
@@ -127,6 +127,7 @@ impl<'a> Lexer<'a> {
             match bytes.get(at) {
                 Some(b' ' | b'\t' | b'\r' | b'\n') => at += 1,
                 Some(b';') => at = self.find(b'\n', at).unwrap_or(bytes.len()),
+                Some(b'/') if let Some(end) = self.comment_end(at) => at = end + 1,
                 Some(&byte) => break byte,
                 None => {
                     (self.kind, self.start, self.end) = (Kind::End, at, at);
@@ -155,6 +156,14 @@ impl<'a> Lexer<'a> {
         let is_label =
             bytes.get(end) == Some(&b':') && matches!(kind, Kind::Word | Kind::Number | Kind::String);
         (self.kind, self.end) = if is_label { (Kind::Label, end + 1) } else { (kind, end) };
+    }
+
+    /// The last byte of a `/* */` comment that begins at `start`.
+    #[cold]
+    fn comment_end(&self, start: usize) -> Option<usize> {
+        let inside = self.input[start..].strip_prefix("/*")?;
+        // One that is never closed takes the rest, so that no text is searched twice.
+        Some(inside.find("*/").map_or(self.input.len() - 1, |length| start + length + 3))
     }
 
     fn find(&self, byte: u8, from: usize) -> Option<usize> {
@@ -305,10 +314,11 @@ impl<'a> Lexer<'a> {
         let unclosed = || self.error(format!("this `{}` is never closed", self.text()));
         let (mut at, mut depth) = (self.end, 1usize);
         while depth > 0 {
-            at = find_any(bytes, at, [open, close, b'"', b';']).ok_or_else(unclosed)?;
+            at = find_any(bytes, at, [open, close, b'"', b';', b'/']).ok_or_else(unclosed)?;
             match bytes[at] {
                 b'"' => at = self.find(b'"', at + 1).ok_or_else(unclosed)?,
                 b';' => at = self.find(b'\n', at).ok_or_else(unclosed)?,
+                b'/' => at = self.comment_end(at).unwrap_or(at),
                 byte if byte == open => depth += 1,
                 _ => depth -= 1,
             }

@@ -103,6 +103,10 @@ impl<'a> Metadata<'a> {
     /// Every instruction has a location, and its fields are plain, so this does without the lexer.
     pub(crate) fn location(&self, node: u32) -> Option<Location> {
         let fields = self.after_kind(node, "!DILocation")?.trim_ascii_start().strip_prefix('(')?;
+        // A node that is written in place has no number by which a copy could name it.
+        if fields.contains('(') {
+            return None;
+        }
         let (mut line, mut column, mut scope, mut inlined_at) = (0, 0, None, None);
         for field in fields.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii_start) {
             if let Some(value) = field.strip_prefix(b"line:") {

@@ -5,7 +5,8 @@
 //! - [`Aliases`] compares accesses as if each SSA value had one meaning for both. Where a back edge may lie
 //!   between them, ask the view that [`Aliases::across`] or [`Aliases::across_cycles`] returns.
 //! - Type tags and scopes speak only of accesses that run. For an access that a transform adds or
-//!   speculates, use [`Location::untagged`].
+//!   speculates, use [`Location::untagged`]. Types do not let a store overtake anything: see
+//!   [`Location::untyped`].
 //! - Escape is a property of the whole function: a pointer that escapes anywhere has escaped everywhere.
 //! - Nothing here edits a function.
 

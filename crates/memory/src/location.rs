@@ -50,6 +50,12 @@ impl Location {
         }
     }
 
+    /// The same access without its type. A store gives allocated memory a new type, so types show only that a
+    /// load does not read an earlier store. Ask with this before a store overtakes a load or another store.
+    pub fn untyped(self) -> Self {
+        Self { type_tag: None, ..self }
+    }
+
     /// The same bytes without the promises of the access.
     pub fn untagged(self) -> Self {
         Self::new(self.pointer, self.size)

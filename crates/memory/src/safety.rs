@@ -1,18 +1,18 @@
 //! Whether an access may be added, and who can see a store.
 
 use crate::{Aliases, Base, Location, Object};
-use loopwright_ir::{Block, Linkage, Op, Type, Value};
+use loopwright_ir::{Block, Effects, Linkage, Op, Type, Value};
 use rustc_hash::FxHashSet;
 
 /// The most instructions that are searched for the end of an object's life.
 const MAX_SEARCHED: usize = 500;
 
 impl Aliases<'_> {
-    /// Whether `location` can be read wherever its pointer is available, and is aligned to `align`.
+    /// Whether `location` can be read at the end of `block`, and is aligned to `align`.
     ///
     /// The answer may rest on the promises of the instruction that yields the pointer, which lapse if that
     /// instruction is speculated.
-    pub fn is_dereferenceable(&self, location: Location, align: u64) -> bool {
+    pub fn is_dereferenceable(&self, location: Location, align: u64, block: Block) -> bool {
         let fits = || {
             let (base, offset) = self.base_and_offset(location.pointer)?;
             let (size, base_align) = self.extent(base)?;
@@ -23,7 +23,9 @@ impl Aliases<'_> {
                     && offset % align == 0,
             )
         };
-        fits().unwrap_or(false)
+        let is_freed =
+            |&object: &Object| matches!(object, Object::Allocation(_)) && !self.is_alive(object, block);
+        fits().unwrap_or(false) && !self.pointer(location.pointer).objects.iter().any(is_freed)
     }
 
     /// Whether a store to `location` at the end of `block`, if it can be read, neither faults nor races with
@@ -34,7 +36,7 @@ impl Aliases<'_> {
                 Object::Stack(_) | Object::Allocation(_) => true,
                 Object::Restricted(param) => {
                     self.globals.attributes(self.func, param).is_some_and(|promised| promised.writable)
-                        && self.is_dereferenceable(location, 1)
+                        && self.is_dereferenceable(location, 1, block)
                 }
                 _ => false,
             };
@@ -42,7 +44,7 @@ impl Aliases<'_> {
         })
     }
 
-    /// Whether no path to the end of `block` has ended the life of an object that has not escaped.
+    /// Whether no path to the end of `block` has ended the life of an object that the function made or owns.
     fn is_alive(&self, object: Object, block: Block) -> bool {
         let func = self.func;
         let Some(pointer) = object.private_pointer() else { return false };
@@ -73,7 +75,11 @@ impl Aliases<'_> {
                     _ if Some(inst) == origin => true,
                     Op::LifetimeEnd => gets_pointer(inst),
                     Op::StackRestore => is_stack && !is_fixed,
-                    op => !is_stack && op.is_call() && func.effects(inst).writes() && gets_pointer(inst),
+                    op => {
+                        let effects = func.effects(inst);
+                        let finds_it = || effects.contains(Effects::WRITES_OTHER) && self.has_escaped(object);
+                        !is_stack && op.is_call() && effects.writes() && (gets_pointer(inst) || finds_it())
+                    }
                 };
                 budget -= 1;
                 if ends_it || budget == 0 {

@@ -13,6 +13,12 @@ fn as_lw(text: &str) -> String {
 }
 
 #[test]
+fn comments_may_stand_anywhere() {
+    let (module, _) = read("/* { */ define i8 @f(/* ) */ i8 %x) { /* } \" */ ret /**/ i8 %x ; }\n}").unwrap();
+    assert_eq!(module.functions[0].size(), 1);
+}
+
+#[test]
 fn a_function_may_go_unless_it_shares_its_comdat() {
     let text = r#"$alone = comdat any
         $"a pair" = comdat any

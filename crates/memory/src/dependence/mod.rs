@@ -176,7 +176,7 @@ impl<'a> Dependences<'a> {
 
     /// The dependence from `first` to `second`, which may be the same access.
     pub fn between(&self, first: &Reference, second: &Reference) -> Dependence {
-        if self.aliases.alias(first.location, second.location) == Alias::No {
+        if self.aliases.alias(first.location.untyped(), second.location) == Alias::No {
             return Dependence { distances: None, assumptions: Vec::new() };
         }
         let common = first.loops.iter().zip(&second.loops).take_while(|(a, b)| a == b).count();

@@ -228,13 +228,13 @@ fn calls_touch_what_their_effects_allow() {
     assert_eq!(places.map(|at| aliases.may_write(calls[0], at)), [true, false, false, false]);
     assert_eq!(places.map(|at| aliases.may_write(calls[1], at)), [false, true, false, false]);
     assert_eq!(places.map(|at| aliases.may_read(calls[1], at)), [false, true, true, false]);
-    assert_eq!(places.map(|at| aliases.is_dereferenceable(at, 1)), [false, true, true, true]);
+    assert_eq!(places.map(|at| aliases.is_dereferenceable(at, 1, func.entry())), [false, true, true, true]);
     assert_eq!(
         places.map(|at| aliases.is_writable_and_unshared(at, func.entry())),
         [false, true, true, false]
     );
     assert_eq!(places.map(|at| aliases.is_visible_after_trap(at)), [true, false, false, true]);
-    assert!(!aliases.is_dereferenceable(Location::new(places[1].pointer, Some(5)), 1));
+    assert!(!aliases.is_dereferenceable(Location::new(places[1].pointer, Some(5)), 1, func.entry()));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::body::LoopBody;
 use super::fold::{fold, taken_edge};
 use super::form::is_jump;
 use super::prune::drop_trivial_params;
-use loopwright_ir::{Block, Chain, Constant, Edge, Function, Inst, Notes, Op, Payload, Type, Value};
+use loopwright_ir::{Block, Chain, Constant, Edge, Flags, Function, Inst, Notes, Op, Payload, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -81,6 +81,15 @@ pub fn declares_scope(func: &Function, blocks: &[Block]) -> bool {
         .iter()
         .flat_map(|&block| func.insts(block))
         .any(|inst| matches!(func.op(inst), Op::DeclareScope(_)))
+}
+
+/// Declares at the end of `preheader` the alias scopes that these blocks declare, for a transform that takes the
+/// blocks away. A scope without a declaration would hold across the iterations of the loops around them.
+pub fn keep_scope_declarations(func: &mut Function, blocks: &[Block], preheader: Block) {
+    let operations = blocks.iter().flat_map(|&block| func.insts(block)).map(|inst| func.op(inst));
+    for op in operations.filter(|op| matches!(op, Op::DeclareScope(_))).collect::<Vec<_>>() {
+        func.at_end(preheader).inst(op, Flags::empty(), &[], &[]);
+    }
 }
 
 /// Drops the alias scopes of these blocks, for a transform that mixes the instances of a scope.

@@ -10,6 +10,7 @@ use super::counters::branch_of;
 use super::first_iteration::never_goes_round;
 use crate::driver::{self, LoopView};
 use crate::tools::body::{LoopBody, Obstacle};
+use crate::tools::clone::keep_scope_declarations;
 use crate::tools::expand::Expander;
 use crate::tools::fold::taken_edge;
 use crate::tools::prune::only_argument;
@@ -36,6 +37,7 @@ pub enum Plan {
     NeverEntered(Edge),
     NeverRepeated(Edge),
     Bypass {
+        blocks: Vec<Block>,
         entry: Edge,
         exit: Block,
         recipe: Recipe,
@@ -97,7 +99,7 @@ fn bypass(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Result<Plan, Reason
         invariant(view, lp, body, &mut recipe, value, 4).ok_or(Reason::ValueEscapes)
     };
     let args = func.params(exit).iter().enumerate().map(&mut argument).collect::<Result<_, _>>()?;
-    Ok(Plan::Bypass { entry: body.entry, exit, recipe, args })
+    Ok(Plan::Bypass { blocks: body.blocks.clone(), entry: body.entry, exit, recipe, args })
 }
 
 /// Code for a value that is the same in every iteration, though the loop may compute it.
@@ -133,8 +135,9 @@ fn invariant(
 pub fn apply(func: &mut Function, plan: Plan) {
     match plan {
         Plan::NeverEntered(edge) | Plan::NeverRepeated(edge) => cut(func, edge),
-        Plan::Bypass { entry, exit, mut recipe, args } => {
+        Plan::Bypass { blocks, entry, exit, mut recipe, args } => {
             let preheader = func.source(entry);
+            keep_scope_declarations(func, &blocks, preheader);
             let args: Vec<Value> =
                 args.into_iter().map(|term| recipe.emit(&mut func.at_end(preheader), term)).collect();
             func.redirect(entry, exit, &args);

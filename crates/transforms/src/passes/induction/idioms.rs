@@ -12,6 +12,7 @@
 use super::counters::exit_branch;
 use crate::driver::{self, LoopView};
 use crate::tools::body::{LoopBody, Obstacle};
+use crate::tools::clone::keep_scope_declarations;
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
 use loopwright_ir::{
@@ -180,7 +181,7 @@ fn call_for(
     let aliases = view.aliases.across(view.loops, lp);
     let is_apart = |other: Inst| {
         let pair = Location::of(func, transfer.store).zip(Location::of(func, other));
-        pair.is_some_and(|(written, other)| aliases.alias(written, other) == Alias::No)
+        pair.is_some_and(|(written, other)| aliases.alias(written.untyped(), other) == Alias::No)
     };
     let load_of =
         |transfer: &Transfer| if let Origin::Load(load) = transfer.origin { Some(load) } else { None };
@@ -221,6 +222,7 @@ fn stream(view: &LoopView<'_>, lp: Loop, access: Inst) -> Option<Stream> {
 
 pub fn apply(func: &mut Function, Plan { entry, exit, exit_args, mut recipe, calls }: Plan) {
     let preheader = func.source(entry);
+    keep_scope_declarations(func, &[func.target(entry)], preheader);
     for (op, args, notes) in calls {
         let mut at = func.at_end(preheader).located(notes);
         let args = args.map(|term| recipe.emit(&mut at, term));

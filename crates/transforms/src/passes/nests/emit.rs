@@ -2,7 +2,7 @@
 
 use super::nest::{Level, Nest, Step};
 use super::values::accessed_value;
-use crate::tools::clone::Cloner;
+use crate::tools::clone::{Cloner, keep_scope_declarations};
 use crate::tools::fold::build;
 use crate::tools::prune::sweep;
 use crate::tools::recipe::Term;
@@ -44,6 +44,7 @@ impl<'f> Emitter<'f> {
         if func.as_int(condition).is_some_and(|holds| holds.is_one()) {
             func.keep_only_edge(to_new);
         }
+        keep_scope_declarations(func, &nest.root().body.blocks, block);
         Self { func, block, before, notes, blocks: vec![block] }
     }
 

@@ -188,7 +188,7 @@ impl Nest {
         }
     }
 
-    /// Markers are left out, since dropping them is harmless.
+    /// Assumptions are left out, and so are the declarations of scopes, which move ahead of the nest.
     fn add_insts(&mut self, func: &Function, block: Block, place: Place, steps: &mut Vec<Step>) {
         for inst in func.insts(block) {
             if !func.op(inst).is_terminator() && !matches!(func.op(inst), Op::Assume | Op::DeclareScope(_)) {

@@ -219,7 +219,9 @@ impl Prover<'_> {
             return false;
         };
         func.flags(inst).contains(Flags::CAN_MOVE) && self.view.is_invariant(self.region, location.pointer)
-            || memory.aliases().is_dereferenceable(location, access.align())
+            || self.view.loops.preheader(func, self.region).is_some_and(|preheader| {
+                memory.aliases().is_dereferenceable(location, access.align(), preheader)
+            })
     }
 
     /// Whether the first execution of `store` misses `size` bytes at `address`.

@@ -54,7 +54,7 @@ impl Hoisting {
             }
             _ => true,
         };
-        aliases.is_dereferenceable(location, align) && keeps_promises()
+        aliases.is_dereferenceable(location, align, survey.body.preheader(func)) && keeps_promises()
     }
 
     /// Whether an instruction with invariant operands is speculated by hoisting it, or why it must stay.
@@ -72,7 +72,7 @@ impl Hoisting {
         } else if effects.may_leave() && !first.is_clean() {
             return Err(Reason::OutOfOrder);
         }
-        let is_undisturbed = match Location::destination(func, inst) {
+        let is_undisturbed = match Location::destination(func, inst).map(Location::untyped) {
             Some(location) => {
                 survey.memory.writers_of(location).all(|writer| writer == inst)
                     && survey.memory.readers_of(location).all(|reader| survey.precedes(inst, reader))

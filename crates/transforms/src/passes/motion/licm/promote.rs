@@ -200,7 +200,26 @@ impl<'a> Candidate<'a> {
             || (stops && view.aliases.is_visible_after_trap(self.location))
             || (body.effects.contains(Effects::MAY_UNWIND)
                 && view.aliases.is_visible_after_unwinding(self.location));
-        !is_seen && !body.exits.is_empty() && !body.exits.iter().any(|&exit| view.func.is_fixed(exit))
+        !is_seen
+            && !body.exits.is_empty()
+            && !body.exits.iter().any(|&exit| view.func.is_fixed(exit))
+            && self.has_last_word()
+    }
+
+    /// Whether no store of another type can overwrite the location after our last one.
+    fn has_last_word(&self) -> bool {
+        let Survey { view, body, memory, .. } = self.survey;
+        let func = view.func;
+        let closes_every_run =
+            |store: Inst| body.exits.iter().all(|&exit| func.source(exit) == func.block_of(store));
+        let comes_before = |rival: Inst, store: Inst| {
+            func.block_of(rival) != func.block_of(store) || func.precedes(rival, store)
+        };
+        let mut rivals =
+            memory.writers_of(self.location.untyped()).filter(|rival| !self.stores.contains(rival));
+        rivals.all(|rival| {
+            self.stores.iter().any(|&store| closes_every_run(store) && comes_before(rival, store))
+        })
     }
 
     /// Whether writing the old value back is harmless. No tag can vouch for a store that we make up.

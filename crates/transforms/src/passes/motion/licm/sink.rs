@@ -8,6 +8,7 @@ use super::hoist::Hoisting;
 use super::{Survey, landing};
 use crate::tools::body::LoopBody;
 use loopwright_ir::{Edge, Effects, Function, Inst, Notes, Type, Use, Value};
+use loopwright_memory::Location;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -75,7 +76,7 @@ pub(super) fn plan(survey: &Survey<'_>, hoisting: &Hoisting) -> Sinks {
             };
             let growth = sinks.growth + exits.len().saturating_sub(1);
             let must_stay =
-                || func.args(inst).iter().any(is_tied) || (effects.reads() && survey.memory.clobbers(inst));
+                || func.args(inst).iter().any(is_tied) || (effects.reads() && is_overtaken(survey, inst));
             if exits.is_empty() || (growth <= survey.view.budget && !must_stay()) {
                 sinks.growth = growth;
                 sinks.order.push(inst);
@@ -84,6 +85,19 @@ pub(super) fn plan(survey: &Survey<'_>, hoisting: &Hoisting) -> Sinks {
         }
     }
     sinks
+}
+
+/// Whether a write that comes after `reader` may hit or free its memory. Neither its type nor its being
+/// invariant rules that out.
+fn is_overtaken(survey: &Survey<'_>, reader: Inst) -> bool {
+    let func = survey.view.func;
+    match Location::source(func, reader) {
+        Some(mut location) => {
+            location.invariant = false;
+            survey.memory.is_written(location.untyped())
+        }
+        None => func.notes(reader).type_tag.is_some() || survey.memory.clobbers(reader),
+    }
 }
 
 pub(super) fn apply(func: &mut Function, body: &LoopBody, sinks: &Sinks, outside: impl Fn(Notes) -> Notes) {
