@@ -35,6 +35,11 @@ pub struct Remark {
     pub location: Option<Payload>,
 }
 
+/// A number and its noun, for the text of a remark.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Whether a pass changed a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]

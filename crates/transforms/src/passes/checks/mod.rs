@@ -42,7 +42,3 @@ pub(super) const PASSES: &[Pass] = &[
         run: |cx| cx.each_loop(Visit::OuterFirst, rce::plan, rce::apply),
     },
 ];
-
-fn checks(count: usize) -> String {
-    format!("{count} check{}", if count == 1 { "" } else { "s" })
-}

@@ -13,6 +13,7 @@
 use super::proof::{Prover, Test, divert};
 use super::site::{Edit, Part, Role, Site};
 use crate::driver::{self, LoopView};
+use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::prune::sweep;
 use crate::tools::recipe::Term;
@@ -57,7 +58,7 @@ impl driver::Plan for Plan {
         } else {
             "a guard ahead of the loop"
         };
-        format!("replaced {} by {place}", super::checks(self.edits.len()))
+        format!("replaced {} by {place}", counted(self.edits.len(), "check"))
     }
 
     fn growth(&self) -> usize {

@@ -16,6 +16,7 @@ use super::site::{Edit, Part, Role, Site};
 use super::split::{self, Split};
 use crate::Level;
 use crate::driver::{self, LoopView};
+use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::cost;
 use crate::tools::fold::operands_of;
@@ -66,9 +67,11 @@ enum Strategy {
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
         let proved =
-            (!self.proved.is_empty()).then(|| format!("proved {}", super::checks(self.proved.len())));
+            (!self.proved.is_empty()).then(|| format!("proved {}", counted(self.proved.len(), "check")));
         let copied = self.strategy.as_ref().map(|strategy| match strategy {
-            Strategy::Version(_, edits) => format!("made a version without {}", super::checks(edits.len())),
+            Strategy::Version(_, edits) => {
+                format!("made a version without {}", counted(edits.len(), "check"))
+            }
             Strategy::Split(split) => split.summary(),
         });
         proved.into_iter().chain(copied).collect::<Vec<_>>().join(" and ")

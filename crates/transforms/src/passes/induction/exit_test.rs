@@ -12,6 +12,7 @@
 
 use super::counters::{Counter, counters, exit_branch, live_values, remove_dead};
 use crate::driver::{self, LoopView};
+use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::known::is_well_defined;
@@ -55,7 +56,7 @@ pub struct Plan {
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
         match self.tests[0].1 {
-            Test::Invariant(_) => format!("made {} exit tests invariant", self.tests.len()),
+            Test::Invariant(_) => format!("made {} invariant", counted(self.tests.len(), "exit test")),
             Test::Limit { .. } => "compared a counter with a precomputed limit".to_owned(),
         }
     }

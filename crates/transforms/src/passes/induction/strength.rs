@@ -13,6 +13,7 @@
 
 use super::counters::{Counter, add_counter, branch_of, counters, live_values, remove_dead};
 use crate::driver::{self, LoopView};
+use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::{Expander, adds_no_poison};
 use crate::tools::recipe::{Recipe, Term};
@@ -71,7 +72,7 @@ pub struct Plan {
 
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
-        format!("addresses and products now follow {} running values", self.reductions.len())
+        format!("addresses and products now follow {}", counted(self.reductions.len(), "running value"))
     }
 }
 

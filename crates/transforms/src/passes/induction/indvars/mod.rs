@@ -14,6 +14,7 @@ pub mod widen;
 
 use super::counters::{counters, remove_dead};
 use crate::driver::{self, LoopView};
+use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
@@ -59,7 +60,7 @@ impl driver::Plan for Plan {
             .iter()
             .filter(|edit| matches!(edit, Edit::Hoist(..) | Edit::Rewrite(..) | Edit::SetOp(..)))
             .count();
-        format!("simplified {inside} values in the loop and {} at its exits", self.exit_edits)
+        format!("simplified {} in the loop and {} at its exits", counted(inside, "value"), self.exit_edits)
     }
 }
 

@@ -11,6 +11,7 @@
 
 use crate::driver::{self, LoopView};
 use crate::passes::induction::counters::{Counter, add_counter, branch_of, counters, remove_dead};
+use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::fold::build;
@@ -56,10 +57,8 @@ pub struct Plan {
 
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
-        format!(
-            "widened {} counters",
-            self.steps.iter().filter(|step| matches!(step, Step::Counter { .. })).count()
-        )
+        let count = self.steps.iter().filter(|step| matches!(step, Step::Counter { .. })).count();
+        format!("widened {}", counted(count, "counter"))
     }
 }
 

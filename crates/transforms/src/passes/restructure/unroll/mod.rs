@@ -11,6 +11,7 @@ mod simulate;
 use super::counts::{CountedExit, Counts, modulo};
 use super::replicate::{Replicator, Taken};
 use crate::driver::{self, LoopView};
+use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::recipe::Recipe;
 use loopwright_ir::{BinOp, Disabled, Function, Request, Type};
@@ -60,7 +61,7 @@ enum Form {
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
         let partial = match &self.form {
-            Form::Full(trips) => return format!("unrolled completely, {} times", trips.len()),
+            Form::Full(trips) => return format!("unrolled completely, {}", counted(trips.len(), "time")),
             Form::Partial(partial) => partial,
         };
         let remainder = match partial.remainder {
