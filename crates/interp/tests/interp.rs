@@ -150,3 +150,30 @@ fn the_c_library_prints_allocates_and_computes() {
         "   -7|7  |fffffffffffffffe|+0.13|1.234000e+03|1234 1e-05|%5|A%"
     );
 }
+
+#[test]
+fn a_widenable_branch_may_fail_early_in_each_call() {
+    let module = |condition: &str, last: u32| {
+        let text = format!(
+            "fn @log [effects(observable)]
+             fn @check(%n: i32) {{
+             entry:  %wide = widenable_condition
+                     br {condition}, passed, failed
+             passed: ret
+             failed: call @log(%n)
+                     ret
+             }}
+             fn @f() {{
+                 call @check(i32 1)
+                 call @check(i32 {last})
+                 ret
+             }}"
+        );
+        parse(&text).unwrap()
+    };
+    let (trial, original) = ("@f()".parse::<Trial>().unwrap(), module("%wide", 2));
+    let expected = trial.run(&original, 100, &mut ()).unwrap();
+    let judge = |last| trial.judge(&original, &expected, &module("false", last)).unwrap();
+    assert_eq!(judge(2), Verdict::FailsEarly);
+    assert!(matches!(judge(3), Verdict::Differs(_)));
+}

@@ -12,6 +12,9 @@ use std::fmt;
 /// The bits that loose values take in different runs.
 const ARBITRARY: [u128; 3] = [0, u128::MAX, 0x5a5a_5a5a_5a5a_5a06];
 
+/// The most runs with several early failures that are tried as the explanation of one difference.
+const MAX_RETRIES: usize = 2000;
+
 /// All that can be observed of one run.
 #[derive(Clone, Debug)]
 pub struct Behaviour {
@@ -43,10 +46,11 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Copy)]
-struct Variant {
+struct Variant<'a> {
     steps: u64,
     arbitrary: u128,
-    fail_at: Option<usize>,
+    /// The chances, in rising order, at which a guard fails early.
+    fail_at: &'a [usize],
 }
 
 impl Trial {
@@ -60,13 +64,13 @@ impl Trial {
         steps: u64,
         observer: &mut impl Observer,
     ) -> Result<Behaviour, TrialError> {
-        self.run_variant(module, Variant { steps, arbitrary: 0, fail_at: None }, observer)
+        self.run_variant(module, Variant { steps, arbitrary: 0, fail_at: &[] }, observer)
     }
 
     fn run_variant(
         &self,
         module: &Module,
-        variant: Variant,
+        variant: Variant<'_>,
         inner: &mut impl Observer,
     ) -> Result<Behaviour, TrialError> {
         let Variant { steps, arbitrary, fail_at } = variant;
@@ -113,8 +117,8 @@ impl Trial {
     ///
     /// The two must end in the same way, with the same results, memory and log of calls; only poison and undef
     /// may become something else. That must hold whatever a `freeze` in `changed` picks. A guard or a widenable
-    /// branch may fail early: the changed run must then equal a run of the original in which one guard that it
-    /// reaches fails although its condition holds.
+    /// branch may fail early: the changed run must then equal a run of the original in which guards that it
+    /// reaches fail although their conditions hold.
     ///
     /// # Errors
     /// If the call does not fit a module.
@@ -124,7 +128,7 @@ impl Trial {
         expected: &Behaviour,
         changed: &Module,
     ) -> Result<Verdict, TrialError> {
-        let plain = Variant { steps: 100 * expected.steps + 20_000, arbitrary: 0, fail_at: None };
+        let plain = Variant { steps: 100 * expected.steps + 20_000, arbitrary: 0, fail_at: &[] };
         if !expected.is_conclusive() {
             return Ok(Verdict::Inconclusive);
         }
@@ -140,10 +144,11 @@ impl Trial {
         for arbitrary in ARBITRARY {
             let actual = self.run_variant(changed, Variant { arbitrary, ..plain }, &mut ())?;
             if let Some(difference) = expected.difference(&actual) {
-                if !self.fails_early(original, expected, &actual, plain)? {
-                    return Ok(Verdict::Differs(difference));
+                verdict =
+                    self.explain(original, expected, &actual, plain)?.unwrap_or(Verdict::Differs(difference));
+                if verdict != Verdict::FailsEarly {
+                    return Ok(verdict);
                 }
-                verdict = Verdict::FailsEarly;
             }
             if !actual.chose {
                 break;
@@ -152,26 +157,47 @@ impl Trial {
         Ok(verdict)
     }
 
-    /// Whether some early failure of the original explains `actual`.
-    fn fails_early(
+    /// Looks for early failures of the original that explain `actual`, and returns `None` if there are none.
+    ///
+    /// A run goes on after a widenable branch has failed, and may fail again. So a failure that explains more of
+    /// the calls, if not all, is kept, and the search goes on from there.
+    fn explain(
         &self,
         original: &Module,
         expected: &Behaviour,
         actual: &Behaviour,
-        plain: Variant,
-    ) -> Result<bool, TrialError> {
-        let common = expected.events.iter().zip(&actual.events).take_while(|(a, b)| a == b).count();
-        // A guard ends the run at once, whereas the other arm of a widenable branch may still make calls.
-        let fewest = if matches!(actual.ending, Err(Stop::Guard(..))) { actual.events.len() } else { 0 };
-        for (chance, _) in
-            expected.chances.iter().enumerate().filter(|(_, events)| (fewest..=common).contains(events))
-        {
-            let early = self.run_variant(original, Variant { fail_at: Some(chance), ..plain }, &mut ())?;
+        plain: Variant<'_>,
+    ) -> Result<Option<Verdict>, TrialError> {
+        let agreed =
+            |run: &Behaviour| run.events.iter().zip(&actual.events).take_while(|(a, b)| a == b).count();
+        // The failures so far, the next chance to try, the chances of that run, and the calls that it explains.
+        let mut stack = vec![(Vec::new(), 0, expected.chances.clone(), agreed(expected))];
+        let mut retries = 0;
+        while let Some((failures, next, chances, common)) = stack.last_mut() {
+            // A guard ends the run at once, so it comes after all the calls.
+            let is_last = matches!(actual.ending, Err(Stop::Guard(..))) && *common == actual.events.len();
+            let fitting = if is_last { *common } else { 0 }..=*common;
+            let Some(chance) = (*next..chances.len()).find(|&chance| fitting.contains(&chances[chance]))
+            else {
+                stack.pop();
+                continue;
+            };
+            *next = chance + 1;
+            retries += usize::from(!failures.is_empty());
+            if retries > MAX_RETRIES {
+                return Ok(Some(Verdict::Inconclusive));
+            }
+            let failures = [&failures[..], &[chance]].concat();
+            let early = self.run_variant(original, Variant { fail_at: &failures, ..plain }, &mut ())?;
             if early.is_conclusive() && early.difference(actual).is_none() {
-                return Ok(true);
+                return Ok(Some(Verdict::FailsEarly));
+            }
+            let explained = agreed(&early);
+            if explained > *common {
+                stack.push((failures, chance + 1, early.chances, explained));
             }
         }
-        Ok(false)
+        Ok(None)
     }
 }
 

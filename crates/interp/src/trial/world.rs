@@ -133,14 +133,14 @@ impl Host for World<'_> {
     }
 }
 
-/// Logs volatile accesses, counts checks, makes one guard fail early, and passes all on to `inner`.
+/// Logs volatile accesses, counts checks, makes chosen guards fail early, and passes all on to `inner`.
 pub(super) struct Recorder<'a, O> {
     pub events: &'a RefCell<Vec<Event>>,
     pub inner: &'a mut O,
     pub checks: u64,
     /// For each chance to fail early, the number of events before it.
     pub chances: Vec<usize>,
-    pub fail_at: Option<usize>,
+    pub fail_at: &'a [usize],
 }
 
 /// Whether `edge` leads straight to a trap or to the end of a call that does not return.
@@ -178,6 +178,6 @@ impl<O: Observer> Observer for Recorder<'_, O> {
 
     fn fails_early(&mut self) -> bool {
         self.chances.push(self.events.borrow().len());
-        self.fail_at == Some(self.chances.len() - 1)
+        self.fail_at.contains(&(self.chances.len() - 1))
     }
 }
