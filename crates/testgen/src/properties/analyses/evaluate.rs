@@ -33,7 +33,9 @@ impl Moment<'_> {
 
 impl Environment for Moment<'_> {
     fn value(&self, value: Value) -> Option<u128> {
-        self.frame.value(value).bits()
+        // Undef is no poison: the interpreter computes with it as zero.
+        let datum = self.frame.value(value);
+        datum.bits().or((!datum.is_poison()).then_some(0))
     }
 
     fn symbol(&self, symbol: Symbol) -> Option<u128> {
