@@ -6,25 +6,29 @@
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::ReservedValue;
 use std::fmt;
+use std::num::NonZeroU32;
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident $prefix:literal;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(u32);
+        pub struct $name(
+            /// One more than the index, so that an absent handle takes no more room.
+            NonZeroU32,
+        );
 
         impl $name {
             /// The handle with this index, which must be below `u32::MAX`.
             #[inline]
             pub fn new(index: usize) -> Self {
                 debug_assert!(index < u32::MAX as usize);
-                Self(index as u32)
+                Self(NonZeroU32::MIN.saturating_add(index as u32))
             }
 
             /// Its number, for indexing a table of one's own.
             #[inline]
             pub fn index(self) -> usize {
-                self.0 as usize
+                self.0.get() as usize - 1
             }
 
             /// [`new`](Self::new), from 32 bits.
@@ -36,7 +40,7 @@ macro_rules! handles {
             /// [`index`](Self::index), in 32 bits.
             #[inline]
             pub fn as_u32(self) -> u32 {
-                self.0
+                self.0.get() - 1
             }
         }
 
@@ -57,18 +61,18 @@ macro_rules! handles {
         impl ReservedValue for $name {
             #[inline]
             fn reserved_value() -> Self {
-                Self(u32::MAX)
+                Self(NonZeroU32::MAX)
             }
 
             #[inline]
             fn is_reserved_value(&self) -> bool {
-                self.0 == u32::MAX
+                self.0 == NonZeroU32::MAX
             }
         }
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, concat!($prefix, "{}"), self.0)
+                write!(f, concat!($prefix, "{}"), self.index())
             }
         }
 
@@ -106,11 +110,12 @@ handles! {
 }
 
 impl loopwright_cfg::Node for Block {
+    #[inline]
     fn index(self) -> usize {
-        self.0 as usize
+        Block::index(self)
     }
 
     fn from_index(index: usize) -> Self {
-        Self(index as u32)
+        Self::new(index)
     }
 }

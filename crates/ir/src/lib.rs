@@ -27,7 +27,7 @@ mod verify;
 pub use builder::Builder;
 pub use effects::Effects;
 pub use entities::{Block, Chain, Edge, Facts, Inst, Payload, ScopeSet, Symbol, TypeNode, TypeTag, Value};
-pub use function::{Constant, Function, Use, ValueDef};
+pub use function::{Constant, Function, Renumbering, Use, ValueDef};
 pub use int::Int;
 pub use module::{Callable, Data, Globals, Initializer, Linkage, Module, SymbolData, SymbolKind, Traits};
 pub use notes::{Attributes, Disabled, LoopHints, Notes, Request, Scope, ScopeSetData, TypeTagData};

@@ -21,7 +21,15 @@ impl Ty {
 
     /// The type as an opaque one, whether or not the IR has its own.
     pub(crate) fn opaque(self) -> Type {
-        Type::Opaque(Table::Types.payload(self.0 as usize))
+        Type::Opaque(self.payload())
+    }
+
+    pub(crate) fn payload(self) -> Payload {
+        Table::Types.payload(self.index())
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
     }
 }
 
@@ -114,6 +122,28 @@ impl<'a> Types<'a> {
             types.all[ty.0 as usize].ir = ir;
         }
         types
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    /// Adds the types of a copy that has only its first `common` in common. Returns what each of its types is here.
+    pub(crate) fn absorb(&mut self, copy: &Self, common: usize) -> Vec<Ty> {
+        let mut new: Vec<Ty> = (0..common as u32).map(Ty).collect();
+        for mut shape in copy.all[common..].iter().map(|data| data.shape.clone()) {
+            let translate = |part: &mut Ty| *part = new[part.index()];
+            match &mut shape {
+                Shape::Vector { element, .. } | Shape::Array { element, .. } => translate(element),
+                Shape::Struct { fields, .. } => fields.iter_mut().for_each(translate),
+                Shape::Function { result, params, .. } => {
+                    params.iter_mut().chain([result]).for_each(translate)
+                }
+                Shape::Int(_) | Shape::Float(..) | Shape::Pointer(_) | Shape::Unsized(_) => {}
+            }
+            new.push(self.intern(shape));
+        }
+        new
     }
 
     pub(crate) fn int(&mut self, bits: u32) -> Ty {

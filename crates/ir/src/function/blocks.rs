@@ -14,7 +14,7 @@ pub(super) struct BlockData {
     pub(super) first: PackedOption<Inst>,
     pub(super) last: PackedOption<Inst>,
     name: Name,
-    hints: LoopHints,
+    pub(super) hints: LoopHints,
     cold: bool,
     address_taken: bool,
     removed: bool,

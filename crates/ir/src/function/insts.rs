@@ -11,7 +11,7 @@ const RANK_GAP: u64 = 1 << 24;
 
 #[derive(Clone, Debug)]
 pub(super) struct InstData {
-    op: Op,
+    pub(super) op: Op,
     flags: Flags,
     /// What the operation may do with these flags. Nearly every walk asks.
     effects: Effects,

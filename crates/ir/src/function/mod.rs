@@ -4,9 +4,11 @@ mod blocks;
 mod edges;
 mod insts;
 mod operands;
+mod renumber;
 mod values;
 
 pub use operands::Use;
+pub use renumber::Renumbering;
 pub use values::{Constant, ValueDef};
 
 use crate::{Block, Chain, Edge, Globals, Inst, Notes, Payload, Symbol, Type, Value};

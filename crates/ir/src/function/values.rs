@@ -7,7 +7,7 @@ use cranelift_entity::packed_option::PackedOption;
 
 #[derive(Clone, Debug)]
 pub(super) struct ValueData {
-    ty: Type,
+    pub(super) ty: Type,
     pub(super) origin: Origin,
     pub(super) first_use: u32,
     pub(super) replaced_by: PackedOption<Value>,

@@ -49,10 +49,10 @@ pub(super) struct Body<'r, 'a> {
 /// Returns nothing for a body that can only be copied as text.
 pub(super) fn read<'a>(
     reader: &mut Reader<'a>,
-    header: Header<'a>,
+    header: &Header<'a>,
     range: Range<usize>,
 ) -> Result<Option<(Function, Definition<'a>)>> {
-    let Header { mut definition, result, params, pinned_params } = header;
+    let Header { ref definition, result, ref params, ref pinned_params } = *header;
     let types = &reader.source.types;
     let param_types: Vec<Type> = params.iter().map(|param| types[param.0].ir).collect();
     // A call that must stand directly before the return hands its structure on whole.
@@ -90,8 +90,8 @@ pub(super) fn read<'a>(
         return Ok(None);
     }
     body.finish()?;
-    (definition.revision, definition.block_bound) = (body.func.revision(), body.func.block_bound());
-    Ok(Some((body.func, definition)))
+    let (revision, block_bound) = (body.func.revision(), body.func.block_bound());
+    Ok(Some((body.func, Definition { revision, block_bound, ..definition.clone() })))
 }
 
 impl<'a> Body<'_, 'a> {
@@ -190,7 +190,7 @@ impl<'a> Body<'_, 'a> {
         self.connect()?;
         self.fold_aggregates();
         if self.is_pinned {
-            self.reader.forbid_inlining(self.func.symbol());
+            self.reader.pinned.push(self.func.symbol());
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ mod insts;
 mod intrinsics;
 mod notes;
 mod outline;
+mod parallel;
 mod symbols;
 mod types;
 
@@ -56,12 +57,12 @@ fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
             reader.declare(Lexer::at(text, range.start))?;
         }
     }
-    let mut headers = Vec::new();
+    let mut jobs = Vec::new();
     for (entity, range) in &entities {
         match *entity {
             Entity::Variable => reader.variable(range.clone())?,
             Entity::Declaration => drop(reader.header(range.clone())?),
-            Entity::Definition(brace) => headers.push(reader.header(range.start..brace)?),
+            Entity::Definition(brace) => jobs.push((reader.header(range.start..brace)?, brace..range.end)),
             Entity::UseListOrder => {}
         }
     }
@@ -72,13 +73,13 @@ fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
     outline.naming_nodes.iter().for_each(|node| reader.note_hidden_uses(node));
 
     let mut module = Module::default();
-    let (mut headers, mut copied) = (headers.into_iter(), start);
+    let (mut bodies, mut copied) = (parallel::read_bodies(&mut reader, &jobs)?.into_iter().zip(&jobs), start);
     for (entity, range) in entities {
         let definition = match entity {
-            Entity::Definition(brace) => {
-                let Some(header) = headers.next() else { break };
+            Entity::Definition(_) => {
+                let Some((body, (header, _))) = bodies.next() else { break };
                 let symbol = header.definition.symbol;
-                let Some((func, definition)) = body::read(&mut reader, header, brace..range.end)? else {
+                let Some((func, definition)) = body else {
                     reader.note_hidden_uses(&text[range]);
                     reader.source.passed_through.push(reader.globals[symbol].name.clone());
                     continue;
@@ -98,6 +99,7 @@ fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
     }
     reader.source.trailing.push(&text[copied..]);
     reader.mark_taken_addresses(&mut module.functions);
+    std::mem::take(&mut reader.pinned).into_iter().for_each(|symbol| reader.forbid_inlining(symbol));
 
     let invalid = module.functions.par_iter().find_map_first(|func| loopwright_ir::verify(func).err());
     if let Some(error) = invalid {
@@ -109,6 +111,7 @@ fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
 }
 
 /// The state that the whole module shares.
+#[derive(Clone)]
 struct Reader<'a> {
     text: &'a str,
     source: Source<'a>,
@@ -121,6 +124,8 @@ struct Reader<'a> {
     texts: FxHashMap<Box<str>, Payload>,
     extras: FxHashMap<Extras, Payload>,
     cache: notes::Cache,
+    /// The functions whose bodies depend on their own frame.
+    pinned: Vec<Symbol>,
     /// The operands of each `blockaddress`.
     taken_addresses: FxHashSet<(Symbol, Name<'a>)>,
     /// The members of each comdat: functions, and nothing for a variable.
@@ -147,6 +152,7 @@ impl<'a> Reader<'a> {
             texts: FxHashMap::default(),
             extras: FxHashMap::default(),
             cache: notes::Cache::default(),
+            pinned: Vec::new(),
             taken_addresses: FxHashSet::default(),
             comdats: outline.variable_comdats.iter().map(|&name| (name, smallvec![None])).collect(),
             interposition: outline.interposition,

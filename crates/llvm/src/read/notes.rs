@@ -14,8 +14,11 @@ use loopwright_ir::{
 use rustc_hash::FxHashMap;
 
 /// What has been made of the metadata so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Cache {
+    /// The keys of `type_tags` and of `scope_sets`, in the order in which they came.
+    pub tag_nodes: Vec<u32>,
+    pub scope_lists: Vec<[Option<u32>; 2]>,
     type_nodes: FxHashMap<u32, Option<TypeNode>>,
     type_tags: FxHashMap<u32, Option<TypeTag>>,
     scope_sets: FxHashMap<[Option<u32>; 2], ScopeSet>,
@@ -118,12 +121,16 @@ impl<'a> Reader<'a> {
         if prefix.is_some() || !facts_text.is_empty() {
             let attachments = self.intern_unless_empty(&facts_text);
             let payload = self.intern_extras(Extras { prefix, attachments, ..Extras::new(op) });
-            attributes.payload = Some(payload);
-            let facts = self.cache.facts.entry(payload).or_insert_with(|| self.globals.add_facts(attributes));
-            found.notes.facts = Some(*facts);
+            found.notes.facts = Some(self.facts(payload, attributes));
         }
         found.notes.scopes = (scopes != [None; 2]).then(|| self.scope_set(scopes));
         Ok(found)
+    }
+
+    /// The facts that have the text `payload`, and mean `attributes`.
+    pub(super) fn facts(&mut self, payload: Payload, mut attributes: Attributes) -> Facts {
+        attributes.payload = Some(payload);
+        *self.cache.facts.entry(payload).or_insert_with(|| self.globals.add_facts(attributes))
     }
 
     fn weights(&self, node: u32) -> Option<Vec<u32>> {
@@ -143,7 +150,7 @@ impl<'a> Reader<'a> {
     }
 
     /// None for the form with sizes, which is then only copied.
-    fn type_tag(&mut self, node: u32) -> Option<TypeTag> {
+    pub(super) fn type_tag(&mut self, node: u32) -> Option<TypeTag> {
         if let Some(&tag) = self.cache.type_tags.get(&node) {
             return tag;
         }
@@ -152,6 +159,7 @@ impl<'a> Reader<'a> {
             self.globals.add_type_tag(data)
         });
         self.cache.type_tags.insert(node, tag);
+        self.cache.tag_nodes.push(node);
         tag
     }
 
@@ -191,7 +199,7 @@ impl<'a> Reader<'a> {
         metadata.operands_of(list).iter().map(|operand| scope(operand.node()?)).collect()
     }
 
-    fn scope_set(&mut self, lists: [Option<u32>; 2]) -> ScopeSet {
+    pub(super) fn scope_set(&mut self, lists: [Option<u32>; 2]) -> ScopeSet {
         if let Some(&set) = self.cache.scope_sets.get(&lists) {
             return set;
         }
@@ -205,6 +213,7 @@ impl<'a> Reader<'a> {
         data.payload = Some(self.intern(&text));
         let set = self.globals.add_scope_set(data);
         self.cache.scope_sets.insert(lists, set);
+        self.cache.scope_lists.push(lists);
         set
     }
 }

@@ -17,8 +17,8 @@ use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-/// How many bodies are held as text at once.
-const BATCH: usize = 512;
+/// How many bodies are turned into text at once.
+const BATCH: usize = 256;
 
 /// Writes `module` as LLVM IR. `source` is what [`read`](crate::read()) returned with it, or the default
 /// for a module that came from elsewhere. The text is written in many small pieces, so buffer `out`.
@@ -40,20 +40,18 @@ pub fn write(module: &Module, source: &Source<'_>, out: &mut impl Write) -> Resu
     let declarations = symbols::declarations(module, source, &bodies)?;
     let (first, last) = if source.trailing.is_empty() { (&*declarations, "") } else { ("", &*declarations) };
     output.text(first)?;
-    for batch in jobs.chunks(BATCH) {
-        let write = |&(definition, func): &(_, Option<&Function>)| {
-            func.map(|func| function::write(func, &module.globals, source, definition))
-        };
-        for (written, (definition, _)) in
-            batch.par_iter().map(write).collect::<Vec<_>>().into_iter().zip(batch)
-        {
-            for text in definition.map_or(&["\n"][..], |definition| &definition.preceding) {
-                output.text(text)?;
-            }
-            if let Some(written) = written {
-                output.function(written?)?;
-            }
-        }
+    let spell = |&(definition, func): &(_, Option<&Function>)| {
+        (definition, func.map(|func| function::write(func, &module.globals, source, definition)))
+    };
+    // One batch goes out while the next is spelt.
+    let mut ready = Vec::new();
+    for batch in jobs.chunks(BATCH).chain([&[][..]]) {
+        let mut next = Vec::new();
+        rayon::in_place_scope(|scope| {
+            scope.spawn(|_| next = batch.par_iter().map(spell).collect());
+            ready.into_iter().try_for_each(|(definition, written)| output.definition(definition, written))
+        })?;
+        ready = next;
     }
     Ok(output.finish(last)?)
 }
@@ -86,6 +84,18 @@ impl<W: Write> Output<'_, W> {
             }
         }
         self.out.write_all(&text.as_bytes()[copied..])
+    }
+
+    /// Copies the text ahead of a function, and adds the function unless it is gone.
+    fn definition(
+        &mut self,
+        definition: Option<&Definition<'_>>,
+        written: Option<Result<Written, WriteError>>,
+    ) -> Result<(), WriteError> {
+        for text in definition.map_or(&["\n"][..], |definition| &definition.preceding) {
+            self.text(text)?;
+        }
+        written.map_or(Ok(()), |written| Ok(self.function(written?)?))
     }
 
     /// Gives the function's new metadata nodes their numbers in the module.

@@ -13,6 +13,33 @@ fn as_lw(text: &str) -> String {
 }
 
 #[test]
+fn several_threads_read_what_one_does() {
+    // Each function brings new texts, types, facts, tags and scopes, and shares some with the others.
+    let function = |k: usize| {
+        let (lanes, tag, rare) =
+            (k % 700 + 1, k % 900 + 10, if k == 2999 { "call void @llvm.donothing()" } else { "" });
+        format!(
+            "define <{lanes} x i8> @f{k}(ptr %p) {{\n  %s = alloca [{k} x {{ i8, <{lanes} x i8> }}]
+              %v = load <{lanes} x i8>, ptr %p, !tbaa !{tag}, !alias.scope !{}
+              %n = call range(i32 0, {lanes}) i32 @g(ptr align 4 dereferenceable({tag}) %s), !prof !{tag}
+              %w = add <{lanes} x i8> %v, splat (i8 {})\n  {rare}\n  ret <{lanes} x i8> %w\n}}\n",
+            tag + 1000,
+            k % 100
+        )
+    };
+    let nodes = (10..910).map(|k| format!("!{k} = !{{!1, !1, i64 {k}}}\n!{} = !{{!2}}\n", k + 1000));
+    let head =
+        "declare i32 @g(ptr)\n!0 = !{!\"root\"}\n!1 = !{!\"int\", !0, i64 0}\n!2 = distinct !{!2, !0}\n";
+    let text: String = [head.to_owned()].into_iter().chain((0..3000).map(function)).chain(nodes).collect();
+    let [one, three] = [1, 3].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let (module, source) = pool.install(|| read(&text)).unwrap();
+        (module.to_string(), crate::written(&module, &source))
+    });
+    assert!(text.len() > 900_000 && one == three);
+}
+
+#[test]
 fn comments_may_stand_anywhere() {
     let (module, _) = read("/* { */ define i8 @f(/* ) */ i8 %x) { /* } \" */ ret /**/ i8 %x ; }\n}").unwrap();
     assert_eq!(module.functions[0].size(), 1);
