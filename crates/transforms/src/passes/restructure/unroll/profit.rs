@@ -31,7 +31,8 @@ const SPARE_REGISTERS: usize = 4;
 /// Whether to unroll completely. If so, the number of trips, and of the instructions that they make.
 pub(super) fn check_full(candidate: Candidate<'_>) -> Result<(usize, usize), Reason> {
     let Candidate { view, lp, body, request, .. } = candidate;
-    if body.cost > MAX_BOOST * usual_full_limit(view) && request == Request::None && !view.force {
+    // Counting is the dearest part, so it comes after this.
+    if request == Request::None && !view.force && body.cost > MAX_BOOST * full_limit(candidate, true) {
         return Err(Reason::TooLarge);
     }
     let trips = max_trips(view, lp).filter(|&trips| trips <= MAX_WORK).ok_or(Reason::NoConstantCount)?;
@@ -52,7 +53,7 @@ pub(super) fn check_full(candidate: Candidate<'_>) -> Result<(usize, usize), Rea
     if trips > if counts.is_exact() { MAX_FULL_TRIPS } else { MAX_BOUNDED_TRIPS } {
         return Err(Reason::NoConstantCount);
     }
-    let limit = full_limit(candidate);
+    let limit = full_limit(candidate, counts.is_exact());
     let prediction =
         predict(view, body, counts, trips, body.cost.max(limit * MAX_BOOST)).ok_or(Reason::TooLarge)?;
     // Code that runs in half the time may be four times as large.
@@ -72,17 +73,13 @@ pub(super) fn check_full(candidate: Candidate<'_>) -> Result<(usize, usize), Rea
     }
 }
 
-fn usual_full_limit(view: &LoopView<'_>) -> usize {
-    view.args
-        .number("threshold")
-        .map_or(if view.level >= Level::O3 { 200 } else { 48 }, |limit| limit as usize)
-}
-
-fn full_limit(candidate: Candidate<'_>) -> usize {
-    let (view, lp, counts) = (candidate.view, candidate.lp, candidate.counts());
-    let usual = usual_full_limit(view);
+/// The cost up to which a loop is unrolled completely, if its count is exact or else only a bound.
+fn full_limit(candidate: Candidate<'_>, is_exact: bool) -> usize {
+    let Candidate { view, lp, .. } = candidate;
+    let by_level = if view.level >= Level::O3 { 200 } else { 48 };
+    let usual = view.args.number("threshold").map_or(by_level, |limit| limit as usize);
     // Where tests, calls or inner loops remain, the loop's own test was a small part of the time.
-    let gains_little = !counts.is_exact() || has_call(candidate) || view.loops.height(lp) > 0;
+    let gains_little = !is_exact || view.loops.height(lp) > 0 || has_call(candidate);
     if gains_little { usual / 4 } else { usual }
 }
 
