@@ -3,7 +3,6 @@
 use super::reduction::Reduction;
 use super::simulate::predict;
 use super::{Candidate, Reason};
-use crate::driver::LoopView;
 use crate::passes::restructure::counts::{average_trips, max_trips};
 use crate::passes::restructure::replicate::step_of;
 use crate::{Backend, Level};
