@@ -95,3 +95,9 @@ fn shared_and_missing_names_are_made_unique() {
     assert_eq!(display_inst(globals, func, ret).to_string(), "ret %x");
     assert_eq!(display_value(globals, func, param).to_string(), "%v0");
 }
+
+#[test]
+fn a_carriage_return_ends_a_line_and_its_comment() {
+    let module = parse("; first\rfn @f() {\rentry: ; second\r    ret\r}\r").unwrap();
+    assert_eq!(module.functions[0].size(), 1);
+}

@@ -126,7 +126,7 @@ impl<'a> Lexer<'a> {
         let first = loop {
             match bytes.get(at) {
                 Some(b' ' | b'\t' | b'\r' | b'\n') => at += 1,
-                Some(b';') => at = self.find(b'\n', at).unwrap_or(bytes.len()),
+                Some(b';') => at = self.line_end(at).unwrap_or(bytes.len()),
                 Some(b'/') if let Some(end) = self.comment_end(at) => at = end + 1,
                 Some(&byte) => break byte,
                 None => {
@@ -164,6 +164,10 @@ impl<'a> Lexer<'a> {
         let inside = self.input[start..].strip_prefix("/*")?;
         // One that is never closed takes the rest, so that no text is searched twice.
         Some(inside.find("*/").map_or(self.input.len() - 1, |length| start + length + 3))
+    }
+
+    fn line_end(&self, from: usize) -> Option<usize> {
+        memchr::memchr2(b'\n', b'\r', &self.input.as_bytes()[from..]).map(|distance| from + distance)
     }
 
     fn find(&self, byte: u8, from: usize) -> Option<usize> {
@@ -317,7 +321,7 @@ impl<'a> Lexer<'a> {
             at = find_any(bytes, at, [open, close, b'"', b';', b'/']).ok_or_else(unclosed)?;
             match bytes[at] {
                 b'"' => at = self.find(b'"', at + 1).ok_or_else(unclosed)?,
-                b';' => at = self.find(b'\n', at).ok_or_else(unclosed)?,
+                b';' => at = self.line_end(at).ok_or_else(unclosed)?,
                 b'/' => at = self.comment_end(at).unwrap_or(at),
                 byte if byte == open => depth += 1,
                 _ => depth -= 1,

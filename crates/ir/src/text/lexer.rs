@@ -195,9 +195,11 @@ impl<'a> Cursor<'a> {
         loop {
             let rest = &self.text.as_bytes()[self.position..];
             match rest.first() {
-                Some(b';') => self.position += rest.iter().take_while(|&&byte| byte != b'\n').count(),
+                Some(b';') => {
+                    self.position += rest.iter().take_while(|&&byte| !matches!(byte, b'\n' | b'\r')).count()
+                }
                 Some(&byte) if byte.is_ascii_whitespace() => {
-                    starts_line |= byte == b'\n';
+                    starts_line |= matches!(byte, b'\n' | b'\r');
                     self.position += 1;
                 }
                 _ => return starts_line,

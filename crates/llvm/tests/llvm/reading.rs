@@ -41,7 +41,7 @@ fn several_threads_read_what_one_does() {
 
 #[test]
 fn comments_may_stand_anywhere() {
-    let (module, _) = read("/* { */ define i8 @f(/* ) */ i8 %x) { /* } \" */ ret /**/ i8 %x ; }\n}").unwrap();
+    let (module, _) = read("/* { */ define i8 @f(/* ) */ i8 %x) { /* } \" */ ret /**/ i8 %x ; }\r}").unwrap();
     assert_eq!(module.functions[0].size(), 1);
 }
 
