@@ -32,8 +32,16 @@ impl Scev<'_> {
             Kind::Extend(Sign::Signed, a) => of(a)?.sext(zero.width()),
             Kind::Add(a, b) => of(a)? + of(b)?,
             Kind::Mul(a, b) => of(a)? * of(b)?,
-            Kind::UDiv(a, b) => zero.with(of(a)?.unsigned() / of(b)?.unsigned().max(1)),
-            Kind::URem(a, b) => zero.with(of(a)?.unsigned() % of(b)?.unsigned().max(1)),
+            kind @ (Kind::UDiv(a, b) | Kind::URem(a, b)) => {
+                // The divisor may be a step that was never taken, and so poison. Code for it freezes that.
+                let dividend = of(a)?.unsigned();
+                let divisor = if dividend == 0 { 1 } else { of(b)?.unsigned().max(1) };
+                zero.with(if matches!(kind, Kind::UDiv(..)) {
+                    dividend / divisor
+                } else {
+                    dividend % divisor
+                })
+            }
             Kind::Min(sign, a, b) => lesser(sign, of(a)?, of(b)?),
             Kind::Max(sign, a, b) => !lesser(sign, !of(a)?, !of(b)?),
             Kind::SequentialMin(a, b) => {

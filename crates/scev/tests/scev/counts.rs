@@ -125,3 +125,32 @@ fn flags_on_one_value_say_nothing_of_its_twin() {
         assert!(scev.affine(exprs[4], lp).is_none());
     });
 }
+
+#[test]
+fn a_loop_that_leaves_at_once_has_a_count_though_its_step_is_poison() {
+    struct StartsPastTheEnd(loopwright_ir::Value);
+
+    impl loopwright_scev::Environment for StartsPastTheEnd {
+        fn value(&self, value: loopwright_ir::Value) -> Option<u128> {
+            (value == self.0).then_some(60)
+        }
+
+        fn symbol(&self, _: loopwright_ir::Symbol) -> Option<u128> {
+            None
+        }
+
+        fn iteration(&self, _: loopwright_loops::Loop) -> Option<u64> {
+            None
+        }
+    }
+
+    let text = "fn @f(%start: i8, %poison: i8) {\nentry:\n%low = and %poison, 7\n%step = add %low, 1\njump head(%start)
+        head(%i: i8):\n%more = icmp slt %i, 50\nbr %more, body, done
+        body:\n%next = add nsw %i, %step\njump head(%next)\ndone:\nret\n}";
+    crate::analyse(text, |module, loops, scev| {
+        let func = &module.functions[0];
+        let count = scev.count(loops.loops().next().unwrap()).unwrap();
+        let state = StartsPastTheEnd(func.params(func.entry())[0]);
+        assert_eq!(scev.evaluate(count, &state).map(|count| count.unsigned()), Some(0));
+    });
+}
