@@ -84,31 +84,37 @@ impl Scev<'_> {
     }
 
     /// Whether `value` may stand for its expression at `at`: it is poison there only if an unknown in that
-    /// expression is. A value with no-wrap flags is exact only where poison in it would have been undefined.
+    /// expression is, and for an unknown in a step, only once that step is taken. A value with no-wrap flags is exact only where poison in it would have been undefined.
     pub fn is_exact(&self, value: Value, at: impl Into<Point>) -> bool {
         let Some(expr) = self.expr(value) else { return false };
         let func = self.func;
-        let mut parts: SmallVec<[(Value, Point); 8]> = smallvec![(value, at.into())];
+        // Each with the loop whose back edge was last followed to come to it.
+        let mut parts: SmallVec<[(Value, Point, Option<Loop>); 8]> = smallvec![(value, at.into(), None)];
         let mut next = 0;
-        while let Some(&(part, at)) = parts.get(next) {
+        while let Some(&(part, at, stepped)) = parts.get(next) {
             next += 1;
-            let is_named = || self.any_part(expr, |leaf| self.kind(leaf) == Kind::Unknown(part));
             if matches!(func.as_constant(part), Some(Constant::Bits(_) | Constant::Address(..)))
-                || is_named()
+                || self.is_poisoned_by(expr, part, stepped)
                 || self.is_tested(part, at)
             {
                 continue;
             }
-            let sources: SmallVec<[(Value, Point); 4]> = match func.def(part) {
+            let sources: SmallVec<[_; 4]> = match func.def(part) {
                 ValueDef::Param(block, index) if block != func.entry() => func
                     .incoming(block)
                     .iter()
-                    .map(|&edge| (func.edge_args(edge)[index], edge.into()))
+                    .map(|&edge| {
+                        let repeated = self
+                            .loops
+                            .loop_with_header(block)
+                            .filter(|&lp| self.loops.contains(lp, func.source(edge)));
+                        (func.edge_args(edge)[index], edge.into(), repeated.or(stepped))
+                    })
                     .collect(),
                 ValueDef::Result(inst, _) if !func.flags(inst).intersects(Flags::POISON) => {
                     let inputs =
                         if func.op(inst) == Op::Select { func.args(inst).into() } else { self.inputs(part) };
-                    inputs.iter().map(|&input| (input, at)).collect()
+                    inputs.iter().map(|&input| (input, at, stepped)).collect()
                 }
                 _ => SmallVec::new(),
             };
@@ -124,5 +130,17 @@ impl Scev<'_> {
             }
         }
         true
+    }
+
+    /// Whether poison in `unknown` makes `expr` poison, given that the loop `stepped` has gone round.
+    fn is_poisoned_by(&self, expr: Expr, unknown: Value, stepped: Option<Loop>) -> bool {
+        match self.kind(expr) {
+            Kind::Unknown(value) => value == unknown,
+            Kind::Recurrence { lp, start, step } => {
+                self.is_poisoned_by(start, unknown, stepped)
+                    || stepped == Some(lp) && self.is_poisoned_by(step, unknown, None)
+            }
+            kind => kind.operands().any(|operand| self.is_poisoned_by(operand, unknown, stepped)),
+        }
     }
 }
