@@ -38,6 +38,7 @@ const MAX_DEPTH: u32 = 64;
 /// The queries that any nest may take, and those that each of its blocks adds.
 const BASE_FUEL: usize = 3000;
 const FUEL_PER_BLOCK: usize = 150;
+const MAX_FUEL: usize = 30_000;
 
 /// One conjunct of the test.
 #[derive(Clone, Debug, PartialEq)]
@@ -88,7 +89,7 @@ impl<'a> Prover<'a> {
             tests_overlap,
             numbers: Numbers::default(),
             depth: 0,
-            fuel: BASE_FUEL + FUEL_PER_BLOCK * view.loops.blocks(region).len(),
+            fuel: MAX_FUEL.min(BASE_FUEL + FUEL_PER_BLOCK * view.loops.blocks(region).len()),
             memory: OnceCell::new(),
             trace: OnceCell::new(),
             hoisted: FxHashMap::default(),

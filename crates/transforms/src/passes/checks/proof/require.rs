@@ -15,6 +15,8 @@ use std::rc::Rc;
 /// The most unrelated facts that are tried on one counter, and the most alternatives of one condition.
 const MAX_BOUNDS: usize = 2;
 const MAX_ALTERNATIVES: usize = 6;
+/// The most conditions of one test. Every step of a proof looks at all of them.
+const MAX_CONDITIONS: usize = 32;
 
 impl Prover<'_> {
     /// Adds to the test what gives `part` its outcome whenever `place` runs. Returns whether that was possible.
@@ -55,8 +57,8 @@ impl Prover<'_> {
         let condition = Condition::Holds { term: outcome.term, overflows: Vec::new() };
         match self.numbers.recipe.as_int(outcome.term) {
             Some(constant) if constant.is_zero() => return None,
-            None if !self.conditions.contains(&condition) => self.conditions.push(condition),
-            _ => {}
+            Some(_) => {}
+            None => self.add_condition(condition)?,
         }
         self.take(outcome.risks)
     }
@@ -106,8 +108,12 @@ impl Prover<'_> {
                 && self.numbers.non_negative(poly, &mut Vec::new()).is_some()
         });
         let condition = (1..=MAX_ALTERNATIVES).contains(&polys.len()).then_some(Condition::AnyOf(polys))?;
+        self.add_condition(condition)
+    }
+
+    fn add_condition(&mut self, condition: Condition) -> Option<()> {
         if !self.conditions.contains(&condition) {
-            self.conditions.push(condition);
+            (self.conditions.len() < MAX_CONDITIONS).then(|| self.conditions.push(condition))?;
         }
         Some(())
     }
