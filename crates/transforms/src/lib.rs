@@ -12,10 +12,12 @@ mod options;
 mod passes;
 mod pipeline;
 mod report;
+mod target;
 mod tools;
 
 pub use driver::optimize;
-pub use options::{Backend, Level, Options, Target};
+pub use options::{Level, Options};
 pub use passes::{OptionKind, Pass, PassOption, passes};
 pub use pipeline::{Pipeline, PipelineError};
-pub use report::{Error, Outcome, PassCost, Remark, Report, Step};
+pub use report::{Error, ImprovedLoop, Outcome, PassCost, Remark, Report, Step};
+pub use target::{Architecture, Backend, Target};

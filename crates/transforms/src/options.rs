@@ -1,5 +1,8 @@
 //! What the caller decides about a run, apart from the list of passes.
 
+use crate::Target;
+use std::collections::{BTreeMap, BTreeSet};
+
 /// How hard to optimize.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -15,61 +18,17 @@ pub enum Level {
     O3,
 }
 
-/// The code generator that gets our output.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Backend {
-    /// It reduces strength and schedules by itself, and a vectorizer may run before it.
-    #[default]
-    Llvm,
-    /// It has no loop passes of its own.
-    Cranelift,
-}
-
-/// The machine, as the cost models see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Target {
-    /// The code generator.
-    pub backend: Backend,
-    /// The integer registers that a loop can use.
-    pub int_registers: u32,
-    /// The floating-point registers.
-    pub float_registers: u32,
-    /// The bytes in a cache line.
-    pub cache_line: u32,
-    /// The bytes in the first-level data cache.
-    pub l1_cache: u32,
-    /// The bytes in the second-level cache.
-    pub l2_cache: u32,
-}
-
-impl Target {
-    /// A modest x86-64 machine behind this code generator.
-    pub fn new(backend: Backend) -> Self {
-        Self {
-            backend,
-            int_registers: 14,
-            float_registers: 16,
-            cache_line: 64,
-            l1_cache: 32 << 10,
-            l2_cache: 512 << 10,
-        }
-    }
-}
-
-impl Default for Target {
-    fn default() -> Self {
-        Self::new(Backend::default())
-    }
-}
-
 /// How to run a pipeline.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The machine to optimize for.
+    /// The machine to optimize for. If it has the default back end, that of a
+    /// [standard pipeline](crate::Pipeline::standard) takes its place.
     pub target: Target,
+    /// The machine for the functions of these names, such as those that are compiled with further features.
+    pub function_targets: BTreeMap<String, Target>,
+    /// The names of functions to leave as they are. They are not inlined either.
+    pub skip_functions: BTreeSet<String>,
     /// Skip the profit tests; never the legality tests or the growth budget.
     pub force: bool,
     /// Verify a function after each pass that changed it.

@@ -15,6 +15,26 @@ pub struct Report {
     pub snapshots: Vec<Function>,
     /// Under a bisect limit, the last step that was taken.
     pub last_step: Option<Step>,
+    /// The loops that a pass improved, by function. Unlike the remarks, they are always recorded.
+    pub improved: Vec<ImprovedLoop>,
+}
+
+impl Report {
+    /// The name of each function in which a loop was improved, and the number of such loops.
+    pub fn improved_functions(&self) -> impl Iterator<Item = (&str, usize)> {
+        let groups = self.improved.chunk_by(|a, b| a.function == b.function);
+        groups.map(|loops| (loops[0].function.as_str(), loops.len()))
+    }
+}
+
+/// A loop to which a pass did more than prepare it for others, as rotation does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ImprovedLoop {
+    /// The function's name.
+    pub function: String,
+    /// The passes that improved it, each once, in the order of events.
+    pub passes: Vec<&'static str>,
 }
 
 /// What a pass did to a loop, or why it did not.

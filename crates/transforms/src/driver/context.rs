@@ -5,11 +5,12 @@ use super::call_graph::CallGraph;
 use crate::passes::Kind;
 use crate::pipeline::{Args, Entry};
 use crate::tools::{form, prune};
-use crate::{Error, Level, Options, Outcome, PassCost, Pipeline, Remark, Report, Step};
+use crate::{Error, ImprovedLoop, Level, Options, Outcome, PassCost, Pipeline, Remark, Report, Step, Target};
 use loopwright_cfg::{DomTree, Graph};
 use loopwright_ir::{Block, Callable, Function, Globals, Payload, Symbol, Traits, verify};
 use loopwright_loops::LoopForest;
 use loopwright_memory::infer_effects;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
 use std::rc::Rc;
@@ -31,6 +32,7 @@ pub(super) struct Shared<'a> {
 #[derive(Default)]
 pub(super) struct Journal {
     remarks: Vec<Remark>,
+    improved: BTreeMap<Block, ImprovedLoop>,
     costs: Vec<(usize, PassCost)>,
     snapshots: Vec<Function>,
     error: Option<Error>,
@@ -41,6 +43,7 @@ pub(super) struct Journal {
 impl Journal {
     pub fn add_to(self, report: &mut Report) -> Result<(), Error> {
         report.remarks.extend(self.remarks);
+        report.improved.extend(self.improved.into_values());
         report.snapshots.extend(self.snapshots);
         for (at, cost) in self.costs {
             let total = &mut report.costs[at];
@@ -71,6 +74,7 @@ pub(crate) struct Context<'a> {
     pub func: &'a mut Function,
     pub globals: &'a Globals,
     pub options: &'a Options,
+    pub target: Target,
     pub level: Level,
     /// The options of this pass.
     pub args: &'a Args,
@@ -99,7 +103,9 @@ impl Shared<'_> {
         }
         let symbol = func.symbol();
         let first = &self.pipeline.entries[stage.start];
+        let target = self.options.function_targets.get(func.name()).unwrap_or(&self.options.target);
         let mut cx = Context {
+            target: self.pipeline.costed_for(*target),
             budget: match self.pipeline.level {
                 Level::O0 | Level::O1 => 100 + func.size() / 4,
                 Level::O2 => 1000 + func.size(),
@@ -124,7 +130,7 @@ impl Shared<'_> {
                 cx.run(at, &self.pipeline.entries[at]);
             }
         }
-        if first.pass.kind != Kind::Calls {
+        if !first.pass.kind.is_bottom_up() {
             return None;
         }
         let mut callable = self.globals[symbol].callable()?.clone();
@@ -142,9 +148,9 @@ impl<'a> Context<'a> {
         let entries = &self.shared.pipeline.entries;
         let is_same = |&other: &usize| entries[other].pass.name == pass.name && entries[other].args == *args;
         let wanted = match pass.kind {
-            Kind::Function | Kind::Loop if self.journal.settled.iter().any(is_same) => false,
-            Kind::Function | Kind::Calls => self.step(self.func.entry()),
+            kind if !kind.is_bottom_up() && self.journal.settled.iter().any(is_same) => false,
             Kind::Loop => !self.graphs().loops.is_empty(),
+            _ => self.step(self.func.entry()),
         };
         self.form_edits = 0;
         if wanted {
@@ -153,16 +159,16 @@ impl<'a> Context<'a> {
         // The form does not count, or clean-up and loop passes would undo and redo it in turn for nothing.
         let changed = self.func.revision() != revision + self.form_edits;
         // In a bottom-up stage, what is known of the callees has changed.
-        if changed || pass.kind == Kind::Calls {
+        if changed || pass.kind.is_bottom_up() {
             self.journal.settled.clear();
         }
-        if wanted && (!changed || pass.kind == Kind::Function) {
+        if wanted && (!changed || pass.kind.is_on_functions()) {
             self.journal.settled.push(at);
         }
         if let Some(started) = started {
             let growth = self.func.size() as isize - size as isize;
             // The form is all that `loop-simplify` and `lcssa` change.
-            let changed = changed || pass.kind == Kind::Function && self.func.revision() != revision;
+            let changed = changed || pass.kind.is_on_functions() && self.func.revision() != revision;
             let cost = PassCost { pass: pass.name, time: started.elapsed(), changed: changed.into(), growth };
             self.journal.costs.push((at, cost));
         }
@@ -193,6 +199,15 @@ impl<'a> Context<'a> {
             *last = Some(Step { number, pass: self.pass, function, header });
         }
         number <= limit
+    }
+
+    /// Records that the pass improves the loop at `header`.
+    pub(super) fn count_improvement(&mut self, header: Block) {
+        let fresh = || ImprovedLoop { function: self.func.name().to_owned(), passes: Vec::new() };
+        let passes = &mut self.journal.improved.entry(header).or_insert_with(fresh).passes;
+        if !passes.contains(&self.pass) {
+            passes.push(self.pass);
+        }
     }
 
     /// Says what the pass did about the loop or the call at `block`. Call it before changing the block.

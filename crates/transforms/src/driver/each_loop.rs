@@ -59,6 +59,11 @@ pub(crate) trait Plan {
     fn growth(&self) -> usize {
         0
     }
+
+    /// Whether the loop gains by it, and is not merely prepared for other passes.
+    fn is_improvement(&self) -> bool {
+        true
+    }
 }
 
 /// The order in which a pass sees loops.
@@ -106,6 +111,9 @@ impl Context<'_> {
                         self.budget -= plan.growth();
                         if self.options.remarks {
                             self.remark_with_body(header, body, Outcome::Applied, plan.summary());
+                        }
+                        if plan.is_improvement() {
+                            self.count_improvement(header);
                         }
                         apply(self.func, plan);
                         pending.extend((visit == Visit::Repeatedly).then_some(header));
@@ -158,7 +166,7 @@ impl Context<'_> {
                     loops,
                     scev: &Scev::new(self.func, self.globals, dom, loops),
                     aliases: aliases.view(self.func, self.globals),
-                    target: &self.options.target,
+                    target: &self.target,
                     level: self.level,
                     args: self.args,
                     force: self.options.force,

@@ -15,7 +15,7 @@ use crate::pipeline::Entry;
 use crate::{Error, Options, PassCost, Pipeline, Report};
 use call_graph::CallGraph;
 use context::{Journal, Shared};
-use loopwright_ir::{Function, Module, SymbolKind};
+use loopwright_ir::{Function, Module, Symbol, SymbolKind, Traits};
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -26,14 +26,38 @@ use std::sync::Mutex;
 /// If `harden` is given a handler that it cannot call, or if [`Options::verify_each`] finds that a pass broke
 /// a function.
 pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Result<Report, Error> {
-    crate::passes::harden::declare_handlers(module, pipeline)?;
+    for Entry { pass, args } in &pipeline.entries {
+        if let Kind::Declaring(declare) = pass.kind {
+            declare(module, args)?;
+        }
+    }
+    // The inliner and the inference of effects already respect this trait. It is lent for the run.
+    let is_skipped = |func: &&Function| {
+        options.skip_functions.contains(func.name())
+            && !module.globals.traits(func).contains(Traits::NO_OPTIMIZE)
+    };
+    let skipped: Vec<Symbol> = module.functions.iter().filter(is_skipped).map(Function::symbol).collect();
+    let set_skipped = |module: &mut Module, is_skipped: bool| {
+        for &symbol in &skipped {
+            if let Some(callable) = module.globals[symbol].callable_mut() {
+                callable.traits.set(Traits::NO_OPTIMIZE, is_skipped);
+            }
+        }
+    };
+    set_skipped(module, true);
+    let report = run_stages(module, pipeline, options);
+    set_skipped(module, false);
+    report
+}
+
+fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Result<Report, Error> {
     let functions = std::mem::take(&mut module.functions);
     let mut units: Vec<Option<Unit>> =
         functions.into_iter().map(|func| Some(Unit { func, journal: Journal::default() })).collect();
     let last_step = Mutex::new(None);
     let mut retired = Vec::new();
     for stage in stages(&pipeline.entries) {
-        let inlines = pipeline.entries[stage.start].pass.kind == Kind::Calls;
+        let inlines = pipeline.entries[stage.start].pass.kind.is_bottom_up();
         let calls = CallGraph::new(&module.globals, if inlines { &units } else { &[] }, options);
         let waves = if inlines { calls.bottom_up() } else { vec![(0..units.len()).collect()] };
         for mut wave in waves {
@@ -86,8 +110,8 @@ fn stages(entries: &[Entry]) -> Vec<Range<usize>> {
     let mut stages: Vec<Range<usize>> = Vec::new();
     for (at, entry) in entries.iter().enumerate() {
         match (stages.last_mut(), entry.pass.kind) {
-            (Some(stage), Kind::Function) => stage.end += 1,
-            (Some(stage), Kind::Loop) if entries[stage.start].pass.kind == Kind::Loop => stage.end += 1,
+            (Some(stage), kind) if kind.is_on_functions() => stage.end += 1,
+            (Some(stage), Kind::Loop) if entries[stage.start].pass.kind.is_on_loops() => stage.end += 1,
             _ => stages.push(at..at + 1),
         }
     }

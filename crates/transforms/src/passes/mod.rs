@@ -1,14 +1,17 @@
 //! The pass table. Each group of passes lists its own.
 
 mod checks;
-pub(crate) mod harden;
+mod harden;
 mod induction;
 mod motion;
 mod nests;
 mod restructure;
 pub(crate) mod scalar;
 
+use crate::Error;
 use crate::driver::Context;
+use crate::pipeline::Args;
+use loopwright_ir::Module;
 
 /// Every pass.
 pub fn passes() -> impl Iterator<Item = &'static Pass> {
@@ -36,14 +39,32 @@ pub struct Pass {
 }
 
 /// How the driver schedules a pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Kind {
     /// Works on a whole function as one step, and leaves nothing for a second run.
     Function,
+    /// The same, and calls functions that the module may lack. A pass cannot add a symbol while others read
+    /// the table, so the driver calls this before any pass runs.
+    Declaring(fn(&mut Module, &Args) -> Result<(), Error>),
     /// Reads the bodies of callees, so functions are visited bottom-up.
     Calls,
     /// Works through [`Context::each_loop`], and is skipped in functions without loops.
     Loop,
+}
+
+impl Kind {
+    pub fn is_bottom_up(self) -> bool {
+        matches!(self, Self::Calls)
+    }
+
+    pub fn is_on_loops(self) -> bool {
+        matches!(self, Self::Loop)
+    }
+
+    /// Whether the pass takes a whole function in one step, and reads no other.
+    pub fn is_on_functions(self) -> bool {
+        matches!(self, Self::Function | Self::Declaring(_))
+    }
 }
 
 impl Pass {

@@ -1,12 +1,15 @@
 //! The standard pipelines.
 
 use crate::Level::{O1, O2, O3};
-use crate::{Backend, Level};
+use crate::{Level, Target};
 
-const ANY: Option<Backend> = None;
+/// Whether a target needs a pass.
+type Need = fn(&Target) -> bool;
 
-/// Each pass, the lowest level that runs it, and the only back end that needs it.
-const STANDARD: &[(&str, Level, Option<Backend>)] = &[
+const ANY: Need = |_| true;
+
+/// Each pass, the lowest level that runs it, and the targets that need it.
+const STANDARD: &[(&str, Level, Need)] = &[
     // Into SSA, with calls out of the way.
     ("mem2reg", O1, ANY),
     ("simplify", O1, ANY),
@@ -51,15 +54,13 @@ const STANDARD: &[(&str, Level, Option<Backend>)] = &[
     ("indvars", O3, ANY),
     ("loop-delete", O3, ANY),
     ("unroll", O2, ANY),
-    ("gvn", O3, Some(Backend::Llvm)),
-    ("gvn", O2, Some(Backend::Cranelift)),
-    ("strength-reduce", O2, Some(Backend::Cranelift)),
+    ("gvn", O3, Target::reduces_strength),
+    ("gvn", O2, |target| !target.reduces_strength()),
+    ("strength-reduce", O2, |target| !target.reduces_strength()),
     ("simplify", O2, ANY),
 ];
 
-pub(super) fn standard(level: Level, backend: Backend) -> impl Iterator<Item = &'static str> {
-    let wanted = move |&&(_, from, only): &&(_, Level, Option<Backend>)| {
-        level >= from && only.is_none_or(|b| b == backend)
-    };
-    STANDARD.iter().filter(wanted).map(|&(pass, ..)| pass)
+pub(super) fn standard(level: Level, target: Target) -> impl Iterator<Item = &'static str> {
+    let wanted = STANDARD.iter().filter(move |&&(_, from, is_needed)| level >= from && is_needed(&target));
+    wanted.map(|&(pass, ..)| pass)
 }

@@ -3,15 +3,29 @@
 mod levels;
 
 use crate::passes::{OptionKind, Pass, passes};
-use crate::{Backend, Level};
+use crate::{Backend, Level, Target};
+use std::fmt;
 use std::str::FromStr;
 
-/// The passes to run, in order. Parse one from `rotate,unroll<factor=4;remainder=prolog>`.
+/// The items of a list that set its budgets. They name no pass.
+const BUDGETS: [(&str, Level); 4] = [
+    ("budgets<O0>", Level::O0),
+    ("budgets<O1>", Level::O1),
+    ("budgets<O2>", Level::O2),
+    ("budgets<O3>", Level::O3),
+];
+/// The budgets of a list that sets none.
+const LISTED_BUDGETS: Level = Level::O3;
+
+/// The passes to run, in order. Parse one from `rotate,unroll<factor=4;remainder=prolog>`. It prints in the
+/// same spelling, led by an item such as `budgets<O2>` unless it has the budgets of `-O3`.
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     pub(crate) entries: Vec<Entry>,
     /// Sets budgets and thresholds.
     pub(crate) level: Level,
+    /// The code generator that a standard pipeline was made for.
+    backend: Option<Backend>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,9 +85,35 @@ pub enum PipelineError {
 impl Pipeline {
     /// The standard pipeline of a level, for this code generator.
     pub fn standard(level: Level, backend: Backend) -> Self {
-        let entries = levels::standard(level, backend)
+        let entries = levels::standard(level, Target::new(backend))
             .map(|text| parse_entry(text).expect("a test parses every level"));
-        Self { entries: entries.collect(), level }
+        Self { entries: entries.collect(), level, backend: Some(backend) }
+    }
+
+    /// The same passes, with the growth budget and the thresholds of `level`.
+    #[must_use]
+    pub fn with_budgets(self, level: Level) -> Self {
+        Self { level, ..self }
+    }
+
+    /// The same pipeline without any run of the passes in `list`, whose names are separated by commas.
+    ///
+    /// # Errors
+    /// If a name is that of no pass. A pass that is not in the pipeline is no error.
+    pub fn without(mut self, list: &str) -> Result<Self, PipelineError> {
+        for name in items(list) {
+            let unwanted = find_pass(name)?;
+            self.entries.retain(|entry| entry.pass.name != unwanted.name);
+        }
+        Ok(self)
+    }
+
+    /// `target`, behind the code generator of this pipeline unless it has chosen another than the default.
+    pub(crate) fn costed_for(&self, mut target: Target) -> Target {
+        if target.backend == Backend::default() {
+            target.backend = self.backend.unwrap_or_default();
+        }
+        target
     }
 
     /// The passes, in order.
@@ -82,23 +122,65 @@ impl Pipeline {
     }
 }
 
-/// A list that names its passes gets the budgets of `-O3`.
+/// A list gets the budgets of `-O3`, unless an item such as `budgets<O2>` says otherwise.
 impl FromStr for Pipeline {
     type Err = PipelineError;
 
     fn from_str(list: &str) -> Result<Self, PipelineError> {
-        let entries = list.split(',').map(str::trim).filter(|text| !text.is_empty()).map(parse_entry);
-        Ok(Self { entries: entries.collect::<Result<_, _>>()?, level: Level::O3 })
+        let mut pipeline = Self { entries: Vec::new(), level: LISTED_BUDGETS, backend: None };
+        for item in items(list) {
+            match BUDGETS.iter().find(|&&(spelling, _)| spelling == item) {
+                Some(&(_, level)) => pipeline.level = level,
+                None if item.starts_with("budgets") => {
+                    let (option, expected) = (item["budgets".len()..].to_owned(), "<O0> to <O3>".to_owned());
+                    return Err(PipelineError::BadOption { pass: "budgets", option, expected });
+                }
+                None => pipeline.entries.push(parse_entry(item)?),
+            }
+        }
+        Ok(pipeline)
     }
+}
+
+impl fmt::Display for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let budgets = BUDGETS.iter().filter(|&&(_, level)| level == self.level && level != LISTED_BUDGETS);
+        let budgets = budgets.map(|(spelling, _)| spelling.to_string());
+        let items: Vec<String> = budgets.chain(self.entries.iter().map(Entry::to_string)).collect();
+        f.write_str(&items.join(","))
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_flag =
+            |name| self.pass.options.iter().any(|known| known.name == name && known.kind == OptionKind::Flag);
+        let spelled = self.args.0.iter().map(|&(name, ref value)| match self.args.flag(name) {
+            Some(on) if is_flag(name) => format!("{}{name}", if on { "" } else { "no-" }),
+            _ => format!("{name}={value}"),
+        });
+        match &spelled.collect::<Vec<_>>()[..] {
+            [] => f.write_str(self.pass.name),
+            options => write!(f, "{}<{}>", self.pass.name, options.join(";")),
+        }
+    }
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn find_pass(name: &str) -> Result<&'static Pass, PipelineError> {
+    passes().find(|pass| pass.name == name).ok_or_else(|| {
+        let scored = passes().map(|pass| (strsim::jaro_winkler(name, pass.name), pass.name));
+        let nearest = scored.filter(|&(score, _)| score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0));
+        PipelineError::UnknownPass { name: name.to_owned(), nearest: nearest.map(|(_, name)| name) }
+    })
 }
 
 fn parse_entry(text: &str) -> Result<Entry, PipelineError> {
     let (name, options) = text.split_once('<').unwrap_or((text, ">"));
-    let pass = passes().find(|pass| pass.name == name).ok_or_else(|| {
-        let scored = passes().map(|pass| (strsim::jaro_winkler(name, pass.name), pass.name));
-        let nearest = scored.filter(|&(score, _)| score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0));
-        PipelineError::UnknownPass { name: name.to_owned(), nearest: nearest.map(|(_, name)| name) }
-    })?;
+    let pass = find_pass(name)?;
     let options = options.strip_suffix('>').ok_or(PipelineError::Unclosed(pass.name))?;
     let args = options.split(';').map(str::trim).filter(|option| !option.is_empty()).map(|option| {
         parse_option(pass, option).ok_or_else(|| PipelineError::BadOption {
@@ -130,8 +212,8 @@ fn parse_option(pass: &Pass, text: &str) -> Option<(&'static str, String)> {
 }
 
 /// The spelling, such as `factor=2..16`.
-impl std::fmt::Display for crate::PassOption {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for crate::PassOption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.name;
         f.pad(&match self.kind {
             OptionKind::Flag => format!("[no-]{name}"),
@@ -172,6 +254,39 @@ mod tests {
         ] {
             assert!(last(earlier) < last(later), "{why}");
         }
+    }
+
+    #[test]
+    fn a_printed_pipeline_parses_to_the_same() {
+        let listed = "unroll<no-runtime;factor=4;full>,harden<handler=true>";
+        assert_eq!(listed.parse::<Pipeline>().unwrap().to_string(), listed);
+        for level in [Level::O0, Level::O1, Level::O2, Level::O3] {
+            let pipeline = Pipeline::standard(level, Backend::Cranelift);
+            let again: Pipeline = pipeline.to_string().parse().unwrap();
+            let args = |of: &Pipeline| of.entries.iter().map(|entry| entry.args.clone()).collect::<Vec<_>>();
+            assert_eq!(
+                (names(&again), args(&again), again.level),
+                (names(&pipeline), args(&pipeline), level)
+            );
+        }
+        assert!(matches!("budgets<O4>".parse::<Pipeline>(), Err(PipelineError::BadOption { .. })));
+    }
+
+    #[test]
+    fn every_run_of_a_removed_pass_goes() {
+        let pipeline: Pipeline = "gvn,unroll<full>,licm,unroll".parse().unwrap();
+        assert_eq!(pipeline.clone().without("unroll, tile").unwrap().to_string(), "gvn,licm");
+        assert!(matches!(pipeline.without("unrol"), Err(PipelineError::UnknownPass { .. })));
+    }
+
+    #[test]
+    fn a_standard_pipeline_brings_its_back_end() {
+        let cranelift = Target::new(Backend::Cranelift);
+        assert_eq!(
+            Pipeline::standard(Level::O2, Backend::Cranelift).costed_for(Target::default()),
+            cranelift
+        );
+        assert_eq!(Pipeline::standard(Level::O2, Backend::Llvm).costed_for(cranelift), cranelift);
     }
 
     #[test]

@@ -29,8 +29,6 @@ use loopwright_loops::Loop;
 pub(super) const FEW_ITERATIONS: i128 = 4;
 /// A test that is removed must be at least one in this many instructions of its loop.
 const INSTS_PER_CHECK: usize = 40;
-/// What a call adds to the time of an iteration, in instructions.
-const CALL_TIME: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Reason {
@@ -233,8 +231,9 @@ pub(super) fn is_gain(view: &LoopView<'_>, lp: Loop, removed: usize) -> bool {
         .iter()
         .filter(|&&block| !func.is_cold(block))
         .flat_map(|&block| func.insts(block));
-    let time: usize =
-        insts.map(|inst| if func.op(inst).is_call() { CALL_TIME } else { cost::of_inst(func, inst) }).sum();
+    let time: usize = insts
+        .map(|inst| if func.op(inst).is_call() { view.target.call_time() } else { cost::of_inst(func, inst) })
+        .sum();
     removed * INSTS_PER_CHECK >= time
 }
 

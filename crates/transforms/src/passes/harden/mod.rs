@@ -21,8 +21,9 @@ mod shadow;
 
 use super::{Kind, OptionKind, Pass, PassOption};
 use crate::driver::Context;
-use crate::{Error, Outcome, Pipeline};
-use loopwright_ir::{Callable, Globals, Module, Symbol, SymbolData, SymbolKind};
+use crate::pipeline::Args;
+use crate::{Error, Outcome};
+use loopwright_ir::{Callable, Function, Globals, Module, Symbol, SymbolData, SymbolKind};
 
 use plan::Loads;
 
@@ -41,7 +42,7 @@ pub(super) const PASSES: &[Pass] = &[Pass {
             help: "which plain loads are repeated; by default the operands of computations",
         },
     ],
-    kind: Kind::Function,
+    kind: Kind::Declaring(declare_handler),
     run,
 }];
 
@@ -68,25 +69,17 @@ fn run(cx: &mut Context<'_>) {
     compare::insert(cx.func, &mut hider, &plan.checks, &shadows, handler);
 }
 
-/// Gives each handler that `pipeline` names a symbol, since a pass cannot add one, and keeps the inliner
-/// from dropping it as unused.
-pub(crate) fn declare_handlers(module: &mut Module, pipeline: &Pipeline) -> Result<(), Error> {
-    let entries = pipeline.entries.iter().filter(|entry| entry.pass.name == "harden");
-    for name in entries.filter_map(|entry| entry.args.text("handler")) {
-        let globals = &mut module.globals;
-        let handler = find(globals, name).unwrap_or_else(|| {
-            globals.declare(SymbolData::new(name, SymbolKind::Function(Callable::default())))
-        });
-        globals[handler].hidden_uses = true;
-        let has_params = globals[handler].callable().is_some_and(|callable| !callable.params.is_empty());
-        if globals[handler].data().is_some()
-            || has_params
-            || module
-                .function(name)
-                .is_some_and(|func| !func.params(func.entry()).is_empty() || !func.returns().is_empty())
-        {
-            return Err(Error::Handler { name: name.to_owned() });
-        }
+/// Gives the handler a symbol, and keeps the inliner from dropping it as unused.
+fn declare_handler(module: &mut Module, args: &Args) -> Result<(), Error> {
+    let Some(name) = args.text("handler") else { return Ok(()) };
+    let globals = &mut module.globals;
+    let handler = find(globals, name)
+        .unwrap_or_else(|| globals.declare(SymbolData::new(name, SymbolKind::Function(Callable::default()))));
+    globals[handler].hidden_uses = true;
+    let has_params = globals[handler].callable().is_some_and(|callable| !callable.params.is_empty());
+    let has_signature = |func: &Function| !func.params(func.entry()).is_empty() || !func.returns().is_empty();
+    if globals[handler].data().is_some() || has_params || module.function(name).is_some_and(has_signature) {
+        return Err(Error::Handler { name: name.to_owned() });
     }
     Ok(())
 }

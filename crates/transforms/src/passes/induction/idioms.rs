@@ -22,8 +22,6 @@ use loopwright_loops::Loop;
 use loopwright_memory::{Alias, Location};
 use loopwright_scev::{Expr, Sign};
 
-/// A call costs about as much as this many iterations.
-const MIN_TRIPS: u128 = 8;
 const MAX_STORES: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
@@ -101,7 +99,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let transfers = transfers(func, &body).ok_or(Reason::OtherWork)?;
     let &[exit] = &body.exits[..] else { return Err(Reason::NoCount) };
     let count = exit_branch(func, exit).and_then(|_| scev.count(lp).ok()).ok_or(Reason::NoCount)?;
-    if !view.force && scev.max_count(lp).is_some_and(|most| most < MIN_TRIPS) {
+    if !view.force && scev.max_count(lp).is_some_and(|most| most < view.target.library_call_trips()) {
         return Err(Reason::FewTrips);
     }
     if scev.width(count) > func.pointer_bits() {

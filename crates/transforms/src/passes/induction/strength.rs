@@ -19,13 +19,9 @@ use crate::tools::expand::{Expander, adds_no_poison};
 use crate::tools::recipe::{Recipe, Term};
 use loopwright_ir::{BinOp, Effects, Flags, Function, Inst, Int, Op, Use, Value};
 use loopwright_loops::Loop;
-use loopwright_scev::{Affine, Expr, Scev};
+use loopwright_scev::{Affine, Expr};
 use rustc_hash::FxHashSet;
 
-/// The registers that are left for what the loop computes.
-const SPARE_REGISTERS: u32 = 3;
-/// The greatest displacement within a stream.
-const MAX_DISPLACEMENT: u128 = 1 << 20;
 const MAX_STREAMS: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
@@ -96,7 +92,8 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     }
     // What an outer loop keeps running takes registers from the loops inside it.
     let usable = if view.loops.height(lp) == 0 || view.force { view.target.int_registers } else { 0 };
-    let registers = view.args.number("registers").unwrap_or(usable.saturating_sub(SPARE_REGISTERS)) as usize;
+    let usual = (usable as usize).saturating_sub(view.target.reserved_registers());
+    let registers = view.args.number("registers").map_or(usual, |registers| registers as usize);
     if registers == 0 {
         return Err(Reason::NothingToReduce);
     }
@@ -121,12 +118,13 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     if reductions.is_empty() { Err(Reason::NothingToReduce) } else { Ok(Plan { body, recipe, reductions }) }
 }
 
-fn displacement(scev: &Scev<'_>, address: Affine, from: Affine) -> Option<Int> {
+fn displacement(view: &LoopView<'_>, address: Affine, from: Affine) -> Option<Int> {
+    let scev = view.scev;
     let is_alike =
         address.step == from.step && scev.pointer_base(address.start) == scev.pointer_base(from.start);
     is_alike
         .then(|| scev.as_constant(scev.sub(address.start, from.start)))?
-        .filter(|gap| gap.signed().unsigned_abs() <= MAX_DISPLACEMENT)
+        .filter(|gap| gap.signed().unsigned_abs() <= view.target.max_displacement())
 }
 
 impl Planner<'_> {
@@ -151,7 +149,7 @@ impl Planner<'_> {
             };
             if let Some((gap, stream)) = streams
                 .iter_mut()
-                .find_map(|stream| Some((displacement(scev, address, stream.address)?, stream)))
+                .find_map(|stream| Some((displacement(self.view, address, stream.address)?, stream)))
             {
                 stream.accesses.push((inst, gap));
             } else if streams.len() < MAX_STREAMS {
@@ -206,9 +204,10 @@ impl Planner<'_> {
 
     /// Lets a stream use a pointer that already runs along with it, and says whether there is one.
     fn follow_pointer(&mut self, stream: &Stream) -> bool {
-        let LoopView { func, scev, .. } = *self.view;
-        let near =
-            |counter: &Counter| Some((counter.param, displacement(scev, stream.address, counter.affine)?));
+        let LoopView { func, .. } = *self.view;
+        let near = |counter: &Counter| {
+            Some((counter.param, displacement(self.view, stream.address, counter.affine)?))
+        };
         let Some((pointer, gap)) = self.usable_counters().find_map(near) else { return false };
         let is_direct = |inst: Inst| {
             let address = func.args(inst)[0];

@@ -10,7 +10,6 @@
 //! iteration would have made the load that now stands ahead of the loop.
 
 use super::values::accessed_value;
-use crate::Backend;
 use crate::driver::{LoopView, Plan};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
@@ -21,8 +20,6 @@ use loopwright_memory::{Dependences, Reference};
 
 /// Accesses are compared pair by pair.
 const MAX_ACCESSES: usize = 32;
-/// Each carried value takes a register throughout the loop.
-const MAX_CARRIED: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Reason {
@@ -89,7 +86,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Carry, Reason> {
 
     let deps = Dependences::new(scev, &view.aliases, view.loops, lp);
     pairs.retain(|&(load, source)| is_undisturbed(&deps, load, source));
-    pairs.truncate(MAX_CARRIED);
+    pairs.truncate(view.target.carried_values());
     let mut recipe = Recipe::default();
     let mut expander = Expander::new(view, &mut recipe, body.entry);
     let link = |(load, source): (usize, usize)| {
@@ -101,7 +98,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Carry, Reason> {
     }
     // A loop that reads what it has just stored cannot be vectorized anyway.
     let is_recurrence = links.iter().any(|&(_, _, source)| matches!(func.op(source), Op::Store(_)));
-    if view.target.backend == Backend::Llvm && !is_recurrence && !view.force {
+    if view.target.vectorizer_follows() && !is_recurrence && !view.force {
         return Err(Reason::Vectorizable);
     }
     Ok(Carry { body, recipe, links })

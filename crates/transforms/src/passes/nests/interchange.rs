@@ -19,9 +19,6 @@ use loopwright_loops::Loop;
 use loopwright_memory::{Dependences, Distance};
 use std::cmp::Reverse;
 
-/// A loop with fewer back edges does not repay its set-up as the innermost one, nor miss the cache there.
-const MIN_BACKEDGES: u128 = 7;
-
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Schedule, Reason> {
     let mut nest = Nest::new(view, &chain(view, lp)?, Disabled::INTERCHANGE)?;
     let deps = Dependences::new(view.scev, &view.aliases, view.loops, lp);
@@ -47,11 +44,11 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Schedule, Reason> {
         if costs[new] * 4 >= costs[old] * 3 {
             return Err(Reason::BestOrder);
         }
-        if [old, new].iter().any(|&depth| nest.constant_last(depth).is_some_and(|last| last < MIN_BACKEDGES))
-        {
+        let enough = view.target.min_inner_backedges();
+        if [old, new].iter().any(|&depth| nest.constant_last(depth).is_some_and(|last| last < enough)) {
             return Err(Reason::FewTrips);
         }
-        nest.test.require_at_least(nest.levels[new].last, MIN_BACKEDGES);
+        nest.test.require_at_least(nest.levels[new].last, enough);
     }
     Ok(Schedule { tiles: vec![None; order.len()], nest, parts, order })
 }

@@ -39,9 +39,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Schedule, Reason> {
     let (walks, depths) = (walks(view, &nest, &parts, &deps), nest.levels.len());
     let reuse = find_reuse(&walks, view.target.cache_line.into());
     let is_spatial = reuse.as_ref().is_none_or(|reuse| reuse.is_spatial);
-    // Lines that lie a large stride apart fall into few sets, so they can use only a part of the cache.
-    let default = if is_spatial { view.target.l2_cache / 8 } else { view.target.l2_cache };
-    let cache = view.args.number("cache").map_or(default, |kib| kib << 10);
+    let cache = view.args.number("cache").map_or(view.target.tile_cache(is_spatial), |kib| kib << 10);
     let mut tiles = vec![None; depths];
     match reuse {
         _ if view.force => tiles.fill(Some(view.args.number("size").unwrap_or(4))),
@@ -106,7 +104,7 @@ fn choose_sizes(view: &LoopView<'_>, reuse: &Reuse<'_>, cache: u32, tiles: &mut 
     if !reuse.is_spatial
         && let Some(inner) = moving.pop()
     {
-        let size = room.min(if moving.is_empty() { 2048 } else { 512 }).max(1);
+        let size = room.min(view.target.tile_row(if moving.is_empty() { 1 } else { 4 })).max(1);
         set(inner, size);
         room /= size;
     }

@@ -70,6 +70,10 @@ impl driver::Plan for Plan {
     fn growth(&self) -> usize {
         if let Self::Rotate { growth, .. } = *self { growth } else { 0 }
     }
+
+    fn is_improvement(&self) -> bool {
+        false
+    }
 }
 
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {

@@ -9,16 +9,8 @@ use loopwright_ir::{BinOp, Function, Op, Type, Value};
 use loopwright_scev::Expr;
 use rustc_hash::FxHashSet;
 
-/// Enough independent chains to keep two pipelines of four stages busy.
-const CHAIN_FACTOR: usize = 8;
 /// Beyond this factor there is little left to share.
 const REUSE_FACTOR: usize = 4;
-/// The most that the fused inner loop may cost.
-const MAX_COST: usize = 200;
-/// With fewer inner back edges, the set-up outweighs the gain.
-const MIN_BACKEDGES: u128 = 7;
-/// Registers of each class for the counter, its bound and passing values.
-const SPARE_REGISTERS: usize = 3;
 
 pub fn choose_factor(
     view: &LoopView<'_>,
@@ -27,11 +19,11 @@ pub fn choose_factor(
     limit: usize,
     trips: Option<usize>,
 ) -> Result<usize, Reason> {
-    if view.scev.max_count(nest.innermost().lp).is_some_and(|last| last < MIN_BACKEDGES) {
+    if view.scev.max_count(nest.innermost().lp).is_some_and(|last| last < view.target.min_inner_backedges()) {
         return Err(Reason::FewTrips);
     }
     let has_chain = has_slow_chain(view.func, nest, accesses);
-    let most = (if has_chain { CHAIN_FACTOR } else { REUSE_FACTOR }).min(limit);
+    let most = (if has_chain { view.target.independent_chains() } else { REUSE_FACTOR }).min(limit);
     let is_worthwhile = |&factor: &usize| {
         let sharing = accesses.share(factor);
         let kept = sharing.fates.iter().filter(|&&fate| fate == Fate::Kept).count();
@@ -39,7 +31,7 @@ pub fn choose_factor(
         (has_chain || saves) && fits_registers(view, nest, accesses, &sharing, factor)
     };
     let is_round = |&factor: &usize| factor.is_power_of_two() || trips == Some(factor);
-    let is_small = |&factor: &usize| factor * nest.innermost().body.cost <= MAX_COST;
+    let is_small = |&factor: &usize| factor * nest.innermost().body.cost <= view.target.jammed_cost();
     (2..=most).rev().filter(is_round).filter(is_small).find(is_worthwhile).ok_or(Reason::NoReuse)
 }
 
@@ -66,7 +58,7 @@ fn fits_registers(
     factor: usize,
 ) -> bool {
     let func = view.func;
-    let mut needed = [SPARE_REGISTERS; 2];
+    let mut needed = [view.target.reserved_registers(); 2];
     let mut count = |ty: Type, copies: usize| needed[usize::from(!ty.is_int() && ty != Type::Ptr)] += copies;
     for param in nest.innermost().params.iter().filter(|param| param.step.is_none()) {
         count(func.ty(param.value), factor);

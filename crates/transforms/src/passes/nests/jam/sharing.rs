@@ -14,9 +14,6 @@ use loopwright_ir::{Inst, Type};
 use loopwright_memory::{Dependences, Subscripted};
 use loopwright_scev::{Expr, Kind, Scev};
 
-/// Addresses this close are one pointer and a displacement.
-const MAX_DISPLACEMENT: u128 = 1 << 20;
-
 pub struct Access {
     pub inst: Inst,
     pub is_store: bool,
@@ -27,6 +24,7 @@ pub struct Access {
 /// The accesses of the inner loop, in order. There are none if it has branches, and some may not run.
 pub struct Accesses<'a> {
     scev: &'a Scev<'a>,
+    max_displacement: u128,
     pub list: Vec<Access>,
     conflicts: Conflicts,
 }
@@ -84,7 +82,12 @@ impl<'a> Accesses<'a> {
                 address: deps.address(reference),
             }
         });
-        Self { scev: view.scev, list: list.collect(), conflicts }
+        Self {
+            scev: view.scev,
+            max_displacement: view.target.max_displacement(),
+            list: list.collect(),
+            conflicts,
+        }
     }
 
     /// The access of which `copy` is one.
@@ -109,7 +112,7 @@ impl<'a> Accesses<'a> {
             let is_alike = (stream.outer, stream.inner) == (outer, inner)
                 && scev.pointer_base(stream.start) == scev.pointer_base(start);
             let gap = is_alike.then(|| scev.as_constant(scev.sub(start, stream.start)))??.signed();
-            (gap.unsigned_abs() <= MAX_DISPLACEMENT).then_some((at, gap))
+            (gap.unsigned_abs() <= self.max_displacement).then_some((at, gap))
         });
         found.or_else(|| {
             streams.push(Stream { start, outer, inner });

@@ -5,7 +5,6 @@ use super::simulate::predict;
 use super::{Candidate, Reason};
 use crate::passes::restructure::counts::{average_trips, max_trips};
 use crate::passes::restructure::replicate::step_of;
-use crate::{Backend, Level};
 use loopwright_ir::{Effects, Op, Request, Value};
 
 /// The most trips that are unrolled completely, unless the source asks for it.
@@ -22,10 +21,6 @@ const MAX_BOOST: usize = 3;
 const MAX_BODY_COST: usize = 32;
 const MAX_FACTOR: usize = 8;
 const FORCED_FACTOR: usize = 4;
-/// The instructions that the machine starts in a cycle.
-const ISSUE_WIDTH: usize = 6;
-/// The most accumulators that a loop gets beyond its own.
-const SPARE_REGISTERS: usize = 4;
 
 /// Whether to unroll completely. If so, the number of trips, and of the instructions that they make.
 pub(super) fn check_full(candidate: Candidate<'_>) -> Result<(usize, usize), Reason> {
@@ -75,7 +70,7 @@ pub(super) fn check_full(candidate: Candidate<'_>) -> Result<(usize, usize), Rea
 /// The cost up to which a loop is unrolled completely, if its count is exact or else only a bound.
 fn full_limit(candidate: Candidate<'_>, is_exact: bool) -> usize {
     let Candidate { view, lp, .. } = candidate;
-    let by_level = if view.level >= Level::O3 { 200 } else { 48 };
+    let by_level = view.target.fully_unrolled_cost(view.level);
     let usual = view.args.number("threshold").map_or(by_level, |limit| limit as usize);
     // Where tests, calls or inner loops remain, the loop's own test was a small part of the time.
     let gains_little = !is_exact || view.loops.height(lp) > 0 || has_call(candidate);
@@ -91,11 +86,7 @@ pub(super) fn factor(candidate: Candidate<'_>) -> Result<usize, Reason> {
         return Ok(affordable.min(factor as usize));
     }
     let cost = body.cost.max(1);
-    let usual = match (view.level >= Level::O3, view.target.backend) {
-        (true, _) => 96,
-        (false, Backend::Cranelift) => 48,
-        (false, _) => 24,
-    };
+    let usual = view.target.unrolled_cost(view.level);
     let limit = view.args.number("threshold").map_or(usual, |limit| limit as usize);
     let mut most = (limit / cost).min(MAX_FACTOR);
     if candidate.is_demanded() {
@@ -115,7 +106,7 @@ pub(super) fn factor(candidate: Candidate<'_>) -> Result<usize, Reason> {
         if most < 2 {
             return Err(Reason::FewTrips);
         }
-        let is_ours = view.args.flag("vectorizable").unwrap_or(view.target.backend != Backend::Llvm);
+        let is_ours = view.args.flag("vectorizable").unwrap_or(!view.target.vectorizer_follows());
         if !is_ours && looks_vectorizable(candidate) {
             return Err(Reason::Vectorizable);
         }
@@ -165,13 +156,14 @@ pub(super) fn accumulators(
     let func = view.func;
     let indices = (0..func.params(body.header()).len()).filter(|&index| step_of(func, body, index).is_none());
     let reductions: Vec<_> = indices.clone().filter_map(|index| Reduction::find(func, body, index)).collect();
-    let most = 1 + SPARE_REGISTERS / reductions.len().max(1);
+    let most = 1 + view.target.extra_accumulators() / reductions.len().max(1);
     // Another chain that cannot be split takes a cycle at least.
     let has_other_chain = indices.count() > reductions.len();
+    let issue_width = view.target.issue_width as usize;
     let with_count = |reduction: Reduction| {
         // The counter's step and the test are not in every copy.
-        let others = body.cost.saturating_sub(3).max(if has_other_chain { ISSUE_WIDTH } else { 1 });
-        let needed = (reduction.latency(func) * ISSUE_WIDTH).div_ceil(others);
+        let others = body.cost.saturating_sub(3).max(if has_other_chain { issue_width } else { 1 });
+        let needed = (reduction.latency(func, view.target) * issue_width).div_ceil(others);
         let chosen =
             if view.force { 2.max(needed) } else { 1 << needed.next_power_of_two().min(most).ilog2() };
         let count = view.args.number("accumulators").map_or(chosen, |count| count as usize).min(factor);

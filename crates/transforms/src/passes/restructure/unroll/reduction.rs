@@ -4,6 +4,7 @@
 //! things by one associative and commutative operation, and never looks at. The copies of an unrolled loop
 //! may then take turns at several accumulators, which are put together on every way out.
 
+use crate::Target;
 use crate::tools::body::LoopBody;
 use loopwright_ir::{BinOp, Constant, Edge, Flags, Function, Op, Type, Use, Value};
 use smallvec::{SmallVec, smallvec};
@@ -68,11 +69,9 @@ impl Reduction {
     }
 
     /// Roughly the cycles that one iteration adds to the chain.
-    pub fn latency(&self, func: &Function) -> usize {
+    pub fn latency(&self, func: &Function, target: &Target) -> usize {
         let cycles = |&member: &Value| match func.def_op(member) {
-            Some((Op::Binary(op), _)) if op.is_float() => 4,
-            Some((Op::Binary(BinOp::Mul), _)) => 3,
-            Some((Op::Binary(BinOp::UMin | BinOp::UMax | BinOp::SMin | BinOp::SMax), _)) => 2,
+            Some((Op::Binary(op), _)) => target.latency(op),
             Some(_) => 1,
             None => 0,
         };

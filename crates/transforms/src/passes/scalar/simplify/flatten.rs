@@ -1,25 +1,21 @@
 //! If-conversion: a branch around a few harmless instructions becomes selects.
 
 use super::Headers;
+use crate::Target;
 use crate::tools::cost;
 use crate::tools::form::is_jump;
 use crate::tools::prune::drop_trivial_params;
 use loopwright_ir::{BinOp, Block, Edge, Function, Op, UnOp, Value};
 use smallvec::SmallVec;
 
-/// The most that may be executed needlessly, and the most selects.
-const MAX_SPECULATED: usize = 4;
-const MAX_SELECTS: usize = 2;
-/// A branch that goes one way this many times as often as the other is predictable, and stays.
-const BIASED: u64 = 50;
-
-pub fn to_selects(func: &mut Function, block: Block, headers: &Headers) {
+pub fn to_selects(func: &mut Function, block: Block, headers: &Headers, target: &Target) {
     let Some(branch) = func.terminator(block).filter(|&inst| func.op(inst) == Op::Branch) else { return };
     let &[first, second] = func.outgoing(block) else { return };
+    let (max_speculated, max_selects) = target.speculation();
     let [(if_true, true_cost), (if_false, false_cost)] =
-        [first, second].map(|edge| look_through(func, edge, headers));
+        [first, second].map(|edge| look_through(func, edge, headers, max_speculated));
     let join = func.target(if_true);
-    if join != func.target(if_false) || true_cost + false_cost > MAX_SPECULATED {
+    if join != func.target(if_false) || true_cost + false_cost > max_speculated {
         return;
     }
     let pairs = func.edge_args(if_true).iter().zip(func.edge_args(if_false)).map(|(&a, &b)| (a, b));
@@ -27,9 +23,9 @@ pub fn to_selects(func: &mut Function, block: Block, headers: &Headers) {
     let weights =
         func.weight(first).zip(func.weight(second)).map(|(a, b)| (u64::from(a.min(b)), u64::from(a.max(b))));
     let is_selectable = |&(a, b): &(Value, Value)| a == b || func.ty(a).bits(func.pointer_bits()).is_some();
-    if pairs.iter().filter(|(a, b)| a != b).count() > MAX_SELECTS
+    if pairs.iter().filter(|(a, b)| a != b).count() > max_selects
         || !pairs.iter().all(is_selectable)
-        || weights.is_some_and(|(rare, often)| rare * BIASED < often)
+        || weights.is_some_and(|(rare, often)| rare * target.predictable_ratio() < often)
     {
         return;
     }
@@ -55,7 +51,7 @@ pub fn to_selects(func: &mut Function, block: Block, headers: &Headers) {
 
 /// The edge out of the block that `edge` alone enters and its cost, if all of it can run unconditionally;
 /// else `edge` itself.
-fn look_through(func: &Function, edge: Edge, headers: &Headers) -> (Edge, usize) {
+fn look_through(func: &Function, edge: Edge, headers: &Headers, max_speculated: usize) -> (Edge, usize) {
     let side = func.target(edge);
     let is_quick = |op: Op| {
         !matches!(
@@ -69,7 +65,7 @@ fn look_through(func: &Function, edge: Edge, headers: &Headers) -> (Edge, usize)
                 && !(headers.contains(side)
                     || func.is_address_taken(side)
                     || func.is_cold(side) != func.is_cold(func.source(edge)))
-                && func.insts(side).nth(2 * MAX_SPECULATED).is_none()
+                && func.insts(side).nth(2 * max_speculated).is_none()
                 && func.insts(side).all(|inst| func.effects(inst).is_empty() && is_quick(func.op(inst))) =>
         {
             (onward, cost::of_block(func, side))

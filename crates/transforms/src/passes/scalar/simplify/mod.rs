@@ -48,7 +48,7 @@ pub(super) fn run(cx: &mut Context<'_>) {
         let tidied = func.graph_revision();
         for &block in order.iter().rev() {
             if func.has_block(block) {
-                flatten::to_selects(func, block, &headers);
+                flatten::to_selects(func, block, &headers, &cx.target);
             }
         }
         if !again && func.graph_revision() == tidied {
