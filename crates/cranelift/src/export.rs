@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::error::{Refusal, refuse};
-use crate::import::Origin;
+use crate::import::{Origin, is_copy};
 use crate::lower::{Environment, Site, Values, lower};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
@@ -10,8 +10,8 @@ use cranelift_codegen::ir::{
     SourceLoc, ValueLabelAssignments, ValueList,
 };
 use cranelift_entity::EntityRef;
-use loopwright_ir::{Constant, Function, Notes, Op, Payload};
-use rustc_hash::FxHashMap;
+use loopwright_ir::{Constant, Function, Inst, Notes, Op, Payload};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A function with the entities of `source` and the body of `func`.
 pub(crate) fn export(
@@ -25,10 +25,12 @@ pub(crate) fn export(
         |inst| matches!(func.op(inst), Op::Load(_) | Op::Store(_)) && func.notes(inst).kept.is_none();
     let keeps_regions = source.dfg.alias_regions.len() == 0
         || !func.blocks().flat_map(|block| func.insts(block)).any(is_new_access);
+    let is_unchanged = func.revision() == origin.revision;
     let mut exporter = Exporter {
         source,
         origin,
         keeps_regions,
+        barriers: if is_unchanged { FxHashSet::default() } else { crate::polls::barriers(func) },
         try_calls: FxHashMap::default(),
         handler_addresses: Vec::new(),
     };
@@ -68,6 +70,8 @@ struct Exporter<'a> {
     source: &'a clif::Function,
     origin: &'a Origin,
     keeps_regions: bool,
+    /// The polls that follow a `sequence_point`.
+    barriers: FxHashSet<Inst>,
     /// The block that each `try_call` ended, and the one that it ends now.
     try_calls: FxHashMap<clif::Block, clif::Block>,
     /// The new instructions that still name a block of the source.
@@ -189,6 +193,14 @@ impl Environment for Exporter<'_> {
         let kept = notes.kept.map(|kept| self.source.dfg.mem_flags[clif::MemFlags::new(kept.index())]);
         let flags = kept.unwrap_or(MemFlagsData::new());
         flags.with_alias_region(flags.alias_region().filter(|_| self.keeps_regions))
+    }
+
+    fn needs_barrier(&self, _: &Function, inst: Inst) -> bool {
+        self.barriers.contains(&inst)
+    }
+
+    fn is_copy(&self, payload: Payload) -> bool {
+        is_copy(self.source, payload)
     }
 
     fn location(&self, notes: Notes) -> SourceLoc {

@@ -1,7 +1,7 @@
 //! `.clif` files, as Cranelift's tools save them.
 
-use crate::import::{self, Order, Origin};
-use crate::{Error, Options, error, export};
+use crate::import::{self, Offsets, Order, Origin};
+use crate::{Error, Options, error, export, runnable};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings::Flags;
 use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
@@ -17,6 +17,8 @@ pub struct ClifFile {
     functions: Vec<Function>,
     /// By function.
     commands: Vec<Vec<String>>,
+    /// By function.
+    offsets: Vec<Offsets>,
 }
 
 /// What [`ClifFile::export`] needs to know of an import.
@@ -32,8 +34,9 @@ impl ClifFile {
     /// # Errors
     /// [`Error::Invalid`], with the offset of the line at fault.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        let start_of =
-            |line: usize| text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+        let starts: Vec<usize> =
+            [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        let start_of = |line: usize| starts.get(line.saturating_sub(1)).copied().unwrap_or(text.len());
         let invalid = |line, message| Error::Invalid { message, offset: Some(start_of(line)) };
         let portable = without_targets(text);
         // The reader has assertions that some malformed texts reach.
@@ -49,6 +52,7 @@ impl ClifFile {
             },
             functions: Vec::new(),
             commands: Vec::new(),
+            offsets: Vec::new(),
         };
         for (func, details) in parsed.functions {
             if let Some(fault) = error::verify(&func).err().and_then(|errors| errors.0.into_iter().next()) {
@@ -57,6 +61,13 @@ impl ClifFile {
             }
             let comments = details.comments.iter().map(|comment| comment.text.trim_end());
             file.commands.push(comments.filter(|text| is_command(text)).map(str::to_owned).collect());
+            let mut offsets = Offsets::new();
+            for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
+                let line = details.map.location(inst.into()).unwrap_or(details.location).line_number;
+                let indented = text[start_of(line)..].trim_start();
+                offsets[inst] = u32::try_from(text.len() - indented.len()).unwrap_or(0);
+            }
+            file.offsets.push(offsets);
             file.functions.push(func);
         }
         Ok(file)
@@ -86,7 +97,17 @@ impl ClifFile {
             self.functions.iter().enumerate().filter(|(_, func)| func.layout.entry_block().is_some());
         let origins = bodies
             .map(|(index, func)| {
-                (index, import::import(&mut module, func, &Order::new(func), &options, true))
+                (
+                    index,
+                    import::import(
+                        &mut module,
+                        func,
+                        &Order::new(func),
+                        &options,
+                        true,
+                        &self.offsets[index],
+                    ),
+                )
             })
             .collect();
         (module, Imported { origins })
@@ -104,9 +125,20 @@ impl ClifFile {
         let mut file = self.clone();
         for (func, (index, origin)) in module.functions.iter().zip(&imported.origins) {
             file.functions[*index] = export::export(func, &self.functions[*index], origin)?;
+            file.offsets[*index].clear();
             error::verify_output(&file.functions[*index])?;
         }
         Ok(file)
+    }
+
+    /// Prepares `module`, which [`import`](Self::import) made of this file and passes may have changed, for the
+    /// interpreter: stack slots, calls and Spectre guards become operations of the IR. A slot starts as zeros.
+    /// The module must not be optimized or exported afterwards.
+    ///
+    /// # Panics
+    /// It may if `module` or `imported` came from another file.
+    pub fn make_runnable(&self, module: &mut Module, imported: &Imported) {
+        runnable::resolve(module, imported.origins.iter().map(|&(index, _)| &self.functions[index]));
     }
 }
 

@@ -13,6 +13,8 @@
 //! - The import promises nothing that CLIF does not: no flag that makes poison, and no object that is
 //!   distinct from another. So guessing wrongly which values are addresses costs only optimizations.
 //! - What the IR has no operation for stays an instruction of the input, named by a payload.
+//! - A load that may be an interrupt poll stays in its loop, and what computes the condition of a Spectre guard
+//!   or the address of a `can_move` load is not folded by a branch.
 //! - One lowering turns the IR into CLIF, whether it came from CLIF or not.
 
 mod error;
@@ -22,8 +24,11 @@ mod file;
 mod import;
 mod lower;
 mod options;
+mod polls;
 #[cfg(any(feature = "jit", feature = "object"))]
 mod program;
+#[cfg(feature = "reader")]
+mod runnable;
 
 pub use error::Error;
 #[cfg(feature = "reader")]
@@ -56,7 +61,8 @@ pub fn optimize(func: &mut Function, options: &Options) -> Result<Report, Error>
         return Ok(Report::default());
     }
     let mut module = Module::new(import::pointer_bits([&*func]));
-    let origin = import::import(&mut module, func, &order, options, options.driver.remarks);
+    let origin =
+        import::import(&mut module, func, &order, options, options.driver.remarks, &Default::default());
     let report = loopwright_transforms::optimize(&mut module, &options.pipeline, &options.driver)?;
     let optimized = export::export(&module.functions[0], func, &origin)?;
     if options.driver.verify_each {

@@ -54,9 +54,9 @@ impl Importer<'_> {
             let args = call.args(&dfg.value_lists).enumerate().map(|(index, arg)| {
                 let result = match arg {
                     BlockArg::Value(old) if self.func.ty(self.func.params(target)[index]) == Type::Ptr => {
-                        return self.as_pointer(old);
+                        return self.passed_pointer(old);
                     }
-                    BlockArg::Value(old) => return self.plain(old),
+                    BlockArg::Value(old) => return self.passed(old),
                     BlockArg::TryCallRet(result) => result as usize,
                     BlockArg::TryCallExn(payload) => returns + payload as usize,
                 };
@@ -121,16 +121,8 @@ impl Importer<'_> {
                 args.insert(0, *self.constants.entry(entity).or_insert_with(first));
                 (op, notes.kept) = (Op::Call(self.effects(inst)), Some(payload));
             }
-            // The condition is there for a processor that mispredicts the very branches from which our
-            // analyses would prove it, so they must not see it.
             InstructionData::Ternary { opcode: Opcode::SelectSpectreGuard, args: [condition, ..] } => {
-                if let Some(compare) = dfg.value_def(dfg.resolve_aliases(condition)).inst()
-                    && dfg.insts[compare].opcode() == Opcode::Icmp
-                {
-                    let operands = self.plain_args(compare);
-                    let hidden = Op::Opaque(Payload::new(compare.index()), Effects::empty());
-                    args[0] = self.build().value(hidden, Flags::empty(), &operands, Type::I8);
-                }
+                args[0] = self.guard_condition(condition);
             }
             _ => {}
         }

@@ -40,7 +40,7 @@ impl Importer<'_> {
 
         let size = in_memory.bytes();
         let access = Access::new(size, if promises.aligned() { size.into() } else { 1 });
-        let base = self.as_pointer(address);
+        let (base, can_move) = self.address(inst, address);
         let address = self.displaced(base, offset.into());
         let mut notes = self.notes;
         notes.kept = Some(Payload::new(flags.index()));
@@ -48,13 +48,13 @@ impl Importer<'_> {
         let mut flags = if promises.notrap() { Flags::empty() } else { Flags::TRAPS };
         let ty = self.origin.intern(in_memory);
         if opcode.can_store() {
-            let whole = self.plain(value);
+            let whole = self.passed(value);
             let stored = self.resized(whole, ty);
             self.build().annotated(notes).inst(Op::Store(access), flags, &[address, stored], &[]);
             return true;
         }
         flags.set(Flags::INVARIANT, promises.readonly());
-        flags.set(Flags::CAN_MOVE, promises.can_move() && promises.notrap());
+        flags.set(Flags::CAN_MOVE, can_move);
         notes.facts = Some(self.defined);
         let mut loaded = self.build().annotated(notes).value(Op::Load(access), flags, &[address], ty);
         if let Some(extension) = extension {

@@ -4,6 +4,9 @@ mod addresses;
 mod arithmetic;
 mod control;
 mod memory;
+mod shadows;
+
+pub(crate) use shadows::is_copy;
 
 use crate::Options;
 use addresses::Addresses;
@@ -16,6 +19,7 @@ use loopwright_ir::{
     Op, Payload, RecordKind, SymbolData, SymbolKind, Traits, Type, TypeTag, TypeTagData, Value,
 };
 use rustc_hash::FxHashMap;
+use shadows::Shadows;
 use smallvec::SmallVec;
 
 /// What the payloads of an imported function mean, given the function that it came from.
@@ -23,6 +27,7 @@ use smallvec::SmallVec;
 /// | where | what |
 /// | --- | --- |
 /// | an opaque instruction or constant, `kept` of a call | the instruction |
+/// | an opaque instruction, beyond the last instruction | a copy of its operand; see [`shadows`] |
 /// | `kept` of a load or a store | its memory flags |
 /// | a location | the bits of the source location |
 /// | a debug record | the value that has the labels |
@@ -30,7 +35,12 @@ use smallvec::SmallVec;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Origin {
     pub types: Vec<clif::Type>,
+    /// The revision of the function as it was imported.
+    pub revision: u64,
 }
+
+/// The byte offset of each instruction in the text that it was read from, or 0.
+pub(crate) type Offsets = SecondaryMap<clif::Inst, u32>;
 
 /// The reachable blocks in reverse postorder.
 pub(crate) struct Order(Vec<clif::Block>);
@@ -76,6 +86,7 @@ pub(crate) fn import(
     order: &Order,
     options: &Options,
     named: bool,
+    offsets: &Offsets,
 ) -> Origin {
     let globals = &mut module.globals;
     globals.set_big_endian(options.endianness == Endianness::Big);
@@ -94,6 +105,8 @@ pub(crate) fn import(
         options,
         pointer,
         named,
+        offsets,
+        shadows: Shadows::plan(source, order),
         takes_handler_addresses: !source.dfg.exception_tables.is_empty()
             && (order.0.iter().flat_map(|&block| source.layout.block_insts(block)))
                 .any(|inst| source.dfg.insts[inst].opcode() == clif::Opcode::GetExceptionHandlerAddress),
@@ -112,6 +125,8 @@ pub(crate) fn import(
     importer.func.reserve(source.dfg.num_insts());
     importer.declare_blocks(order, &noalias);
     order.0.iter().for_each(|&block| importer.fill(block));
+    crate::polls::mark(&mut importer.func);
+    importer.origin.revision = importer.func.revision();
     module.functions.push(importer.func);
     importer.origin
 }
@@ -171,6 +186,8 @@ struct Importer<'a> {
     options: &'a Options,
     pointer: clif::Type,
     named: bool,
+    offsets: &'a Offsets,
+    shadows: Shadows,
     /// Whether an instruction names a `try_call`, so that there must stay one of each.
     takes_handler_addresses: bool,
     addresses: Addresses,
@@ -216,17 +233,24 @@ impl Importer<'_> {
         let source = self.source;
         self.block = self.blocks[old].unwrap();
         self.describe(source.dfg.block_params(old));
+        self.shadow_inputs(source.dfg.block_params(old));
         for inst in source.layout.block_insts(old) {
             let location = source.srcloc(inst);
             self.notes.location = (!location.is_default()).then(|| Payload::from_u32(location.bits()));
-            if source.dfg.insts[inst].opcode().is_terminator() {
-                self.terminator(inst);
-            } else if let Some(value) = self.arithmetic(inst) {
-                self.values[source.dfg.first_result(inst)] = value.into();
-            } else if !self.overflow(inst) && !self.access(inst) && !self.check(inst) {
-                self.foreign(inst);
-            }
+            self.notes.offset = self.offsets[inst];
+            self.translate(inst);
             self.describe(source.dfg.inst_results(inst));
+            self.shadow_results(inst);
+        }
+    }
+
+    fn translate(&mut self, inst: clif::Inst) {
+        if self.data(inst).opcode().is_terminator() {
+            self.terminator(inst);
+        } else if let Some(value) = self.arithmetic(inst) {
+            self.values[self.source.dfg.first_result(inst)] = value.into();
+        } else if !self.overflow(inst) && !self.access(inst) && !self.check(inst) {
+            self.foreign(inst);
         }
     }
 

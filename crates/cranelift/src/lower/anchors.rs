@@ -64,6 +64,17 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    /// Lowers an opaque copy, which takes no instruction. If it may not be speculated and its operand now comes
+    /// from an earlier block, an anchor keeps Cranelift from hoisting a `can_move` load above this one.
+    pub(super) fn copy(&mut self, inst: Inst) -> Result<(), Refusal> {
+        let (func, original) = (self.func, self.func.args(inst)[0]);
+        self.values[func.result(inst)] = self.value(original)?.into();
+        if !func.effects(inst).is_empty() && func.def_block(original) != Some(func.block_of(inst)) {
+            self.settle(&[func.result(inst)])?;
+        }
+        Ok(())
+    }
+
     pub(super) fn enter_anchors(&mut self, block: Block) {
         self.anchors.pending.clear();
         let pinned = self.loops.innermost(block).and_then(|lp| self.anchors.pinned.get(&lp));

@@ -84,9 +84,12 @@ impl Lowering<'_> {
     /// What the IR says now decides, since a pass may have made this access from another.
     fn access_flags(&mut self, inst: Inst, is_aligned: bool) -> Result<MemFlagsData, Refusal> {
         let (flags, kept) = (self.func.flags(inst), self.env.mem_flags(self.func.notes(inst)));
-        // A load that may trap is not removed, and so stands for a volatile one.
-        let trap = (flags.intersects(Flags::TRAPS | Flags::VOLATILE))
-            .then(|| kept.trap_code().unwrap_or(TrapCode::HEAP_OUT_OF_BOUNDS));
+        // A load that may trap is not removed, and so stands for a volatile one. A poll keeps its own `notrap`.
+        let trap = if flags.contains(Flags::TRAPS) {
+            kept.trap_code().or(Some(TrapCode::HEAP_OUT_OF_BOUNDS))
+        } else {
+            kept.trap_code().filter(|_| flags.contains(Flags::VOLATILE))
+        };
         let mut new = MemFlagsData::new().with_trap_code(trap).with_alias_region(kept.alias_region());
         if let Some(order) = kept.explicit_endianness() {
             new.set_endianness(order);
@@ -102,9 +105,6 @@ impl Lowering<'_> {
         }
         // The builder would panic on a full table.
         self.at.func.dfg.mem_flags.insert(new).or_else(|_| refuse("one more set of memory flags"))?;
-        if flags.contains(Flags::VOLATILE) {
-            self.at.ins().sequence_point();
-        }
         Ok(new)
     }
 

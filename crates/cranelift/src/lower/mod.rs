@@ -21,7 +21,7 @@ use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, SourceLoc, 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, Constant, Function, Inst, Notes, Op, Payload, Type, Value};
+use loopwright_ir::{Block, Constant, Flags, Function, Inst, Notes, Op, Payload, Type, Value};
 use loopwright_loops::LoopForest;
 use smallvec::{SmallVec, smallvec};
 
@@ -60,6 +60,16 @@ pub(crate) trait Environment {
     /// The flags that an access came with.
     fn mem_flags(&self, _: Notes) -> MemFlagsData {
         MemFlagsData::new()
+    }
+
+    /// Whether Cranelift must be kept from merging the access `inst` with an earlier one.
+    fn needs_barrier(&self, func: &Function, inst: Inst) -> bool {
+        func.flags(inst).contains(Flags::VOLATILE)
+    }
+
+    /// Whether the opaque instruction with this payload only copies its operand.
+    fn is_copy(&self, _: Payload) -> bool {
+        false
     }
 
     fn location(&self, _: Notes) -> SourceLoc {
@@ -279,7 +289,11 @@ impl Lowering<'_> {
         if !op.is_record() && self.loops.innermost(func.block_of(inst)).is_some() {
             self.anchor_loaded(inst)?;
         }
+        if self.env.needs_barrier(func, inst) {
+            self.at.ins().sequence_point();
+        }
         let results: Values = match op {
+            Op::Opaque(payload, _) if self.env.is_copy(payload) => return self.copy(inst),
             // The load has done it.
             Op::Cast(_) if self.values[func.result(inst)].is_some() => return Ok(()),
             Op::Record(_, record) => {

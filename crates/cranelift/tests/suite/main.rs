@@ -5,5 +5,7 @@
 mod files;
 mod generated;
 mod operations;
+mod polls;
 mod programs;
+mod shadows;
 mod trips;

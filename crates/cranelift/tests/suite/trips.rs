@@ -12,23 +12,23 @@ fn function(text: &str) -> Function {
     ClifFile::parse(text).unwrap().functions()[0].clone()
 }
 
-fn optimized(text: &str, options: Options) -> Function {
+pub fn optimized(text: &str, options: Options) -> Function {
     let mut func = function(text);
     optimize(&mut func, &options.verify(true)).unwrap();
     func
 }
 
-fn passes(list: &str) -> Options {
+pub fn passes(list: &str) -> Options {
     Options::with_pipeline(list.parse().unwrap()).force(true)
 }
 
-fn with_opcode(func: &Function, opcode: Opcode) -> Vec<Inst> {
+pub fn with_opcode(func: &Function, opcode: Opcode) -> Vec<Inst> {
     let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
     insts.filter(|&inst| func.dfg.insts[inst].opcode() == opcode).collect()
 }
 
 /// How many instructions with this opcode lie in a loop.
-fn in_loops(func: &Function, opcode: Opcode) -> usize {
+pub fn in_loops(func: &Function, opcode: Opcode) -> usize {
     let mut context = cranelift_codegen::Context::for_function(func.clone());
     context.flowgraph();
     context.compute_loop_analysis();

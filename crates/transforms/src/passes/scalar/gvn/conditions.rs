@@ -142,8 +142,12 @@ impl Conditions {
     }
 
     /// Replaces the operands of `inst` that are constant here. Edge arguments stay: a constant there would
-    /// hide that a parameter always gets the same value.
+    /// hide that a parameter always gets the same value. So do the operands of an opaque instruction, which we
+    /// could not fold, and with which a bridge keeps a value from what the branches say about it.
     pub fn substitute(&mut self, func: &mut Function, scope: Scope<'_>, inst: Inst) {
+        if matches!(func.op(inst), Op::Opaque(..)) {
+            return;
+        }
         for index in 0..func.args(inst).len() {
             let arg = func.args(inst)[index];
             if self.mentioned.contains(arg.index())
