@@ -7,7 +7,7 @@ use xshell::{Shell, cmd};
 
 const PIPELINES: [&str; 2] = ["-O2", "-O3 --force"];
 /// Unoptimized IR, but with the type tags and lifetimes of an optimizing build.
-const FRONT_END: [&str; 7] =
+pub const FRONT_END: [&str; 7] =
     ["-w", "-O2", "-ffp-contract=off", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"];
 
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Args {
     /// The number of csmith programs, after those in `conformance/hazards`
     #[arg(long, default_value_t = 20)]
     csmith: u64,
-    /// The first seed for csmith
+    /// The first seed for csmith, and the seed of the signatures
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// Only the programs whose name contains this
@@ -35,6 +35,7 @@ pub struct Args {
 enum Program {
     Hazard(PathBuf),
     Csmith(u64),
+    Signatures(u64),
 }
 
 impl Program {
@@ -42,6 +43,7 @@ impl Program {
         match self {
             Self::Hazard(path) => path.file_stem().unwrap_or_default().display().to_string(),
             Self::Csmith(seed) => format!("csmith_{seed}"),
+            Self::Signatures(seed) => format!("signatures_{seed}"),
         }
     }
 }
@@ -57,13 +59,14 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     let target = crate::target_directory()?;
     if args.loopwright.is_none() {
-        cmd!(shell, "cargo build --package loopwright --no-default-features --target-dir {target}").run()?;
+        cmd!(shell, "cargo build --package loopwright --target-dir {target}").run()?;
     }
     let loopwright =
         args.loopwright.as_ref().map_or(Ok(target.join("debug/loopwright")), std::path::absolute)?;
 
     let hazards = shell.read_dir("conformance/hazards")?.into_iter().map(Program::Hazard);
     let programs = hazards.chain((args.seed..).take(args.csmith as usize).map(Program::Csmith));
+    let programs = programs.chain([Program::Signatures(args.seed)]);
     let queue = Mutex::new(programs.filter(|program| program.name().contains(&args.only)));
     let work = || {
         let next = || queue.lock().ok()?.next();
@@ -96,6 +99,9 @@ fn check(args: &Args, loopwright: &Path, program: &Program, directory: &Path) ->
     let (shell, Args { clang, opt, .. }) = (Shell::new()?, args);
     shell.change_dir(shell.create_dir(directory)?);
     match program {
+        &Program::Signatures(seed) => {
+            return crate::signatures::check(clang, loopwright, seed, directory).map(|()| true);
+        }
         Program::Hazard(path) => shell.copy_file(path, "in.c")?,
         Program::Csmith(seed) => {
             let seed = seed.to_string();
@@ -108,9 +114,9 @@ fn check(args: &Args, loopwright: &Path, program: &Program, directory: &Path) ->
         cmd!(shell, "timeout {seconds} ./program").read()
     };
     let expected = match program {
-        Program::Hazard(_) => Some(output_of("in.ll", "-O0", "30")?),
         // csmith does not promise that a program ends.
         Program::Csmith(_) => output_of("in.ll", "-O0", "2").ok(),
+        _ => Some(output_of("in.ll", "-O0", "30")?),
     };
     for flags in PIPELINES.into_iter().filter(|_| expected.is_some()) {
         cmd!(shell, "{loopwright} opt in.ll -o out.ll --verify-each").args(flags.split(' ')).quiet().run()?;

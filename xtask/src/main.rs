@@ -11,6 +11,7 @@ mod pipeline;
 mod programs;
 mod recipes;
 mod seeded;
+mod signatures;
 
 use clap::Parser;
 use std::path::{Path, PathBuf};

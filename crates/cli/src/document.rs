@@ -125,6 +125,22 @@ impl<'a> Document<'a> {
         }
     }
 
+    /// How the module meets the linker and foreign code, as far as the input says.
+    #[cfg(feature = "cranelift")]
+    pub fn interface(&self) -> Result<loopwright_ir::native::Interface> {
+        let Bridge::Llvm(rest) = &self.bridge else { return Ok(Default::default()) };
+        let described = loopwright_llvm::interface(&self.source.text, &self.module, rest);
+        described.map_err(|error| self.source.error(error.offset, error))
+    }
+
+    /// Spells out, for the interpreter, what the import of Cranelift IR keeps from the passes.
+    #[cfg(feature = "cranelift")]
+    pub fn make_runnable(&mut self) {
+        if let Bridge::Cranelift(file, imported) = &self.bridge {
+            file.make_runnable(&mut self.module, imported);
+        }
+    }
+
     /// The input with its functions as they are now, if it was Cranelift IR.
     #[cfg(feature = "cranelift")]
     pub fn to_clif(&self) -> Result<Option<ClifFile>> {

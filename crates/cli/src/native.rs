@@ -1,6 +1,7 @@
 //! Machine code through Cranelift: `compile` and `run --jit`.
 
 use std::ffi::CString;
+use std::fmt::Display;
 use std::io::{self, IsTerminal};
 
 use loopwright_cranelift::{Error, Program};
@@ -22,15 +23,15 @@ pub fn compile(Translate { input, output, optimization }: &Translate) -> Result 
     let source = Source::read(input)?;
     let mut document = Document::parse(&source)?;
     if let Some(name) = document.passed_through().first() {
-        return Err(Failure::new(format_args!(
-            "{}: cannot compile @{name}: it has funclets or `callbr`",
-            source.name
-        )));
+        return Err(
+            source.error_about(name, format_args!("cannot compile @{name}: it has funclets or `callbr`"))
+        );
     }
     optimization.apply(&mut document, optimization.options(Backend::Cranelift))?;
-    let program = document
-        .to_clif()?
-        .map_or_else(|| Program::from_ir(&document.module), |file| Program::from_clif(&file));
+    let program = match document.to_clif()? {
+        Some(file) => Program::from_clif(&file),
+        None => Program::from_ir_with(&document.module, &document.interface()?),
+    };
     let object =
         program.and_then(|program| program.object()).map_err(|error| source.cranelift_error(error))?;
     output::to_path(output, |out| out.write_all(&object))
@@ -42,7 +43,7 @@ pub fn call(document: &Document<'_>, entry: &Function, arguments: Arguments) -> 
     let failure = |error| document.source.cranelift_error(error);
     let program = match document.to_clif()? {
         Some(file) => Program::from_clif(&file),
-        None => Program::from_entry(&document.module, entry.name()),
+        None => Program::from_entry_with(&document.module, &document.interface()?, entry.name()),
     };
     // The program may leave pointers to its code and its arguments with the C library, as `atexit` does,
     // so neither is ever freed.
@@ -62,9 +63,30 @@ pub fn call(document: &Document<'_>, entry: &Function, arguments: Arguments) -> 
 
 impl Source {
     pub fn cranelift_error(&self, error: Error) -> Failure {
-        match error.offset() {
-            Some(offset) => self.error(offset, error),
-            None => Failure::new(format_args!("{}: {error}", self.name)),
+        match (error.offset(), &error) {
+            (Some(offset), _) => self.error(offset, error),
+            (_, Error::Unsupported { symbol, .. } | Error::Undefined(symbol)) => {
+                self.error_about(symbol, &error)
+            }
+            _ => Failure::new(format_args!("{}: {error}", self.name)),
+        }
+    }
+
+    /// An error at the line that declares `symbol`, or else at its first mention.
+    fn error_about(&self, symbol: &str, message: impl Display) -> Failure {
+        let is_name = |c: char| c.is_alphanumeric() || "_.$-".contains(c);
+        let mentions = self.text.match_indices(symbol).filter_map(|(at, _)| {
+            let before = self.text[..at].strip_suffix('"').unwrap_or(&self.text[..at]);
+            let start = if before.ends_with(['@', '%']) { before.len() - 1 } else { at };
+            let is_marked = start < at || symbol.contains(':');
+            (is_marked && !self.text[at + symbol.len()..].starts_with(is_name)).then_some(start)
+        });
+        let is_indented = |&at: &usize| {
+            self.text[..at].rsplit('\n').next().is_some_and(|line| line.starts_with([' ', '\t', ';']))
+        };
+        match mentions.min_by_key(is_indented) {
+            Some(offset) => self.error(offset, message),
+            None => Failure::new(format_args!("{}: {message}", self.name)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use loopwright_interp::{Datum, Libc, Machine, Memory, Settings, Stop};
 use loopwright_ir::text::parse_bits;
-use loopwright_ir::{Function, Type};
+use loopwright_ir::{Function, Inst, Type};
 use loopwright_transforms::Backend;
 
 use crate::args::Run;
@@ -40,6 +40,10 @@ pub fn run(args: &Run) -> Result<ExitCode> {
     let backend = if args.jit { Backend::Cranelift } else { source.format.backend() };
     args.optimization.apply(&mut document, args.optimization.options(backend))?;
 
+    #[cfg(feature = "cranelift")]
+    if !args.jit {
+        document.make_runnable();
+    }
     let entry = document.function(&args.entry)?;
     let ending = match args.jit {
         false => interpret(&document, entry, arguments)?,
@@ -104,13 +108,20 @@ fn interpret(document: &Document<'_>, entry: &Function, arguments: Arguments) ->
         Err(Stop::Exit(status)) => Ok(Ending::Exited(status)),
         Err(Stop::Output(ErrorKind::BrokenPipe)) => Ok(Ending::Exited(0)),
         Err(stop) => {
-            Err(match machine.position().map(|(func, inst)| (func.name(), func.notes(inst).offset)) {
+            Err(match machine.position().map(|(func, inst)| (func.name(), nearest_offset(func, inst))) {
                 Some((name, 0)) => Failure::new(format_args!("{}: {stop}, in @{name}", source.name)),
                 Some((name, offset)) => source.error(offset as usize, format_args!("{stop}, in @{name}")),
                 None => unlocated(stop),
             })
         }
     }
+}
+
+/// Where `inst` stands in the input. One that a pass has made takes the place of the next that has one.
+fn nearest_offset(func: &Function, inst: Inst) -> u32 {
+    let following = std::iter::successors(Some(inst), |&inst| func.next_inst(inst));
+    let all = func.blocks().flat_map(|block| func.insts(block));
+    following.chain(all).map(|inst| func.notes(inst).offset).find(|&offset| offset > 0).unwrap_or(0)
 }
 
 fn store_argv(memory: &mut Memory, words: &[String]) -> std::result::Result<Datum, Stop> {

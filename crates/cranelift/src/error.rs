@@ -30,6 +30,15 @@ pub enum Error {
         /// The byte offset of the instruction in the text that it was read from.
         offset: Option<usize>,
     },
+    /// Cranelift has no way to express something that concerns a whole module.
+    #[error("cannot compile the module: {what} is not supported")]
+    #[non_exhaustive]
+    UnsupportedModule {
+        /// What stands in the way.
+        what: String,
+        /// Its byte offset in the text that the module was read from.
+        offset: usize,
+    },
     /// Neither the program nor this process defines the symbol.
     #[error("@{0} is not defined")]
     Undefined(String),
@@ -60,6 +69,7 @@ impl Error {
     pub fn offset(&self) -> Option<usize> {
         match *self {
             Self::Invalid { offset, .. } | Self::Unsupported { offset, .. } => offset,
+            Self::UnsupportedModule { offset, .. } => Some(offset),
             _ => None,
         }
     }

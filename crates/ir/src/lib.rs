@@ -17,6 +17,7 @@ mod entities;
 mod function;
 mod int;
 mod module;
+pub mod native;
 mod notes;
 mod op;
 pub mod semantics;

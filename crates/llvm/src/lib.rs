@@ -32,7 +32,7 @@ mod write;
 
 pub use error::{ReadError, WriteError};
 pub use metadata::Position;
-pub use read::read;
+pub use read::{interface, read};
 pub use source::Source;
 pub use write::write;
 

@@ -1,6 +1,8 @@
 //! Runs the command as a user would.
 
 mod analyze;
+#[cfg(all(feature = "cranelift", target_os = "linux", target_arch = "x86_64"))]
+mod compile;
 mod contract;
 mod harden;
 mod report;

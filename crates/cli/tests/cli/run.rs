@@ -59,3 +59,58 @@ fn cranelift_files_are_optimized_run_and_compiled() {
         assert!(object.windows(symbol.len()).any(|bytes| bytes == symbol.as_bytes()));
     }
 }
+
+#[cfg(feature = "cranelift")]
+const SLOTS: &str = "function %add(i64, i64) {
+block0(v0: i64, v1: i64):
+    v2 = load.i64 notrap v0
+    v3 = iadd v2, v1
+    store notrap v3, v0
+    return
+}
+function %main(i64) -> i64 {
+    ss0 = explicit_slot 8
+    ss1 = explicit_slot 16, align = 16
+    fn0 = %add(i64, i64)
+block0(v0: i64):
+    v1 = stack_addr.i64 ss0
+    v2 = stack_addr.i64 ss1+8
+    v3 = iconst.i64 1
+    store notrap v0, v1
+    store notrap v3, v2
+    jump block1(v2)
+block1(v4: i64):
+    v5 = load.i64 notrap v1
+    v6 = select_spectre_guard v5, v4, v1
+    call fn0(v6, v5)
+    v7 = isub v5, v3
+    store notrap v7, v1
+    brif v7, block1(v4), block2
+block2:
+    v8 = load.i64 notrap v2
+    return v8
+}
+";
+
+#[cfg(feature = "cranelift")]
+#[test]
+fn stack_slots_calls_and_guards_of_cranelift_are_interpreted() {
+    let folder = Folder::new().with("slots.clif", SLOTS);
+    folder.succeed("opt slots.clif -O3 -o again.clif");
+    for flags in ["slots.clif -O0", "slots.clif -O3", "slots.clif --jit", "again.clif"] {
+        assert_eq!(folder.succeed(&format!("run {flags} -- 4")).out, "11\n");
+    }
+}
+
+#[cfg(feature = "cranelift")]
+#[test]
+fn what_cannot_be_run_of_cranelift_is_located() {
+    let folder = Folder::new()
+        .with("opaque.clif", SLOTS.replace("iadd v2", "umulhi v2"))
+        .with("beyond.clif", SLOTS.replace("load.i64 notrap v2", "load.i64 notrap v2+4"))
+        .with("import.clif", SLOTS.replace("= %add", "= %absent"));
+    folder.fail("run opaque.clif -- 4", 1, &["cannot run", "opaque.clif:4:5"]);
+    folder.fail("run beyond.clif -- 4", 1, &["out of bounds", "beyond.clif:27:5"]);
+    folder.fail("run import.clif -- 4", 1, &["@absent, which has no body", "import.clif:22:5"]);
+    folder.fail("run import.clif --jit -- 4", 1, &["@absent is not defined", "import.clif:11:11"]);
+}

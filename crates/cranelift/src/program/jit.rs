@@ -40,7 +40,7 @@ impl Program {
         builder.symbol("sin", sin as *const u8).symbols(symbols.iter().copied());
         let mut jit = Jit { module: None, functions: FxHashMap::default() };
         let module = jit.module.insert(JITModule::new(builder));
-        for (item, id) in self.items.iter().zip(self.link(module)?) {
+        for (item, id) in self.items.iter().zip(self.link(module)?.ids) {
             match (&item.content, id) {
                 (Content::Code(func), FuncOrDataId::Func(id)) => {
                     let entry = Entry { id, signature: func.signature.clone(), caller: None };

@@ -3,39 +3,62 @@
 //! An object file is position-independent, and what it defines lies close together. The JIT's code has
 //! absolute addresses, and any two items may lie far apart.
 
-use super::{Content, Item, Program, Variable, backend};
+use super::{Content, Item, Program, Variable, abi, backend};
 use crate::Error;
 use cranelift_codegen::Context;
-use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{self as clif, ExternalName, GlobalValueData, UserExternalName};
-use cranelift_module::{
-    DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleError, ModuleReloc,
-};
+use cranelift_module::{DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleReloc};
 
 fn is_object(module: &dyn Module) -> bool {
     module.isa().flags().is_pic()
 }
 
+/// The machine code of a function.
+pub(super) struct Code {
+    pub bytes: Vec<u8>,
+    pub align: u64,
+    pub relocations: Vec<ModuleReloc>,
+}
+
+pub(super) struct Linked {
+    /// By item.
+    pub ids: Vec<FuncOrDataId>,
+    /// The functions that are left out of the module because they ask for a section, each with its item.
+    pub in_sections: Vec<(usize, Code)>,
+}
+
 impl Program {
-    /// Declares and defines all items, and returns their handles.
-    pub(super) fn link(&self, module: &mut dyn Module) -> Result<Vec<FuncOrDataId>, Error> {
+    /// Declares all items, and defines those that `module` can.
+    pub(super) fn link(&self, module: &mut dyn Module) -> Result<Linked, Error> {
         let ids = self.items.iter().map(|item| declare(module, item)).collect::<Result<Vec<_>, _>>()?;
-        let mut context = Context::new();
-        for (item, &id) in self.items.iter().zip(&ids) {
+        let (mut context, mut in_sections) = (Context::new(), Vec::new());
+        for (index, (item, &id)) in self.items.iter().zip(&ids).enumerate() {
+            let is_left_out = is_object(module) && item.is_defined_later();
             match (&item.content, id) {
                 (Content::Code(func), FuncOrDataId::Func(id)) => {
                     context.clear();
                     context.func = self.bound(func, &ids, is_object(module));
-                    module.define_function(id, &mut context).map_err(|error| failure(item, error))?;
+                    let code = compile(module, &mut context, item, id)?;
+                    if is_left_out {
+                        in_sections.push((index, code));
+                    } else {
+                        module
+                            .define_function_bytes(id, code.align, &code.bytes, &code.relocations)
+                            .map_err(backend)?;
+                    }
                 }
-                (Content::Variable(variable), FuncOrDataId::Data(id)) => define(module, id, variable, &ids)?,
-                (&Content::VariadicEntry(callee), FuncOrDataId::Func(id)) => {
-                    define_variadic_entry(module, id, ids[callee])?;
+                (Content::Variable(variable), FuncOrDataId::Data(id)) if !is_left_out => {
+                    define(module, id, item, variable, &ids)?;
+                }
+                (&Content::VariadicStub(offset), FuncOrDataId::Func(id)) => {
+                    module
+                        .define_function_bytes(id, 16, &abi::variadic_stub(offset), &[])
+                        .map_err(backend)?;
                 }
                 _ => {}
             }
         }
-        Ok(ids)
+        Ok(Linked { ids, in_sections })
     }
 
     /// A copy of `func` that names items as the module does.
@@ -44,7 +67,8 @@ impl Program {
         let names = func.params.user_named_funcs();
         let is_near = |name: &ExternalName| match name {
             ExternalName::User(name) => {
-                in_object && self.items[names[*name].index as usize].linkage.is_final()
+                let item = &self.items[names[*name].index as usize];
+                in_object && item.linkage.is_final() && !item.placement.is_preemptible
             }
             _ => false,
         };
@@ -67,75 +91,77 @@ impl Program {
     }
 }
 
-fn failure(item: &Item, error: ModuleError) -> Error {
-    match error {
-        ModuleError::Compilation(error) => {
-            let detail =
-                std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-            Error::Backend(format!("in @{}: {}", item.name, detail.trim_end()))
-        }
-        other => backend(other),
-    }
+fn compile(module: &dyn Module, context: &mut Context, item: &Item, id: FuncId) -> Result<Code, Error> {
+    let compiled = context.compile(module.isa(), &mut Default::default()).map_err(|failure| {
+        let error = failure.inner;
+        let detail = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+        Error::Backend(format!("in @{}: {}", item.name, detail.trim_end()))
+    })?;
+    let (bytes, relocations) = (compiled.code_buffer().to_vec(), compiled.buffer.relocs().to_vec());
+    let least = compiled.buffer.alignment.max(module.isa().function_alignment().minimum);
+    let relocations =
+        relocations.iter().map(|it| ModuleReloc::from_mach_reloc(it, &context.func, id)).collect();
+    Ok(Code { bytes, align: item.placement.align.max(least.into()), relocations })
 }
 
 fn declare(module: &mut dyn Module, item: &Item) -> Result<FuncOrDataId, Error> {
-    let refusal =
-        |what: &str| Error::Unsupported { symbol: item.name.clone(), what: what.to_owned(), offset: None };
-    if item.name.contains('\0') {
-        return Err(refusal("a zero byte in a name"));
+    if item.symbol.contains('\0') {
+        return Err(item.refusal("a zero byte in a name"));
     }
-    // The JIT panics on an import that it cannot find, but takes a weak one to be null.
-    let is_weak = item.linkage == Linkage::Import && !is_object(module);
-    let linkage = if is_weak { Linkage::Preemptible } else { item.linkage };
+    let linkage = match item.linkage {
+        _ if is_object(module) && item.is_defined_later() => Linkage::Import,
+        _ if matches!(item.content, Content::Alias { .. }) => {
+            return Err(item.refusal("exporting an alias from the JIT"));
+        }
+        // The JIT panics on an import that it cannot find, but takes a weak one to be null.
+        Linkage::Import if !is_object(module) => Linkage::Preemptible,
+        linkage => linkage,
+    };
     let (writable, thread_local) = match &item.content {
         Content::Variable(variable) => (!variable.constant, variable.thread_local),
-        &Content::ExternalVariable { thread_local } => (true, thread_local),
+        &Content::ExternalVariable { thread_local }
+        | &Content::Alias { is_code: false, thread_local, .. } => (true, thread_local),
         content => {
             // Each call has a signature of its own.
             let signature =
                 if let Content::Code(func) = content { &func.signature } else { &module.make_signature() };
             return module
-                .declare_function(&item.name, linkage, signature)
+                .declare_function(&item.symbol, linkage, signature)
                 .map(FuncOrDataId::Func)
                 .map_err(backend);
         }
     };
     if thread_local && !is_object(module) {
-        return Err(refusal("a thread-local variable in the JIT"));
+        return Err(item.refusal("a thread-local variable in the JIT"));
     }
-    module.declare_data(&item.name, linkage, writable, thread_local).map(FuncOrDataId::Data).map_err(backend)
+    module
+        .declare_data(&item.symbol, linkage, writable, thread_local)
+        .map(FuncOrDataId::Data)
+        .map_err(backend)
 }
 
 fn define(
     module: &mut dyn Module,
     id: DataId,
+    item: &Item,
     variable: &Variable,
     ids: &[FuncOrDataId],
 ) -> Result<(), Error> {
     let mut data = DataDescription::new();
-    if variable.pointers.is_empty() && variable.bytes.iter().all(|&byte| byte == 0) {
-        data.define_zeroinit(variable.size);
+    let section = item.placement.section.as_deref().filter(|_| is_object(module));
+    if section.is_none() && variable.pointers.is_empty() && variable.bytes.iter().all(|&byte| byte == 0) {
+        data.define_zeroinit(variable.size.max(1));
     } else {
         let mut bytes = variable.bytes.clone();
         bytes.resize(variable.size, 0);
         data.define(bytes.into());
     }
     data.set_align(variable.align);
+    data.set_used(item.placement.is_kept);
+    section.inspect(|section| data.set_custom_section(section));
     for &(at, item, offset) in &variable.pointers {
         let target = data.import_global_value(ids[item].into());
         data.write_data_addr(at, target, offset);
     }
     module.define_data(id, &data).map_err(backend)
-}
-
-fn define_variadic_entry(module: &mut dyn Module, id: FuncId, callee: FuncOrDataId) -> Result<(), Error> {
-    let (code, offset, kind, addend): (&[u8], _, _, _) = if is_object(module) {
-        // mov al, 8; jmp callee
-        (&[0xb0, 8, 0xe9, 0, 0, 0, 0], 3, Reloc::X86CallPLTRel4, -4)
-    } else {
-        // mov al, 8; mov r11, callee; jmp r11
-        (&[0xb0, 8, 0x49, 0xbb, 0, 0, 0, 0, 0, 0, 0, 0, 0x41, 0xff, 0xe3], 4, Reloc::Abs8, 0)
-    };
-    let relocation = ModuleReloc { offset, kind, name: callee.into(), addend };
-    module.define_function_bytes(id, 16, code, &[relocation]).map_err(backend)
 }

@@ -1,6 +1,7 @@
 //! Whole programs in CLIF: functions, variables and imports, ready to be linked into an object file or into
 //! this process.
 
+mod abi;
 #[cfg(feature = "reader")]
 mod from_clif;
 mod from_ir;
@@ -8,6 +9,8 @@ mod intrinsics;
 #[cfg(feature = "jit")]
 mod jit;
 mod link;
+#[cfg(feature = "object")]
+mod object;
 
 #[cfg(feature = "jit")]
 pub use jit::Jit;
@@ -17,6 +20,7 @@ use cranelift_codegen::ir::{self as clif, UserExternalName};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_module::Linkage;
+use loopwright_ir::native::Visibility;
 use rustc_hash::FxHashMap;
 
 /// A program for this machine, in CLIF.
@@ -31,9 +35,41 @@ pub struct Program {
 
 #[derive(Clone, Debug)]
 struct Item {
+    /// Its name in the input.
     name: String,
+    /// Its name for the linker.
+    symbol: String,
     linkage: Linkage,
+    placement: Placement,
     content: Content,
+}
+
+impl Item {
+    fn refusal(&self, what: &str) -> Error {
+        Error::Unsupported { symbol: self.name.clone(), what: what.to_owned(), offset: None }
+    }
+
+    /// Whether Cranelift's module cannot define it in an object file, so that we do once the module is done.
+    fn is_defined_later(&self) -> bool {
+        match &self.content {
+            Content::Code(_) => self.placement.section.is_some(),
+            Content::Variable(variable) => self.placement.is_common && !variable.thread_local,
+            content => matches!(content, Content::Alias { .. }),
+        }
+    }
+}
+
+/// What an object file says of an item beyond its linkage.
+#[derive(Clone, Debug, Default)]
+struct Placement {
+    /// Whether the item is or will be a definition.
+    is_defined: bool,
+    visibility: Visibility,
+    is_preemptible: bool,
+    is_common: bool,
+    is_kept: bool,
+    section: Option<String>,
+    align: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -44,9 +80,15 @@ enum Content {
     ExternalVariable {
         thread_local: bool,
     },
-    /// A jump to the variadic function at this index that first says how many float registers are in use,
-    /// as x86-64 demands and Cranelift cannot.
-    VariadicEntry(usize),
+    /// A second name for the address that lies `offset` bytes into `item`.
+    Alias {
+        item: usize,
+        offset: i64,
+        is_code: bool,
+        thread_local: bool,
+    },
+    /// See [`abi::variadic_stub`].
+    VariadicStub(u32),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -83,27 +125,14 @@ impl Program {
         self.functions_mut().try_for_each(|(_, func)| crate::optimize(func, options).map(drop))
     }
 
-    /// A position-independent object file, which uses all features of this machine's processor.
-    ///
-    /// # Errors
-    /// If Cranelift cannot compile a function.
-    #[cfg(feature = "object")]
-    pub fn object(&self) -> Result<Vec<u8>, Error> {
-        use cranelift_object::{ObjectBuilder, ObjectModule};
-        let builder =
-            ObjectBuilder::new(self.isa(true)?, "loopwright", cranelift_module::default_libcall_names());
-        let mut module = ObjectModule::new(builder.map_err(backend)?);
-        self.link(&mut module)?;
-        module.finish().emit().map_err(backend)
-    }
-
     /// The index of the item of this name, which is an import until it is defined.
     fn item(&mut self, name: &str, content: Content) -> usize {
         if let Some(&index) = self.by_name.get(name) {
             return index;
         }
         self.by_name.insert(name.to_owned(), self.items.len());
-        self.items.push(Item { name: name.to_owned(), linkage: Linkage::Import, content });
+        let (name, placement) = (name.to_owned(), Placement::default());
+        self.items.push(Item { symbol: name.clone(), name, linkage: Linkage::Import, placement, content });
         self.items.len() - 1
     }
 

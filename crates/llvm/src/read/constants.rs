@@ -21,7 +21,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes a constant if the IR has a form for it, and otherwise takes nothing.
-    fn modelled_constant(&mut self, lex: &mut Lexer<'a>, ty: Ty) -> Result<Option<Constant>> {
+    pub(super) fn modelled_constant(&mut self, lex: &mut Lexer<'a>, ty: Ty) -> Result<Option<Constant>> {
         let (text, ir) = (lex.text(), self.source.types[ty].ir);
         let constant = match (lex.kind, ir) {
             (Kind::Global, _) => {
@@ -110,7 +110,11 @@ impl<'a> Reader<'a> {
         let Some(size) = self.source.types[ty].storage.as_ref().map(|storage| storage.size) else {
             return Ok(false);
         };
-        Ok(match self.modelled_constant(lex, ty)? {
+        let constant = match self.modelled_constant(lex, ty)? {
+            None if size == u64::from(self.globals.pointer_bits() / 8) => self.cast_constant(lex)?,
+            constant => constant,
+        };
+        Ok(match constant.or_else(|| super::native::other_float(lex, size)) {
             Some(Constant::Address(symbol, addend)) => {
                 out.pointers.push((offset, symbol, addend));
                 true

@@ -9,11 +9,14 @@ mod constants;
 mod edges;
 mod insts;
 mod intrinsics;
+mod native;
 mod notes;
 mod outline;
 mod parallel;
 mod symbols;
 mod types;
+
+pub use native::interface;
 
 use crate::MAX_INPUT;
 use crate::error::{ReadError, Result};
