@@ -114,6 +114,13 @@ impl<N: Node> DomTree<N> {
         &self.preorder
     }
 
+    /// The position of a reachable node in [`Self::preorder`].
+    #[inline]
+    pub fn preorder_index(&self, node: N) -> Option<usize> {
+        let index = self.place(node).first;
+        (index != NONE).then_some(index as usize)
+    }
+
     /// The nodes that `node` dominates, itself first: a stretch of [`Self::preorder`].
     pub fn dominated(&self, node: N) -> &[N] {
         let place = self.place(node);

@@ -11,7 +11,6 @@
 //! ```
 
 use super::prune::drop_trivial_params;
-use super::ssa::Variable;
 use loopwright_cfg::DomTree;
 use loopwright_ir::{Block, Edge, Function, LoopHints, Op, Type, Use, Value};
 use loopwright_loops::{Loop, LoopForest};
@@ -90,47 +89,97 @@ pub fn close_loops(func: &mut Function, dom: &DomTree<Block>, loops: &LoopForest
         );
     }
     work.reverse();
-    let mut exits_of: FxHashMap<Loop, Vec<Block>> = FxHashMap::default();
-    let mut variable = Variable::default();
+    let mut regions_of: FxHashMap<Loop, Regions<'_>> = FxHashMap::default();
     while let Some((value, lp)) = work.pop() {
         let uses: SmallVec<[Use; 4]> = outside_uses(func, loops, lp, value).collect();
-        let Some(home) = func.def_block(value).filter(|_| !uses.is_empty() && func.ty(value) != Type::Token)
-        else {
-            continue;
-        };
-        let exits = exits_of.entry(lp).or_insert_with(|| loops.exit_blocks(func, lp));
-        // The value arrives at an exit block that has other predecessors only if an indirect jump is in play.
-        // No pass touches such a loop.
-        if exits
-            .iter()
-            .any(|&exit| func.incoming(exit).iter().any(|&edge| !loops.contains(lp, func.source(edge))))
-        {
-            work.extend(loops.parent(lp).map(|outer| (value, outer)));
+        if uses.is_empty() || func.ty(value) == Type::Token {
             continue;
         }
-        let exits: SmallVec<[Block; 4]> =
-            exits.iter().copied().filter(|&exit| dom.dominates(home, exit)).collect();
-        let dominating = |func: &Function, site| {
-            exits.iter().copied().find(|&exit| dom.dominates(exit, func.use_block(site)))
+        let regions = regions_of.entry(lp).or_insert_with(|| Regions::after(dom, loops, lp));
+        // A parameter that lies in an outer loop, or in a later one, may have to leave that in turn.
+        let params = regions.lead_out(func, value, &uses).into_iter();
+        work.extend(params.filter_map(|param| Some((param, loops.innermost(func.def_block(param)?)?))));
+    }
+}
+
+/// The blocks that come after a loop, divided by their topmost dominator outside it.
+///
+/// ```text
+///    loop --> a --+           The regions start at the exits `a` and `b`, and at `join`.
+///     |           v           A value that is used in `rest` gets a parameter in `join`,
+///     +-----> b -> join -> rest     and so in `a` and `b`. No other block is looked at.
+/// ```
+/// Every path from the loop into a region passes its first block, so a value needs a parameter only there.
+struct Regions<'a> {
+    dom: &'a DomTree<Block>,
+    loops: &'a LoopForest<Block>,
+    lp: Loop,
+    /// The first blocks, in the preorder of the dominator tree.
+    starts: Vec<Block>,
+}
+
+impl<'a> Regions<'a> {
+    fn after(dom: &'a DomTree<Block>, loops: &'a LoopForest<Block>, lp: Loop) -> Self {
+        let children = loops.blocks(lp).iter().flat_map(|&block| dom.children(block));
+        let mut starts: Vec<Block> = children.filter(|&child| !loops.contains(lp, child)).collect();
+        starts.sort_unstable_by_key(|&start| dom.preorder_index(start));
+        Self { dom, loops, lp, starts }
+    }
+
+    /// The first block of the region of `block`, which lies outside the loop and is dominated by its header.
+    fn start_of(&self, block: Block) -> Block {
+        let position = self.dom.preorder_index(block);
+        let start = self.starts[self.starts.partition_point(|&s| self.dom.preorder_index(s) <= position) - 1];
+        debug_assert!(self.dom.dominates(start, block));
+        start
+    }
+
+    /// Points `uses` at parameters that receive `value`, and returns those parameters.
+    fn lead_out(&self, func: &mut Function, value: Value, uses: &[Use]) -> Vec<Value> {
+        let mut params = Vec::new();
+        let mut by_start: FxHashMap<Block, Value> = FxHashMap::default();
+        let mut without_args: Vec<Block> = Vec::new();
+        let mut seen_from = |func: &mut Function, without_args: &mut Vec<Block>, block: Block| {
+            if self.loops.contains(self.lp, block) {
+                return value;
+            }
+            *by_start.entry(self.start_of(block)).or_insert_with_key(|&start| {
+                let param = self.existing_param(func, start, value).unwrap_or_else(|| {
+                    let param = func.add_param(start, func.ty(value));
+                    func.copy_value_name(value, param);
+                    without_args.push(start);
+                    param
+                });
+                params.push(param);
+                param
+            })
         };
-        let mut added = Vec::new();
-        if uses.iter().all(|&site| dominating(func, site).is_some()) {
-            for site in uses {
-                let Some(exit) = dominating(func, site) else { continue };
-                let param = exit_param(func, exit, value, &mut added);
-                func.set_use(site, param);
-            }
-        } else {
-            variable.reset(func.ty(value));
-            for &exit in &exits {
-                variable.define(exit, exit_param(func, exit, value, &mut added));
-            }
-            variable.rewrite(func, &uses);
-            added.extend(variable.added_params());
+        for &site in uses {
+            let param = seen_from(func, &mut without_args, func.use_block(site));
+            func.set_use(site, param);
         }
-        work.extend(
-            added.into_iter().filter_map(|param| Some((param, loops.innermost(func.def_block(param)?)?))),
-        );
+        while let Some(start) = without_args.pop() {
+            for position in 0..func.incoming(start).len() {
+                let edge = func.incoming(start)[position];
+                let arg = seen_from(func, &mut without_args, func.source(edge));
+                func.push_edge_arg(edge, arg);
+            }
+        }
+        params
+    }
+
+    /// A parameter by which `value` already arrives in `exit`, straight from the loop. A value may have
+    /// thousands of uses, so only the newest are tried.
+    fn existing_param(&self, func: &Function, exit: Block, value: Value) -> Option<Value> {
+        let carries = |edge: Edge, index: usize| {
+            func.edge_args(edge)[index] == value && self.loops.contains(self.lp, func.source(edge))
+        };
+        func.uses(value).take(16).find_map(|site| match site {
+            Use::Argument(edge, index) if func.target(edge) == exit => {
+                func.incoming(exit).iter().all(|&edge| carries(edge, index)).then(|| func.params(exit)[index])
+            }
+            _ => None,
+        })
     }
 }
 
@@ -143,25 +192,4 @@ fn outside_uses(
     let home = func.def_block(value);
     let is_outside = move |block| Some(block) != home && !loops.contains(lp, block);
     func.uses(value).filter(move |&site| is_outside(func.use_block(site)))
-}
-
-/// The parameter by which `value` arrives in `exit`, which is added if there is none.
-fn exit_param(func: &mut Function, exit: Block, value: Value, touched: &mut Vec<Value>) -> Value {
-    let carries = |index: usize| func.incoming(exit).iter().all(|&edge| func.edge_args(edge)[index] == value);
-    let existing = func.uses(value).take(16).find_map(|site| match site {
-        Use::Argument(edge, index) if func.target(edge) == exit && carries(index) => {
-            Some(func.params(exit)[index])
-        }
-        _ => None,
-    });
-    let param = existing.unwrap_or_else(|| {
-        let param = func.add_param(exit, func.ty(value));
-        func.copy_value_name(value, param);
-        for position in 0..func.incoming(exit).len() {
-            func.push_edge_arg(func.incoming(exit)[position], value);
-        }
-        param
-    });
-    touched.push(param);
-    param
 }

@@ -7,7 +7,7 @@
 mod slices;
 
 use crate::driver::Context;
-use crate::tools::ssa::Variable;
+use crate::tools::ssa::{Frontiers, Variable};
 use loopwright_cfg::DomTree;
 use loopwright_ir::{Block, Constant, Flags, Function, Inst, Op, RecordKind, Type, Value};
 use rustc_hash::FxHashMap;
@@ -24,8 +24,12 @@ pub(super) fn run(cx: &mut Context<'_>) {
         return;
     }
     let graphs = cx.graphs();
-    let mut promoter =
-        Promoter { dom: &graphs.dom, variable: Variable::default(), records: address_records(cx.func) };
+    let mut promoter = Promoter {
+        dom: &graphs.dom,
+        frontiers: Frontiers::new(&graphs.dom),
+        variable: Variable::default(),
+        records: address_records(cx.func),
+    };
     for _ in 0..MAX_ROUNDS {
         let before = cx.func.revision();
         allocas.retain(|&alloca| {
@@ -53,6 +57,7 @@ fn address_records(func: &Function) -> FxHashMap<Value, Vec<Inst>> {
 
 struct Promoter<'a> {
     dom: &'a DomTree<Block>,
+    frontiers: Frontiers<'a>,
     variable: Variable,
     records: FxHashMap<Value, Vec<Inst>>,
 }
@@ -96,7 +101,7 @@ impl Promoter<'_> {
         self.variable.reset(*ty);
         let exposed = self.forward_within_blocks(func, *ty, accesses);
         let blocks: Vec<Block> = exposed.iter().map(|&load| func.block_of(load)).collect();
-        self.variable.prepare(func, &blocks);
+        self.variable.prepare_with(func, &blocks, Some(&self.frontiers));
         for (load, block) in exposed.into_iter().zip(blocks) {
             let value = self.variable.at_start(func, block);
             func.replace_inst(load, value);

@@ -93,26 +93,40 @@ pub fn tidy(func: &mut Function, block: Block, headers: &Headers) -> bool {
         let next = func.target(edge);
         again |= !func.params(next).is_empty() && func.incoming(next).len() == 1;
         if func.incoming(next).len() > 1 || func.is_address_taken(next) {
-            return !headers.contains(block) && bypass(func, block, edge) || again;
+            return bypass_row(func, block, headers) || again;
         }
         func.merge_blocks(edge);
     }
     again
 }
 
-/// Leads the edges into a block that only jumps on straight to its target. Returns whether a terminator
-/// may now have two edges to one block, or a constant may now decide the target's branch.
-fn bypass(func: &mut Function, block: Block, onward: Edge) -> bool {
+/// Bypasses `block` and the empty blocks after it, the last first, so that each edge moves once.
+fn bypass_row(func: &mut Function, block: Block, headers: &Headers) -> bool {
+    let first = way_past(func, block, headers);
+    let row = std::iter::successors(first, |&edge| way_past(func, func.target(edge), headers));
+    let row: SmallVec<[Edge; 4]> = row.collect();
+    row.into_iter().rfold(false, |again, onward| bypass(func, func.source(onward), onward) || again)
+}
+
+/// The jump that is all there is to `block`, if the edges into the block can take its place.
+fn way_past(func: &Function, block: Block, headers: &Headers) -> Option<Edge> {
+    let &[onward] = func.outgoing(block) else { return None };
     let is_local = |&param: &Value| func.uses(param).all(|site| func.use_block(site) == block);
-    if block == func.entry()
-        || func.first_inst(block) != func.terminator(block)
+    let must_stay = func.first_inst(block) != func.terminator(block)
+        || !is_jump(func, onward)
+        || block == func.entry()
+        || headers.contains(block)
+        || headers.contains(func.target(onward))
         || func.is_address_taken(block)
         || func.is_cold(block) && !func.is_cold(func.target(onward))
         || func.incoming(block).iter().any(|&edge| func.is_fixed(edge))
-        || !func.params(block).iter().all(is_local)
-    {
-        return false;
-    }
+        || !func.params(block).iter().all(is_local);
+    (!must_stay).then_some(onward)
+}
+
+/// Leads the edges into a block that only jumps on straight to its target. Returns whether a terminator
+/// may now have two edges to one block, or a constant may now decide the target's branch.
+fn bypass(func: &mut Function, block: Block, onward: Edge) -> bool {
     let (target, mut again) = (func.target(onward), false);
     while let Some(&edge) = func.incoming(block).last() {
         let through = |&arg: &Value| match func.def(arg) {

@@ -44,7 +44,10 @@ pub fn to_selects(func: &mut Function, block: Block, headers: &Headers, target: 
         pairs.into_iter().map(|(x, y)| if x == y { x } else { b.select(condition, x, y) }).collect();
     let edge = b.jump(join, &args);
     sides.into_iter().for_each(|side| func.remove_block(side));
-    if func.incoming(join).len() == 1 && !headers.contains(join) && !func.is_address_taken(join) {
+    // A short join may let the branch around this one be flattened too. A long one waits for the next round,
+    // or a row of branches would move the same instructions once for each.
+    let is_short = func.insts(join).nth(2 * max_speculated).is_none();
+    if is_short && func.incoming(join).len() == 1 && !headers.contains(join) && !func.is_address_taken(join) {
         func.merge_blocks(edge);
     }
 }

@@ -36,9 +36,10 @@ pub(super) fn run(cx: &mut Context<'_>) {
         }
         dead::remove(func);
         let mut again = order.iter().any(|&block| headers.contains(block) && has_trivial_param(func, block));
+        let mut effort = thread::effort(order.len());
         for &block in order.iter().rev() {
             if func.has_block(block) && !headers.contains(block) {
-                thread::constant_edges(func, block);
+                thread::constant_edges(func, block, &mut effort);
             }
         }
         again |= func.graph_revision() != graph_before;

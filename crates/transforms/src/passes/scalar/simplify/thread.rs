@@ -13,8 +13,14 @@ const MAX_COPIED: usize = 6;
 /// The most values whose uses are repaired, each at the cost of its live range.
 const MAX_REPAIRED: usize = 12;
 
-/// Threads what it can of the edges into `block`, which is no loop header.
-pub fn constant_edges(func: &mut Function, block: Block) {
+/// The blocks that the repairs of one round may visit, in a function with this many. Live ranges can each
+/// span the function, and without a limit the work would be quadratic.
+pub fn effort(blocks: usize) -> usize {
+    2000 + 8 * blocks
+}
+
+/// Threads what it can of the edges into `block`, which is no loop header. Repairs take from `effort`.
+pub fn constant_edges(func: &mut Function, block: Block, effort: &mut usize) {
     let Some(terminator) =
         func.terminator(block).filter(|&inst| matches!(func.op(inst), Op::Branch | Op::Switch))
     else {
@@ -35,7 +41,7 @@ pub fn constant_edges(func: &mut Function, block: Block) {
         defined.filter(|&value| outside_uses(func, block, value).next().is_some()).collect();
     if edges.is_empty()
         || func.incoming(block).len() == 1
-        || escaping.len() > MAX_REPAIRED
+        || escaping.len() > if *effort > 0 { MAX_REPAIRED } else { 0 }
         || escaping.iter().any(|&value| func.ty(value) == Type::Token)
     {
         return;
@@ -52,6 +58,7 @@ pub fn constant_edges(func: &mut Function, block: Block) {
         copies.iter().for_each(|(copy, values)| variable.define(*copy, values[position]));
         let uses: Vec<Use> = outside_uses(func, block, value).collect();
         variable.rewrite(func, &uses);
+        *effort = effort.saturating_sub(variable.effort());
     }
 }
 

@@ -2,10 +2,18 @@
 //!
 //! It walks back from the uses to the definitions, so it costs the size of the live range and needs no
 //! dominators. Each join on the way is given a tentative parameter; those that only ever see one value are
-//! dropped before any is made, which leaves the fewest possible in a reducible graph.
+//! dropped before any is made, which leaves the fewest possible in a reducible graph. A caller that has
+//! dominators and many variables lets the walk take [`shortcuts`].
+
+mod shortcuts;
+
+pub use shortcuts::Frontiers;
 
 use loopwright_ir::{Block, Constant, Function, Type, Use, Value};
 use rustc_hash::FxHashMap;
+
+/// A walk over this many blocks costs about as much as finding its shortcuts.
+const SHORT_WALK: usize = 24;
 
 /// One variable. Reuse it through [`reset`](Self::reset) to keep its tables.
 #[derive(Default)]
@@ -17,7 +25,6 @@ pub struct Variable {
     nodes: Vec<(Block, Source)>,
     /// The nodes before this one are settled.
     settled: usize,
-    added: Vec<Value>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +48,6 @@ impl Variable {
         self.at_end.clear();
         self.live_in.clear();
         self.nodes.clear();
-        self.added.clear();
         (self.ty, self.settled) = (Some(ty), 0);
     }
 
@@ -50,9 +56,9 @@ impl Variable {
         self.at_end.insert(block, value);
     }
 
-    /// The parameters that were added.
-    pub fn added_params(&self) -> &[Value] {
-        &self.added
+    /// The number of blocks that the queries have visited.
+    pub fn effort(&self) -> usize {
+        self.nodes.len()
     }
 
     /// Points each use at the variable's value. A use in a defining block must follow the definition.
@@ -82,13 +88,32 @@ impl Variable {
 
     /// Works out the values at the starts of these blocks, adding the parameters that this takes.
     pub fn prepare(&mut self, func: &mut Function, blocks: &[Block]) {
+        self.prepare_with(func, blocks, None);
+    }
+
+    /// The same, at the cost of the live range or of the places where the variable changes, whichever is less.
+    pub fn prepare_with(&mut self, func: &mut Function, blocks: &[Block], frontiers: Option<&Frontiers<'_>>) {
+        let ty = self.ty.expect("a variable is reset before it is used");
         blocks.iter().for_each(|&block| self.need(block));
-        let mut next = self.settled;
+        let (mut next, mut shortcuts) = (self.settled, None);
+        let mut next_attempt = next + SHORT_WALK + 2 * self.at_end.len();
         while let Some(&(block, _)) = self.nodes.get(next) {
-            for &edge in func.incoming(block) {
-                if !self.at_end.contains_key(&func.source(edge)) {
-                    self.need(func.source(edge));
+            // An attempt may take as long as the walk so far, and the next waits until that has doubled.
+            if next == next_attempt && shortcuts.is_none() {
+                shortcuts = frontiers.and_then(|all| all.shortcuts(func, self.at_end.keys().copied(), next));
+                next_attempt *= 2;
+            }
+            match shortcuts.as_ref().filter(|shortcuts| !shortcuts.is_merge(block)) {
+                Some(shortcuts) => {
+                    self.nodes[next].1 = match shortcuts.above(block) {
+                        Some(above) => {
+                            self.need_end(above);
+                            self.leaving(above)
+                        }
+                        None => Source::Value(func.constant(ty, Constant::Undef)),
+                    }
                 }
+                None => func.incoming(block).iter().for_each(|&edge| self.need_end(func.source(edge))),
             }
             next += 1;
         }
@@ -96,8 +121,8 @@ impl Variable {
         if fresh.is_empty() {
             return;
         }
-        let ty = self.ty.expect("a variable is reset before it is used");
-        let mut open: Vec<usize> = fresh.rev().collect();
+        let mut open: Vec<usize> =
+            fresh.rev().filter(|&node| self.nodes[node].1 == Source::Node(node)).collect();
         loop {
             let before = open.len();
             open.retain(|&node| !self.forward_if_trivial(func, node, ty));
@@ -108,7 +133,6 @@ impl Variable {
         for &node in &open {
             let param = func.add_param(self.nodes[node].0, ty);
             self.nodes[node].1 = Source::Value(param);
-            self.added.push(param);
         }
         for block in open.into_iter().map(|node| self.nodes[node].0).collect::<Vec<_>>() {
             for position in 0..func.incoming(block).len() {
@@ -117,6 +141,12 @@ impl Variable {
                     func.push_edge_arg(edge, value);
                 }
             }
+        }
+    }
+
+    fn need_end(&mut self, block: Block) {
+        if !self.at_end.contains_key(&block) {
+            self.need(block);
         }
     }
 
