@@ -12,6 +12,7 @@
 //!   Undefined behaviour permits anything; a trap, its code and the stores before it are observable.
 
 mod builder;
+mod condition;
 mod effects;
 mod entities;
 mod function;
@@ -26,6 +27,7 @@ mod types;
 mod verify;
 
 pub use builder::Builder;
+pub use condition::{Condition, Logic};
 pub use effects::Effects;
 pub use entities::{Block, Chain, Edge, Facts, Inst, Payload, ScopeSet, Symbol, TypeNode, TypeTag, Value};
 pub use function::{Constant, Function, Renumbering, Use, ValueDef};

@@ -1,9 +1,8 @@
 //! From an exit's branch to the comparisons that it is made of.
 
 use super::{Count, CountError};
-use crate::prove::Logic;
 use crate::{Assumption, Expr, Scev, Sign};
-use loopwright_ir::{BinOp, Edge, Int, IntPred, Op, Value, ValueDef};
+use loopwright_ir::{BinOp, Condition, Edge, Int, IntPred, Logic, Op, Value, ValueDef};
 use loopwright_loops::Loop;
 
 /// How many parts of one condition are counted.
@@ -67,11 +66,13 @@ impl<'s> Test<'s> {
         if self.parts > MAX_PARTS {
             return Err(CountError::Budget).into();
         }
-        let count = match scev.logic(condition) {
-            Logic::Not(inner) => return self.condition(inner, !stays),
-            Logic::Compare(pred, a, b) => self.values(if stays { pred } else { pred.inverse() }, a, b),
-            Logic::Both { truth, first, second } => self.pair([first, second], stays, truth == stays),
-            Logic::Other => self.overflow(condition, stays).unwrap_or_else(|| {
+        let staying = Condition { value: condition, truth: stays };
+        let count = match staying.logic(scev.func) {
+            Some(Logic::Same(inner)) => return self.condition(inner.value, inner.truth),
+            Some(Logic::And(first, second)) => self.pair([first.value, second.value], stays, true),
+            Some(Logic::Or(first, second)) => self.pair([first.value, second.value], stays, false),
+            _ if let Some((pred, a, b)) = scev.comparison(staying) => self.values(pred, a, b),
+            _ => self.overflow(condition, stays).unwrap_or_else(|| {
                 let is_counter = scev.affine(scev.expr_of(condition), self.lp).is_some();
                 let constant = scev.constant(stays.into());
                 if is_counter {

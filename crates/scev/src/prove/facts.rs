@@ -2,9 +2,8 @@
 
 use super::Point;
 use crate::Scev;
-use loopwright_ir::{BinOp, Block, Edge, Inst, IntPred, Op, Type, Value, ValueDef};
+use loopwright_ir::{BinOp, Block, Condition, Edge, Inst, IntPred, Op, Type, Value, ValueDef};
 use loopwright_loops::Loop;
-use smallvec::{SmallVec, smallvec};
 use std::rc::Rc;
 
 /// How many dominators are searched, and how many facts are taken from them.
@@ -23,56 +22,17 @@ pub(crate) struct Fact {
     check: Option<Inst>,
 }
 
-/// The shape of a condition.
-pub(crate) enum Logic {
-    Not(Value),
-    /// Both are true if the whole is, or else both are false if the whole is.
-    Both {
-        truth: bool,
-        first: Value,
-        second: Value,
-    },
-    Compare(IntPred, Value, Value),
-    Other,
-}
-
 impl Scev<'_> {
-    pub(crate) fn logic(&self, condition: Value) -> Logic {
-        let func = self.func;
-        let is = |value, truth: bool| func.as_int(value) == Some(truth.into());
-        match func.def_op(condition) {
-            Some((Op::ICmp(pred), &[a, b])) if matches!(func.ty(a), Type::Int(_) | Type::Ptr) => {
-                Logic::Compare(pred, a, b)
-            }
-            Some((Op::Binary(BinOp::Xor), &[a, b])) if is(b, true) => Logic::Not(a),
-            Some((Op::Binary(op @ (BinOp::And | BinOp::Or)), &[first, second])) => {
-                Logic::Both { truth: op == BinOp::And, first, second }
-            }
-            Some((Op::Select, &[first, second, other])) if is(other, false) => {
-                Logic::Both { truth: true, first, second }
-            }
-            Some((Op::Select, &[first, other, second])) if is(other, true) => {
-                Logic::Both { truth: false, first, second }
-            }
-            _ => Logic::Other,
-        }
+    /// The comparison that `condition` states, if it is of integers or pointers.
+    pub(crate) fn comparison(&self, condition: Condition) -> Option<(IntPred, Value, Value)> {
+        condition
+            .comparison(self.func)
+            .filter(|&(_, a, _)| matches!(self.func.ty(a), Type::Int(_) | Type::Ptr))
     }
 
-    fn push_condition(&self, condition: Value, truth: bool, check: Option<Inst>, facts: &mut Vec<Fact>) {
-        let mut parts: SmallVec<[(Value, bool); 4]> = smallvec![(condition, truth)];
-        for _ in 0..MAX_PARTS {
-            let Some((part, truth)) = parts.pop() else { return };
-            match self.logic(part) {
-                Logic::Compare(pred, a, b) => {
-                    facts.push(Fact { pred: if truth { pred } else { pred.inverse() }, a, b, check })
-                }
-                Logic::Not(inner) => parts.push((inner, !truth)),
-                Logic::Both { truth: needed, first, second } if needed == truth => {
-                    parts.extend([(first, truth), (second, truth)])
-                }
-                _ => {}
-            }
-        }
+    fn push_condition(&self, value: Value, truth: bool, check: Option<Inst>, facts: &mut Vec<Fact>) {
+        let parts = Condition { value, truth }.conjuncts(self.func).filter_map(|part| self.comparison(part));
+        facts.extend(parts.take(MAX_PARTS).map(|(pred, a, b)| Fact { pred, a, b, check }));
     }
 
     fn push_edge(&self, edge: Edge, facts: &mut Vec<Fact>) {

@@ -7,7 +7,7 @@ mod facts;
 mod lift;
 mod linear;
 
-pub(crate) use facts::{Fact, Logic};
+pub(crate) use facts::Fact;
 
 use crate::{Expr, Kind, Range, Scev, Sign};
 use lift::Prover;

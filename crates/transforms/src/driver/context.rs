@@ -4,7 +4,7 @@ use super::Unit;
 use super::call_graph::CallGraph;
 use crate::passes::Kind;
 use crate::pipeline::{Args, Entry};
-use crate::tools::{form, prune};
+use crate::tools::{form, prune, version};
 use crate::{Error, ImprovedLoop, Level, Options, Outcome, PassCost, Pipeline, Remark, Report, Step, Target};
 use loopwright_cfg::{DomTree, Graph};
 use loopwright_ir::{Block, Callable, Function, Globals, Payload, Symbol, Traits, verify};
@@ -125,10 +125,15 @@ impl Shared<'_> {
             closed_at: None,
             form_edits: 0,
         };
+        let budget = cx.budget;
         for at in stage {
             if cx.journal.error.is_none() {
                 cx.run(at, &self.pipeline.entries[at]);
             }
+        }
+        // Only a pass that has copied a loop can have left a test open.
+        if cx.budget < budget {
+            version::close_tests(cx.func);
         }
         if !first.pass.kind.is_bottom_up() {
             return None;

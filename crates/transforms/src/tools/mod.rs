@@ -9,5 +9,6 @@ pub(crate) mod form;
 pub(crate) mod known;
 pub(crate) mod prune;
 pub(crate) mod recipe;
+pub(crate) mod reduction;
 pub(crate) mod ssa;
 pub(crate) mod version;

@@ -10,14 +10,15 @@
 //! It must still fail with the state that it names, so it leaves the loop only if the first iteration reaches it
 //! before any effect. Otherwise it stays, and tests a value that is computed once.
 
-use super::proof::{Prover, Test, divert};
-use super::site::{Edit, Part, Role, Site};
+use super::proof::{Prover, Test};
+use super::site::{Edit, Role, Site};
 use crate::driver::{self, LoopView};
 use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::prune::sweep;
 use crate::tools::recipe::Term;
-use loopwright_ir::{BinOp, Block, Disabled, Edge, Function, Inst, Op, Traits, Type, Use, Value};
+use crate::tools::version::{divert, is_private};
+use loopwright_ir::{BinOp, Block, Condition, Disabled, Edge, Function, Inst, Op, Traits, Type, Use, Value};
 use loopwright_loops::Loop;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -101,7 +102,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
         earlier.and_then(|edge| Some(Failure::Exit(func.target(edge), terms(func.edge_args(edge))?)));
     let failure = failure.or_else(|| leading_guard(view, lp, &mut prover, &sites));
     let may_fail_early = |site: &Site| {
-        let is_for_this_run = |part: Part| {
+        let is_for_this_run = |part: Condition| {
             !view.is_invariant(lp, part.value) || is_drawn_anew(view, part.value, body.preheader(func))
         };
         func.op(site.inst) != Op::Branch
@@ -122,7 +123,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     }
     let mut edits = Vec::new();
     for site in regular {
-        let is_done = |part: Part| failure.is_none() && view.is_invariant(lp, part.value);
+        let is_done = |part: Condition| failure.is_none() && view.is_invariant(lp, part.value);
         edits.extend(site.clone().settle(|part| !is_done(part) && prover.ensure(part, site.block)));
     }
     if edits.is_empty() {
@@ -176,7 +177,7 @@ fn can_fail_alone(view: &LoopView<'_>, branch: Inst) -> bool {
     let func = view.func;
     let condition = func.args(branch)[0];
     let is_own = |value: Value| {
-        Part { value, wanted: true }.is_widenable(func)
+        Condition { value, truth: true }.is_widenable(func)
             && func.single_use(value).is_some()
             && is_drawn_anew(view, value, func.block_of(branch))
     };
@@ -192,17 +193,6 @@ fn is_drawn_anew(view: &LoopView<'_>, condition: Value, block: Block) -> bool {
     func.def_block(condition) == Some(block)
         || loops.irreducible_cycles().is_empty()
             && loops.innermost(block).is_none_or(|around| !view.is_invariant(around, condition))
-}
-
-/// Whether `part` of the condition of `site` is a widenable condition whose outcome only `site` gets to see.
-fn is_private(func: &Function, part: Part, site: Inst) -> bool {
-    let user = |value: Value| match func.single_use(value)? {
-        Use::Operand(inst, _) => Some(inst),
-        Use::Argument(..) => None,
-    };
-    part.is_widenable(func)
-        && std::iter::successors(user(part.value), |&inst| user(func.results(inst).next()?))
-            .any(|inst| inst == site)
 }
 
 /// The failure of a guard that the first iteration reaches before anything else happens.
@@ -235,12 +225,12 @@ pub fn apply(func: &mut Function, Plan { body, mut test, mut edits, failure }: P
         }
         Failure::Exit(target, args) => {
             let args = emit(func, &args);
-            test.emit(func, &body, |func, condition| divert(func, &body, condition, target, &args));
+            test.emit(func, &body, |func, condition| divert(func, &body, condition, (target, &args)));
         }
         Failure::InPlace(leads) => {
             let passed = emit_as_value(func, &body, &mut test);
             for (edit, _) in edits.iter_mut().zip(leads).filter(|(_, leads)| *leads) {
-                edit.parts.insert(0, Part { value: passed, wanted: true });
+                edit.parts.insert(0, Condition { value: passed, truth: true });
             }
             edits.iter().for_each(|edit| edit.apply(func));
             return sweep(func, &body.blocks);
@@ -268,7 +258,7 @@ fn emit_as_value(func: &mut Function, body: &LoopBody, test: &mut Test) -> Value
             return;
         }
         let join = *join.get_or_insert_with(|| func.add_block());
-        divert(func, body, condition, join, &[no]);
+        divert(func, body, condition, (join, &[no]));
     });
     let Some(join) = join else { return passed };
     let (outcome, state) = (func.add_param(join, Type::I1), func.edge_args(body.entry).to_vec());

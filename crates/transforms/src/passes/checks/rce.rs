@@ -11,8 +11,8 @@
 //! test shows that it will not fail, or from a stretch of the iterations (see [`split`](super::split)). Legal
 //! because every run in which it does fail is left to the original code.
 
-use super::proof::{Prover, Test, divert};
-use super::site::{Edit, Part, Role, Site};
+use super::proof::{Prover, Test};
+use super::site::{Edit, Role, Site};
 use super::split::{self, Split};
 use crate::Level;
 use crate::driver::{self, LoopView};
@@ -21,8 +21,8 @@ use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::cost;
 use crate::tools::fold::operands_of;
 use crate::tools::prune::sweep;
-use crate::tools::version::version_with_fallback;
-use loopwright_ir::{BinOp, Disabled, Function, Inst, IntPred};
+use crate::tools::version::Fallback;
+use loopwright_ir::{BinOp, Condition, Disabled, Function, Inst, IntPred};
 use loopwright_loops::Loop;
 
 /// Fewer iterations than this do not pay for a test.
@@ -58,7 +58,7 @@ pub struct Plan {
 }
 
 enum Strategy {
-    Version(Test, Vec<Edit>),
+    Version(Test, Fallback, Vec<Edit>),
     Split(Split),
 }
 
@@ -67,7 +67,7 @@ impl driver::Plan for Plan {
         let proved =
             (!self.proved.is_empty()).then(|| format!("proved {}", counted(self.proved.len(), "check")));
         let copied = self.strategy.as_ref().map(|strategy| match strategy {
-            Strategy::Version(_, edits) => {
+            Strategy::Version(.., edits) => {
                 format!("made a version without {}", counted(edits.len(), "check"))
             }
             Strategy::Split(split) => split.summary(),
@@ -77,7 +77,7 @@ impl driver::Plan for Plan {
 
     fn growth(&self) -> usize {
         match &self.strategy {
-            Some(Strategy::Version(test, _)) => self.body.size + test.cost,
+            Some(Strategy::Version(test, ..)) => self.body.size + test.cost,
             Some(Strategy::Split(split)) => split.growth(&self.body),
             None => 0,
         }
@@ -120,7 +120,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
 
 /// Whether scalar evolution shows that `part` has its outcome at `inst`. It knows of more operations than the
 /// prover, such as masks and minima.
-fn is_decided(view: &LoopView<'_>, part: Part, inst: Inst) -> bool {
+fn is_decided(view: &LoopView<'_>, part: Condition, inst: Inst) -> bool {
     let Some((pred, a, b)) = part.comparison(view.func) else { return false };
     // The remainder has been computed, so its divisor is not zero.
     let is_remainder =
@@ -213,7 +213,8 @@ fn plan_version(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) 
     if prover.has_overlap_test() {
         prover.take_other_loads();
     }
-    Ok(Strategy::Version(prover.finish(&[]).ok_or(Reason::NotAffine)?, edits))
+    let test = prover.finish(&[]).ok_or(Reason::NotAffine)?;
+    Ok(Strategy::Version(test, Fallback::find(view, lp, body), edits))
 }
 
 /// Whether this many copies of `body` are affordable.
@@ -240,12 +241,8 @@ pub(super) fn is_gain(view: &LoopView<'_>, lp: Loop, removed: usize) -> bool {
 pub fn apply(func: &mut Function, Plan { body, proved, strategy }: Plan) {
     proved.iter().for_each(|edit| edit.apply(func));
     match strategy {
-        Some(Strategy::Version(mut test, edits)) => {
-            let mut slow = None;
-            test.emit(func, &body, |func, condition| match slow {
-                Some(slow) => divert(func, &body, condition, slow, &[]),
-                None => slow = Some(version_with_fallback(func, &body, condition).copy.preheader(func)),
-            });
+        Some(Strategy::Version(mut test, mut fallback, edits)) => {
+            test.emit(func, &body, |func, condition| fallback.require(func, &body, condition));
             edits.iter().for_each(|edit| edit.apply(func));
             test.reuse(func, &body, |inst| inst);
         }

@@ -2,66 +2,11 @@
 
 use crate::driver::LoopView;
 use crate::tools::fold::build;
-use loopwright_ir::{BinOp, Block, Builder, Edge, Flags, Function, Inst, IntPred, Op, Type, Value};
+use loopwright_ir::{BinOp, Block, Builder, Condition, Flags, Function, Inst, Op, Type, Value};
 use loopwright_loops::Loop;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
-/// The most parts of one condition that are told apart.
-const MAX_PARTS: usize = 48;
-/// The most blocks on the ways from a failed check to the end of the program.
-const MAX_FAILURE_BLOCKS: usize = 16;
-/// An exit whose weight is this many times less than that of staying is a failed check.
-const RARE: u64 = 100;
-
-/// A condition with the outcome that is wanted of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Part {
-    pub value: Value,
-    pub wanted: bool,
-}
-
-pub type Parts = SmallVec<[Part; 2]>;
-
-impl Part {
-    /// The comparison that is wanted to hold.
-    pub fn comparison(self, func: &Function) -> Option<(IntPred, Value, Value)> {
-        let (Op::ICmp(pred), &[a, b]) = func.def_op(self.value)? else { return None };
-        Some((if self.wanted { pred } else { pred.inverse() }, a, b))
-    }
-
-    pub fn is_widenable(self, func: &Function) -> bool {
-        self.wanted && matches!(func.def_op(self.value), Some((Op::WidenableCondition, _)))
-    }
-
-    /// The parts that all have their wanted outcome exactly when this one has, in the order of evaluation.
-    pub fn split(self, func: &Function) -> Parts {
-        let (mut parts, mut seen, mut pending): (Parts, Parts, Parts) =
-            (smallvec![], smallvec![], smallvec![self]);
-        while let Some(part @ Part { value, wanted }) = pending.pop() {
-            if seen.contains(&part) {
-                continue;
-            }
-            seen.push(part);
-            let is = |value: Value, truth: bool| func.as_int(value) == Some(truth.into());
-            let (a, b) = match func.def_op(value).filter(|_| seen.len() < 2 * MAX_PARTS) {
-                Some((Op::Binary(BinOp::Xor), &[a, b])) if is(b, true) => {
-                    pending.push(Part { value: a, wanted: !wanted });
-                    continue;
-                }
-                Some((Op::Binary(BinOp::And), &[a, b])) if wanted => (a, b),
-                Some((Op::Binary(BinOp::Or), &[a, b])) if !wanted => (a, b),
-                Some((Op::Select, &[a, b, no])) if wanted && is(no, false) => (a, b),
-                Some((Op::Select, &[a, yes, b])) if !wanted && is(yes, true) => (a, b),
-                _ => {
-                    parts.push(part);
-                    continue;
-                }
-            };
-            pending.extend([b, a].map(|value| Part { value, wanted }));
-        }
-        parts
-    }
-}
+pub type Parts = SmallVec<[Condition; 2]>;
 
 /// What happens if a site's condition does not have the wanted outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +41,9 @@ impl Site {
     pub fn of(view: &LoopView<'_>, inst: Inst) -> Option<Self> {
         let func = view.func;
         let block = func.block_of(inst);
-        let split = |wanted: bool| Part { value: func.args(inst)[0], wanted }.split(func);
+        let split = |wanted: bool| {
+            Condition { value: func.args(inst)[0], truth: wanted }.conjuncts(func).collect::<Parts>()
+        };
         let choice = || (Role::Choice, split(false).len() == 1);
         let (mut role, wanted) = match func.op(inst) {
             Op::Guard(_) => (Role::Guard, true),
@@ -105,7 +52,7 @@ impl Site {
             Op::Branch => {
                 let (lp, edges) = (view.loops.innermost(block)?, func.outgoing(block));
                 match edges.iter().position(|&edge| !view.loops.contains(lp, func.target(edge))) {
-                    Some(exit) if is_failure(func, edges[exit], edges[1 - exit]) => (Role::Check, exit == 1),
+                    Some(exit) if func.is_unlikely(edges[exit]) => (Role::Check, exit == 1),
                     Some(exit) => (Role::Exit, exit == 1),
                     None => choice(),
                 }
@@ -124,7 +71,8 @@ impl Site {
 
     /// The site of a choice with the other outcome wanted.
     pub fn flipped(&self, func: &Function) -> Self {
-        let parts = Part { value: func.args(self.inst)[0], wanted: !self.wanted }.split(func);
+        let parts =
+            Condition { value: func.args(self.inst)[0], truth: !self.wanted }.conjuncts(func).collect();
         Self { wanted: !self.wanted, parts, ..*self }
     }
 
@@ -135,7 +83,7 @@ impl Site {
     }
 
     /// Drops the parts that `is_settled` accepts. If there were any, returns the edit that does so in the IR.
-    pub fn settle(&mut self, mut is_settled: impl FnMut(Part) -> bool) -> Option<Edit> {
+    pub fn settle(&mut self, mut is_settled: impl FnMut(Condition) -> bool) -> Option<Edit> {
         let before = self.parts.len();
         self.parts.retain(|&mut part| !is_settled(part));
         (self.parts.len() < before).then(|| Edit {
@@ -144,27 +92,6 @@ impl Site {
             parts: self.parts.clone(),
         })
     }
-}
-
-/// Whether `exit` is taken only when something has gone wrong.
-pub fn is_failure(func: &Function, exit: Edge, stay: Edge) -> bool {
-    let weights = func.weight(exit).zip(func.weight(stay));
-    if weights.is_some_and(|(exit, stay)| u64::from(exit) * RARE < stay.into()) {
-        return true;
-    }
-    let mut pending: SmallVec<[Block; 4]> = smallvec![func.target(exit)];
-    for _ in 0..MAX_FAILURE_BLOCKS {
-        let Some(block) = pending.pop() else { return true };
-        let edges = match func.terminator(block).map(|inst| func.op(inst)) {
-            _ if func.is_cold(block) && !func.is_cold(func.source(exit)) => continue,
-            Some(Op::Return) | None => return false,
-            // The handlers of a throw may well go on.
-            Some(Op::Invoke(..)) => &func.outgoing(block)[..1],
-            _ => func.outgoing(block),
-        };
-        pending.extend(edges.iter().take(MAX_FAILURE_BLOCKS).map(|&edge| func.target(edge)));
-    }
-    false
 }
 
 /// A site's new condition: only these parts remain.
@@ -191,7 +118,7 @@ impl Edit {
         let mut all = builder.func().int_constant(true);
         for &part in parts {
             let (holds, no) =
-                (negate_unless(builder, part.wanted, part.value), builder.func().int_constant(false));
+                (negate_unless(builder, part.truth, part.value), builder.func().int_constant(false));
             // A later part may be poison where an earlier one fails, which only `select` tolerates.
             all = if part.is_widenable(builder.func()) {
                 build(builder, Op::Binary(BinOp::And), Flags::empty(), &[all, holds], Type::I1)

@@ -11,16 +11,17 @@
 //! Staying in the loop is one of the known outcomes, so a copy needs no other counted exit, and the original
 //! runs the iteration that ends the loop or fails. Legal because each iteration still runs once, in order.
 
-use super::proof::{Prover, Test, Trend, Window, divert};
+use super::proof::{Prover, Test, Trend, Window};
 use super::rce::{FEW_ITERATIONS, Reason, check_size, is_gain};
-use super::site::{Edit, Part, Role, Site};
+use super::site::{Edit, Role, Site};
 use crate::Level;
 use crate::driver::LoopView;
 use crate::tools::body::LoopBody;
 use crate::tools::clone::clone_blocks;
 use crate::tools::prune::sweep;
 use crate::tools::recipe::Term;
-use loopwright_ir::{BinOp, Block, Disabled, Flags, Function, IntPred, Op, Type, Value};
+use crate::tools::version::divert;
+use loopwright_ir::{BinOp, Block, Condition, Disabled, Flags, Function, IntPred, Op, Type, Value};
 use loopwright_loops::Loop;
 
 /// The instructions that count and hand over, for each copy.
@@ -85,7 +86,7 @@ pub fn is_candidate(view: &LoopView<'_>, lp: Loop, sites: &[Site]) -> bool {
     let may_count = |value: Value| {
         !matches!(func.def_op(value), Some((Op::Load(_) | Op::Call(_) | Op::Binary(BinOp::And), _)))
     };
-    let compares = |part: &&Part| {
+    let compares = |part: &&Condition| {
         part.comparison(func).is_some_and(|(pred, a, b)| {
             pred != IntPred::Eq && [a, b].into_iter().all(|v| view.is_invariant(lp, v) || may_count(v))
         })
@@ -186,7 +187,7 @@ pub fn apply(func: &mut Function, body: &LoopBody, Split { mut test, stretches, 
     };
     let start_state: Vec<Value> = initial.iter().copied().chain([func.int(Type::I64, 0)]).collect();
     let (last_gate, last_state) = add_gate(func);
-    test.emit(func, body, |func, condition| divert(func, body, condition, last_gate, &start_state));
+    test.emit(func, body, |func, condition| divert(func, body, condition, (last_gate, &start_state)));
     let preheader = body.preheader(func);
 
     let mut next = last_gate;
@@ -198,7 +199,7 @@ pub fn apply(func: &mut Function, body: &LoopBody, Split { mut test, stretches, 
         for Edit { inst, wanted, parts } in &stretch.edits {
             let parts = parts
                 .iter()
-                .map(|part| Part { value: copies.value(func.resolve(part.value)), ..*part })
+                .map(|part| Condition { value: copies.value(func.resolve(part.value)), ..*part })
                 .collect();
             Edit { inst: copy_of(*inst), wanted: *wanted, parts }.apply(func);
         }

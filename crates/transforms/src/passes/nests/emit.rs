@@ -1,11 +1,13 @@
 //! Building counted loops, and filling them with copies of a nest's code.
 
 use super::nest::{Level, Nest, Step};
+use super::test::Original;
 use super::values::accessed_value;
 use crate::tools::clone::{Cloner, keep_scope_declarations};
 use crate::tools::fold::build;
 use crate::tools::prune::sweep;
 use crate::tools::recipe::Term;
+use crate::tools::version::{Arm, fork};
 use loopwright_ir::{BinOp, Block, Builder, CastOp, Flags, Function, Inst, IntPred, Notes, Op, Type, Value};
 use std::cmp::Ordering;
 
@@ -32,19 +34,19 @@ pub struct OpenLoop {
 }
 
 impl<'f> Emitter<'f> {
-    /// Emits the run-time test of `nest` and starts in the block to which it leads. If it fails, the original
-    /// runs, from a new preheader.
-    pub fn new(func: &'f mut Function, nest: &mut Nest) -> Self {
-        let before = nest.root().body.preheader(func);
-        let jump = func.terminator(before).expect("a preheader ends in a jump");
+    /// Emits the run-time test of `nest`, and starts in the block to which it leads.
+    pub fn new(func: &'f mut Function, nest: &mut Nest, original: Original) -> Self {
+        let body = &nest.levels[0].body;
+        let jump = func.terminator(body.preheader(func)).expect("a preheader ends in a jump");
         let notes = func.notes(jump).position();
-        let (original, block) = (func.split_block(jump), func.add_block());
-        let condition = nest.test.emit(&mut func.at_end(before));
-        let [to_new, _] = func.at_end(before).branch(condition, (block, &[]), (original, &[]));
-        if func.as_int(condition).is_some_and(|holds| holds.is_one()) {
+        let condition = nest.test.emit(func, body, original);
+        let before = body.preheader(func);
+        let [to_new, _] = fork(func, body, condition, Arm::Failing, None);
+        let block = func.target(to_new);
+        if func.as_int(condition) == Some(true.into()) {
             func.keep_only_edge(to_new);
         }
-        keep_scope_declarations(func, &nest.root().body.blocks, block);
+        keep_scope_declarations(func, &body.blocks, block);
         Self { func, block, before, notes, blocks: vec![block] }
     }
 

@@ -104,7 +104,7 @@ impl Nest {
         if view.loops.has_irreducible_cycle(loops[0]) {
             return Err(Reason::Branches);
         }
-        let test = Test::new(loops[0], bodies[0].entry);
+        let test = Test::new(view, loops[0], &bodies[0]);
         let mut nest =
             Self { levels: Vec::new(), test, places: FxHashMap::default(), bound: FxHashMap::default() };
         for (&lp, body) in loops.iter().zip(bodies) {

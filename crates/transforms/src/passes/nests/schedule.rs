@@ -5,10 +5,10 @@
 use super::distribute::Distribution;
 use super::emit::{Emitter, OpenLoop};
 use super::nest::{Nest, Param, Place};
+use super::test::Original;
 use super::values::Slice;
 use crate::driver::Plan;
 use crate::tools::clone::Cloner;
-use crate::tools::version::mark_slow;
 use loopwright_ir::{BinOp, Disabled, Flags, Function, Value};
 
 pub struct Schedule {
@@ -58,7 +58,7 @@ struct Counted {
 pub fn apply(func: &mut Function, schedule: Schedule) {
     let is_tiled = schedule.is_tiled();
     let Schedule { mut nest, parts, order, tiles } = schedule;
-    let emitter = Emitter::new(func, &mut nest);
+    let emitter = Emitter::new(func, &mut nest, if is_tiled { Original::Kept } else { Original::Replaced });
     let mut rebuilder = Rebuilder { emitter, nest, parts: &parts };
     rebuilder.prologue();
     let exit_args = rebuilder.band(&order, &tiles);
@@ -73,8 +73,6 @@ pub fn apply(func: &mut Function, schedule: Schedule) {
         nest.levels
             .iter()
             .for_each(|level| func.loop_hints_mut(level.body.header()).disabled |= Disabled::TILE);
-    } else {
-        mark_slow(func, &original.blocks);
     }
 }
 

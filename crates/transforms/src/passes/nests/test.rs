@@ -2,9 +2,11 @@
 
 use super::Reason;
 use crate::driver::LoopView;
+use crate::tools::body::LoopBody;
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
-use loopwright_ir::{BinOp, Builder, Edge, IntPred, Type, Value};
+use crate::tools::version::Fallback;
+use loopwright_ir::{BinOp, Edge, Function, Int, IntPred, Type, Value};
 use loopwright_loops::Loop;
 use loopwright_scev::{Assumption, Expr};
 
@@ -16,13 +18,34 @@ pub struct Test {
     root: Loop,
     entry: Edge,
     assumptions: Vec<Assumption>,
-    condition: Term,
+    fallback: Fallback,
+    /// Whether the new nest is right, and whether it is also the faster one.
+    is_legal: Term,
+    is_wanted: Term,
+}
+
+/// What becomes of the loops that a pass builds anew.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Original {
+    /// Only the cold fallback is left of them.
+    Replaced,
+    /// They stay in use, for small problems or for the last iterations.
+    Kept,
 }
 
 impl Test {
-    pub fn new(root: Loop, entry: Edge) -> Self {
-        let mut recipe = Recipe::default();
-        Self { condition: recipe.int(true), recipe, root, entry, assumptions: Vec::new() }
+    pub fn new(view: &LoopView<'_>, root: Loop, body: &LoopBody) -> Self {
+        let (mut recipe, fallback) = (Recipe::default(), Fallback::find(view, root, body));
+        let yes = recipe.int(true);
+        Self {
+            recipe,
+            root,
+            entry: body.entry,
+            assumptions: Vec::new(),
+            fallback,
+            is_legal: yes,
+            is_wanted: yes,
+        }
     }
 
     /// Code for an expression, if it is invariant in the nest.
@@ -51,14 +74,15 @@ impl Test {
     pub fn require(&mut self, condition: Term, outcome: bool) {
         let frozen = self.recipe.freeze(condition);
         let holds = self.recipe.binary_int(BinOp::Xor, frozen, (!outcome).into());
-        self.condition = self.recipe.binary(BinOp::And, self.condition, holds);
+        self.is_legal = self.recipe.binary(BinOp::And, self.is_legal, holds);
     }
 
     /// Enters the new nest only if the unsigned `number` is at least `least`.
     pub fn require_at_least(&mut self, number: Term, least: u128) {
         let least = self.recipe.int_like(number, least as i128);
         let is_enough = self.recipe.icmp(IntPred::Uge, number, least);
-        self.require(is_enough, true);
+        let is_enough = self.recipe.freeze(is_enough);
+        self.is_wanted = self.recipe.binary(BinOp::And, self.is_wanted, is_enough);
     }
 
     /// Enters the new nest only if these hold.
@@ -73,20 +97,31 @@ impl Test {
             return Err(Reason::Dependence);
         }
         let holds = Expander::new(view, &mut self.recipe, self.entry).assumptions(new);
-        self.condition = self.recipe.binary(BinOp::And, self.condition, holds.ok_or(Reason::Dependence)?);
+        self.is_legal = self.recipe.binary(BinOp::And, self.is_legal, holds.ok_or(Reason::Dependence)?);
         if self.is_hopeless() { Err(Reason::Dependence) } else { Ok(()) }
     }
 
     /// Whether the test is known to fail.
     pub fn is_hopeless(&self) -> bool {
-        self.recipe.as_int(self.condition).is_some_and(|holds| holds.is_zero())
+        [self.is_legal, self.is_wanted].iter().any(|&term| self.recipe.as_int(term).is_some_and(Int::is_zero))
     }
 
     pub fn cost(&self) -> usize {
-        self.recipe.cost(&[self.condition])
+        self.recipe.cost(&[self.is_legal, self.is_wanted])
     }
 
-    pub fn emit(&mut self, builder: &mut Builder<'_>) -> Value {
-        self.recipe.emit(builder, self.condition)
+    /// Emits the test ahead of `body`. Returns the condition under which the new loops run in its place.
+    pub fn emit(&mut self, func: &mut Function, body: &LoopBody, original: Original) -> Value {
+        let (whole, yes) =
+            (self.recipe.binary(BinOp::And, self.is_legal, self.is_wanted), self.recipe.int(true));
+        let (required, chosen) = match original {
+            Original::Replaced => (whole, yes),
+            Original::Kept if self.fallback.exists() => (self.is_legal, self.is_wanted),
+            // The loops that stay assume nothing, so they make a cold copy needless.
+            Original::Kept => (yes, whole),
+        };
+        let required = self.recipe.emit(&mut func.at_end(body.preheader(func)), required);
+        self.fallback.require(func, body, required);
+        self.recipe.emit(&mut func.at_end(body.preheader(func)), chosen)
     }
 }

@@ -1,7 +1,8 @@
 //! How values flow through a nest: what an instruction needs, and what the loops carry.
 
 use super::nest::{Level, Nest, Param, Place};
-use loopwright_ir::{BinOp, Flags, Function, Inst, Op, Value};
+use crate::tools::reduction::Reduction;
+use loopwright_ir::{Function, Inst, Op, Value};
 use rustc_hash::FxHashSet;
 
 /// What some values are computed from.
@@ -93,34 +94,14 @@ impl Thread {
         thread
     }
 
-    /// The operations that update the value, if they may run in any order and the innermost loop does not
-    /// look at the partial results. They lose their no-wrap flags when they are reordered.
+    /// The operations that update the value, if it is a reduction of which only the last value of an iteration
+    /// leaves the innermost loop. Any other partial result would differ in a new order.
     pub fn reduction(&self, func: &Function, nest: &Nest) -> Option<Vec<Inst>> {
         let body = &nest.innermost().body;
-        let (mut value, mut updates, mut kind) = (self.params[0], Vec::new(), None);
-        while value != self.next {
-            let mut users = func.users(value);
-            let update = users.next().filter(|&inst| nest.place(inst) == Some(Place::Body))?;
-            let op = match func.op(update) {
-                Op::Binary(BinOp::Sub) if func.args(update)[0] == value => BinOp::Add,
-                Op::Binary(op) if op.is_associative() => op,
-                Op::Binary(op @ (BinOp::FAdd | BinOp::FMul))
-                    if func.flags(update).contains(Flags::REASSOC) =>
-                {
-                    op
-                }
-                _ => return None,
-            };
-            if users.next().is_some() || *kind.get_or_insert(op) != op {
-                return None;
-            }
-            updates.push(update);
-            value = func.result(update);
-        }
-        let exit_test = func.terminator(body.latch(func))?;
-        let feeds_back = func.edge_args(body.back_edge).iter().filter(|&&arg| arg == value).count() == 1;
-        let is_private = func.users(value).all(|user| user == exit_test) && func.args(exit_test)[0] != value;
-        (feeds_back && is_private).then_some(updates)
+        let index = func.params(body.header()).iter().position(|&param| param == self.params[0])?;
+        let reduction = Reduction::find(func, body, index)?;
+        let is_partial = |value: &Value| *value != self.next && reduction.members.contains(value);
+        (!func.edge_args(body.exits[0]).iter().any(is_partial)).then(|| reduction.updates(func))
     }
 }
 

@@ -113,15 +113,3 @@ fn stays_in_loop(func: &Function, body: &LoopBody, block: Block) -> Option<(Edge
         _ => None,
     }
 }
-
-/// Whether `edge` looks like the failure of a check: it leads to cold code, or to the program's end.
-fn is_unlikely(func: &Function, edge: Edge) -> bool {
-    let follow = |&block: &_| match *func.outgoing(block) {
-        [only] => Some(func.target(only)),
-        _ => None,
-    };
-    std::iter::successors(Some(func.target(edge)), follow).take(4).any(|block| {
-        let end = func.terminator(block).map(|inst| func.op(inst));
-        func.is_cold(block) || matches!(end, Some(Op::Unreachable | Op::Trap(_) | Op::Resume))
-    })
-}

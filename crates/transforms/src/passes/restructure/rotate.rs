@@ -15,7 +15,6 @@
 //! Where the header cannot move, a latch that only steps a counter is folded into the exit test before it,
 //! which also leaves the loop tested at its bottom.
 
-use super::is_unlikely;
 use crate::driver::{self, LoopView};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clone::{Cloner, declares_scope, forget_scopes};
@@ -126,7 +125,7 @@ fn only_way_on(func: &Function, body: &LoopBody, block: Block) -> Option<Edge> {
 /// a parameter is carried around for the header's exit alone.
 fn has_better_test_on_top(func: &Function, body: &LoopBody) -> bool {
     let only_fails =
-        |block| body.exits.iter().all(|&exit| func.source(exit) != block || is_unlikely(func, exit));
+        |block| body.exits.iter().all(|&exit| func.source(exit) != block || func.is_unlikely(exit));
     let header = body.header();
     let leaves_at_top = |site| matches!(site, Use::Argument(edge, _) if func.source(edge) == header && !body.contains(func.target(edge)));
     let is_for_exit = |&param: &Value| func.is_used(param) && func.uses(param).all(leaves_at_top);

@@ -1,12 +1,12 @@
 //! What the branches on the way to a block say about the counters there.
 
-use super::super::site::{Part, Role, Site};
+use super::super::site::{Role, Site};
 use super::Prover;
 use super::hoist::Risks;
 use super::linear::Linear;
 use super::poly::Poly;
 use crate::driver::LoopView;
-use loopwright_ir::{BinOp, Block, Flags, Inst, IntPred, Op, Value};
+use loopwright_ir::{BinOp, Block, Condition, Flags, Inst, IntPred, Op, Value};
 use loopwright_loops::Loop;
 use loopwright_scev::Sign;
 use std::rc::Rc;
@@ -112,7 +112,8 @@ impl Prover<'_> {
         };
         match view.func.terminator(block) {
             Some(branch) if view.func.op(branch) == Op::Branch && !is_own_check(branch) => {
-                let parts = Part { value: view.func.args(branch)[0], wanted }.split(view.func);
+                let parts =
+                    Condition { value: view.func.args(branch)[0], truth: wanted }.conjuncts(view.func);
                 parts.into_iter().filter_map(|part| self.fact(part, block).map(Rc::new)).collect()
             }
             _ => Vec::new(),
@@ -120,7 +121,7 @@ impl Prover<'_> {
     }
 
     /// What follows from `part` having its outcome in `block`.
-    fn fact(&mut self, part: Part, block: Block) -> Option<Fact> {
+    fn fact(&mut self, part: Condition, block: Block) -> Option<Fact> {
         let (pred, a, b) = part.comparison(self.view.func)?;
         let gap = match pred {
             IntPred::Eq => return None,
@@ -175,7 +176,7 @@ impl Prover<'_> {
     }
 
     /// An induction: the limit holds on entry, and passing the test in one iteration gives it for the next.
-    fn limit_from(&mut self, lp: Loop, part: Part, block: Block) -> Option<Fact> {
+    fn limit_from(&mut self, lp: Loop, part: Condition, block: Block) -> Option<Fact> {
         let preheader = self.view.loops.preheader(self.view.func, lp)?;
         let mut fact = self.fact(part, block).filter(|fact| fact.poly.last_loop() == Some(lp))?;
         let step = -&fact.poly.along(lp)?.0;

@@ -4,13 +4,12 @@
 //! have been made there too. A load stands for all its executions if no store of the nest hits it, which alias
 //! analysis shows or the prover adds to the test.
 
-use super::super::site::Part;
 use super::Prover;
 use super::trace::{Position, Trace};
 use crate::driver::LoopView;
 use crate::tools::known::is_well_defined;
 use crate::tools::recipe::Term;
-use loopwright_ir::{BinOp, Effects, Flags, Inst, Int, IntPred, Op, Value, ValueDef};
+use loopwright_ir::{BinOp, Condition, Effects, Flags, Inst, Int, IntPred, Op, Value, ValueDef};
 use loopwright_memory::{Location, LoopMemory};
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -76,13 +75,13 @@ impl Prover<'_> {
     }
 
     /// Whether `part` has its outcome in the first iteration, as a term that is safe to branch on.
-    pub fn first_outcome(&mut self, part: Part) -> Option<Hoisted> {
+    pub fn first_outcome(&mut self, part: Condition) -> Option<Hoisted> {
         let mut all = Hoisted { term: self.numbers.recipe.int(true), risks: 0, varies: false };
         // A widenable condition may be taken to be true.
-        for part in part.split(self.view.func).into_iter().filter(|part| !part.is_widenable(self.view.func)) {
+        for part in part.conjuncts(self.view.func).filter(|part| !part.is_widenable(self.view.func)) {
             let Hoisted { term, risks, varies } = self.first(part.value)?;
             let term = self.frozen(part.value, term);
-            let term = self.numbers.recipe.binary_int(BinOp::Xor, term, (!part.wanted).into());
+            let term = self.numbers.recipe.binary_int(BinOp::Xor, term, (!part.truth).into());
             let term = self.numbers.recipe.binary(BinOp::And, all.term, term);
             all = Hoisted { term, risks: all.risks | risks, varies: all.varies | varies };
         }

@@ -15,7 +15,7 @@ mod test;
 mod trace;
 mod window;
 
-pub use test::{Test, divert};
+pub use test::Test;
 pub use window::{Trend, Window};
 
 use crate::driver::LoopView;
@@ -42,7 +42,7 @@ const MAX_FUEL: usize = 30_000;
 
 /// One conjunct of the test.
 #[derive(Clone, Debug, PartialEq)]
-enum Condition {
+enum Clause {
     /// One of these is not negative.
     AnyOf(Vec<Poly>),
     Holds {
@@ -75,7 +75,7 @@ pub struct Prover<'a> {
     idle_freezes: Vec<Inst>,
 
     // The test.
-    conditions: Vec<Condition>,
+    conditions: Vec<Clause>,
     /// The facts whose provisos are part of it.
     assumed: Vec<Rc<Fact>>,
     taken: Risks,

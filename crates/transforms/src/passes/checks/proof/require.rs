@@ -1,12 +1,11 @@
 //! Turns what must hold in every iteration into conditions ahead of the nest.
 
-use super::super::site::Part;
 use super::facts::Fact;
 use super::hoist::Risks;
 use super::linear::Linear;
 use super::poly::{Atom, Poly};
-use super::{Condition, Prover};
-use loopwright_ir::{BinOp, Block, Flags, Inst, IntPred, Op, ValueDef};
+use super::{Clause, Prover};
+use loopwright_ir::{BinOp, Block, Condition, Flags, Inst, IntPred, Op, ValueDef};
 use loopwright_loops::Loop;
 use loopwright_memory::Location;
 use loopwright_scev::Sign;
@@ -20,17 +19,17 @@ const MAX_CONDITIONS: usize = 32;
 
 impl Prover<'_> {
     /// Adds to the test what gives `part` its outcome whenever `place` runs. Returns whether that was possible.
-    pub fn ensure(&mut self, part: Part, place: Block) -> bool {
+    pub fn ensure(&mut self, part: Condition, place: Block) -> bool {
         self.attempt(|prover| prover.require_part(part, place)).is_some()
     }
 
     /// Whether the test, as it is, gives `part` its outcome whenever `place` runs.
-    pub fn implies(&mut self, part: Part, place: Block) -> bool {
+    pub fn implies(&mut self, part: Condition, place: Block) -> bool {
         self.is_free(|prover| prover.require_part(part, place))
     }
 
     /// Whether `part` compares counters and invariants only.
-    pub fn follows_counter(&mut self, part: Part) -> bool {
+    pub fn follows_counter(&mut self, part: Condition) -> bool {
         self.goal(part).is_some()
     }
 
@@ -40,7 +39,7 @@ impl Prover<'_> {
         Some(self.numbers.greatest(&base)? / self.numbers.least(&-&slope)?.max(1) + 1)
     }
 
-    fn require_part(&mut self, part: Part, place: Block) -> Option<()> {
+    fn require_part(&mut self, part: Condition, place: Block) -> Option<()> {
         // Reading the exit tests first settles how the counters are read.
         let running = self.running_loops(place);
         running.iter().for_each(|&lp| drop(self.limit(lp)));
@@ -52,9 +51,9 @@ impl Prover<'_> {
         goal.provisos.iter().rev().try_for_each(|poly| self.require(poly, place))
     }
 
-    fn require_invariant(&mut self, part: Part) -> Option<()> {
+    fn require_invariant(&mut self, part: Condition) -> Option<()> {
         let outcome = self.first_outcome(part)?;
-        let condition = Condition::Holds { term: outcome.term, overflows: Vec::new() };
+        let condition = Clause::Holds { term: outcome.term, overflows: Vec::new() };
         match self.numbers.recipe.as_int(outcome.term) {
             Some(constant) if constant.is_zero() => return None,
             Some(_) => {}
@@ -64,10 +63,10 @@ impl Prover<'_> {
     }
 
     /// A value whose provisos give `part` its outcome. The last of them is the comparison proper.
-    pub(super) fn goal(&mut self, part: Part) -> Option<Linear> {
+    pub(super) fn goal(&mut self, part: Condition) -> Option<Linear> {
         let func = self.view.func;
         if let ValueDef::Result(inst, 1) = func.def(part.value)
-            && let (Op::Overflow(op), false) = (func.op(inst), part.wanted)
+            && let (Op::Overflow(op), false) = (func.op(inst), part.truth)
         {
             let (op, flag) = op.parts();
             let sign = if flag == Flags::NSW { Sign::Signed } else { Sign::Unsigned };
@@ -107,11 +106,11 @@ impl Prover<'_> {
             self.numbers.greatest(poly).is_none_or(|greatest| greatest >= 0)
                 && self.numbers.non_negative(poly, &mut Vec::new()).is_some()
         });
-        let condition = (1..=MAX_ALTERNATIVES).contains(&polys.len()).then_some(Condition::AnyOf(polys))?;
+        let condition = (1..=MAX_ALTERNATIVES).contains(&polys.len()).then_some(Clause::AnyOf(polys))?;
         self.add_condition(condition)
     }
 
-    fn add_condition(&mut self, condition: Condition) -> Option<()> {
+    fn add_condition(&mut self, condition: Clause) -> Option<()> {
         if !self.conditions.contains(&condition) {
             (self.conditions.len() < MAX_CONDITIONS).then(|| self.conditions.push(condition))?;
         }
@@ -122,10 +121,10 @@ impl Prover<'_> {
     pub(super) fn is_implied(&self, poly: &Poly) -> bool {
         self.numbers.is_non_negative(poly)
             || self.conditions.iter().any(|condition| match condition {
-                Condition::AnyOf(polys) => {
+                Clause::AnyOf(polys) => {
                     polys.iter().all(|known| self.numbers.is_non_negative(&(poly - known)))
                 }
-                Condition::Holds { .. } => false,
+                Clause::Holds { .. } => false,
             })
     }
 
@@ -226,7 +225,7 @@ impl Prover<'_> {
             let (rest, zero) =
                 (recipe.binary_int(BinOp::URem, number.term, step.into()), recipe.int_like(number.term, 0));
             let term = recipe.icmp(IntPred::Eq, rest, zero);
-            self.conditions.push(Condition::Holds { term, overflows: number.overflows });
+            self.conditions.push(Clause::Holds { term, overflows: number.overflows });
         }
         fact.provisos.iter().try_for_each(|(poly, place)| self.require(poly, *place))
     }

@@ -1,12 +1,11 @@
 //! The finished test, and its code.
 
-use super::super::site::Part;
 use super::hoist::Risk;
-use super::{Condition, Prover};
+use super::{Clause, Prover};
 use crate::tools::body::LoopBody;
 use crate::tools::cost;
 use crate::tools::recipe::{Recipe, Term};
-use loopwright_ir::{BinOp, Block, Flags, Function, Inst, Op, Value};
+use loopwright_ir::{BinOp, Condition, Flags, Function, Inst, Op, Value};
 use rustc_hash::FxHashSet;
 
 /// Loads and conditions in turn, each load after the conditions that make it safe.
@@ -38,16 +37,13 @@ impl Prover<'_> {
     }
 
     /// Whether the test already stands or falls with a condition of the first iteration.
-    fn is_checked(&mut self, condition: Part) -> bool {
+    fn is_checked(&mut self, condition: Condition) -> bool {
         let (func, first) = (self.view.func, self.first_outcome(condition));
         let place =
             func.def_block(condition.value).filter(|&block| self.view.loops.contains(self.region, block));
         let place = place.unwrap_or(self.view.loops.header(self.region));
         first.is_some_and(|first| self.taken_risks().any(|risk| risk.requires.contains(&first.term)))
-            || condition
-                .split(func)
-                .into_iter()
-                .all(|part| part.is_widenable(func) || self.implies(part, place))
+            || condition.conjuncts(func).all(|part| part.is_widenable(func) || self.implies(part, place))
     }
 
     /// Whether the test keeps a load apart from stores.
@@ -68,18 +64,18 @@ impl Prover<'_> {
         let mut conditions = std::mem::take(&mut self.conditions);
         while let Some(condition) = conditions.pop() {
             // Earlier conditions were not yet known to follow from later ones.
-            if let Condition::AnyOf(polys) = &condition
+            if let Clause::AnyOf(polys) = &condition
                 && polys.iter().any(|poly| self.is_implied(poly))
             {
                 continue;
             }
             match &condition {
-                Condition::AnyOf(polys) => {
+                Clause::AnyOf(polys) => {
                     let any = polys.iter().map(|poly| self.numbers.non_negative(poly, &mut overflows));
                     let any = any.collect::<Option<_>>()?;
                     terms.push(self.numbers.fold(BinOp::Or, any, false));
                 }
-                Condition::Holds { term, overflows: own } => {
+                Clause::Holds { term, overflows: own } => {
                     terms.extend((!done.contains(term)).then_some(*term));
                     overflows.extend(own);
                 }
@@ -147,13 +143,4 @@ impl Test {
             }
         }
     }
-}
-
-/// Ends the preheader of `body` with a branch to `target` if `condition` is false, and gives it a new one.
-pub fn divert(func: &mut Function, body: &LoopBody, condition: Value, target: Block, args: &[Value]) {
-    let test = body.preheader(func);
-    let preheader = func.split_block(func.terminator(test).expect("a preheader ends in a jump"));
-    let [passed, failed] = func.at_end(test).branch(condition, (preheader, &[]), (target, args));
-    func.set_weight(passed, Some(2000));
-    func.set_weight(failed, Some(1));
 }

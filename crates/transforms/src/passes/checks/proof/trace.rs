@@ -1,8 +1,7 @@
 //! The path that the first iteration of a nest takes, for as long as it can be told beforehand.
 
-use super::super::site::Part;
 use crate::driver::LoopView;
-use loopwright_ir::{Block, Edge, Effects, Inst, Op};
+use loopwright_ir::{Block, Condition, Edge, Effects, Inst, Op};
 use loopwright_loops::Loop;
 use rustc_hash::FxHashMap;
 
@@ -22,7 +21,7 @@ pub struct Position {
 /// An instruction on the trace surely runs if the conditions before it hold in the first iteration.
 #[derive(Default)]
 pub struct Trace {
-    pub conditions: Vec<Part>,
+    pub conditions: Vec<Condition>,
     /// The instructions that may write memory on the way.
     pub writers: Vec<Inst>,
     pub positions: FxHashMap<Inst, Position>,
@@ -45,7 +44,7 @@ impl Trace {
     /// Records `block`, and returns the next one.
     fn follow(&mut self, view: &LoopView<'_>, block: Block) -> Option<Block> {
         let LoopView { func, loops, .. } = *view;
-        let condition = |inst: Inst, wanted: bool| Part { value: func.args(inst)[0], wanted };
+        let condition = |inst: Inst, wanted: bool| Condition { value: func.args(inst)[0], truth: wanted };
         for inst in func.insts(block) {
             let (conditions, writers) = (self.conditions.len(), self.writers.len());
             self.positions.insert(inst, Position { conditions, writers, after_effects: self.after_effects });

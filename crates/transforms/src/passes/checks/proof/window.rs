@@ -1,10 +1,9 @@
 //! The iterations of one loop in which conditions hold, for splitting it.
 
-use super::super::site::Part;
 use super::Prover;
 use super::poly::Poly;
 use crate::tools::recipe::Term;
-use loopwright_ir::{BinOp, Int};
+use loopwright_ir::{BinOp, Condition, Int};
 
 /// No window reaches beyond this iteration, so that limits that no loop gets to cannot overflow.
 const HORIZON: i128 = 1 << 62;
@@ -49,7 +48,7 @@ impl Window {
 
 impl Prover<'_> {
     /// Iterations of the outermost loop in which `part` has its outcome, unless there surely are none.
-    pub fn window(&mut self, part: Part) -> Option<Window> {
+    pub fn window(&mut self, part: Condition) -> Option<Window> {
         self.limit(self.region);
         self.attempt(|prover| {
             let goal = prover.goal(part).filter(|goal| goal.poly.last_loop().is_some())?;

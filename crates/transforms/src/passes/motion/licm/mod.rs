@@ -24,9 +24,6 @@ use loopwright_loops::Loop;
 use loopwright_memory::LoopMemory;
 use rustc_hash::FxHashSet;
 
-/// An edge is cold if its source takes the others this many times as often.
-const COLD_RATIO: u64 = 100;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Reason {
     #[error(transparent)]
@@ -93,12 +90,11 @@ impl<'a> Survey<'a> {
         order.sort_unstable_by_key(|&block| view.dom.rpo_index(block));
         let mut cold = FxHashSet::default();
         for &block in order.iter().skip(1).filter(|_| !view.force) {
-            let is_cold_edge =
-                |&edge: &Edge| cold.contains(&func.source(edge)) || is_seldom_taken(func, edge);
+            let is_cold_edge = |&edge: &Edge| cold.contains(&func.source(edge)) || func.is_unlikely(edge);
             let mut entering =
                 func.incoming(block).iter().filter(|&&edge| !view.dom.dominates(block, func.source(edge)));
             let is_marked = func.is_cold(block) && !func.is_cold(body.header());
-            if (is_marked || entering.all(is_cold_edge)) && !view.dom.dominates(block, body.latch(func)) {
+            if !view.dom.dominates(block, body.latch(func)) && (is_marked || entering.all(is_cold_edge)) {
                 cold.insert(block);
             }
         }
@@ -115,12 +111,6 @@ impl<'a> Survey<'a> {
         let (a, b) = (func.block_of(first), func.block_of(second));
         if a == b { func.precedes(first, second) } else { self.view.dom.dominates(a, b) }
     }
-}
-
-fn is_seldom_taken(func: &Function, edge: Edge) -> bool {
-    let &[a, b] = func.outgoing(func.source(edge)) else { return false };
-    let weights = func.weight(edge).zip(func.weight(if edge == a { b } else { a }));
-    weights.is_some_and(|(own, other)| u64::from(own) * COLD_RATIO < other.into())
 }
 
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {

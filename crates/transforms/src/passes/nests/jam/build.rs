@@ -2,6 +2,7 @@
 
 use super::super::emit::Emitter;
 use super::super::nest::{Nest, Param};
+use super::super::test::Original;
 use super::super::values::accessed_value;
 use super::sharing::{Fate, Sharing};
 use super::{Flow, Jam};
@@ -19,7 +20,7 @@ struct Jammer<'a> {
 }
 
 pub fn apply(func: &mut Function, Jam { mut nest, factor, flow, sharing }: Jam) {
-    let mut emitter = Emitter::new(func, &mut nest);
+    let mut emitter = Emitter::new(func, &mut nest, Original::Kept);
     let cloners = (0..factor).map(|_| emitter.cloner(&nest)).collect();
     let last = nest.root().last;
     let last = emitter.term(&mut nest, last);

@@ -3,7 +3,7 @@
 use crate::Level;
 use crate::driver::LoopView;
 use crate::passes::restructure::replicate::step_of;
-use crate::passes::restructure::{is_unlikely, stays_in_loop};
+use crate::passes::restructure::stays_in_loop;
 use crate::tools::body::LoopBody;
 use crate::tools::clone::Copies;
 use loopwright_ir::{CastOp, Edge, Effects, Flags, Function, Inst, Int, Op, Use, Value, ValueDef};
@@ -74,7 +74,7 @@ impl Settled {
                     && let Some((stay, leave)) = stays_in_loop(func, body, block)
                 {
                     settled.passed.push(stay);
-                    settled.is_worthwhile |= is_unlikely(func, leave) || view.level >= Level::O3;
+                    settled.is_worthwhile |= func.is_unlikely(leave) || view.level >= Level::O3;
                 }
                 let is_repeatable = match op {
                     Op::TrapIf(_) | Op::Guard(_) => true,

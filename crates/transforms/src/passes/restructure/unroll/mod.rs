@@ -3,9 +3,9 @@
 //! This file chooses the form and checks that it is legal. `profit` says whether and how far to go,
 //! `simulate` predicts what complete unrolling leaves, and `partial` builds the unrolled loops.
 
+mod accumulators;
 mod partial;
 mod profit;
-mod reduction;
 mod simulate;
 
 use super::counts::{CountedExit, Counts, modulo};

@@ -13,11 +13,12 @@
 //! Only tests that cannot fire are dropped; all other exits stay in every copy. The arithmetic is on the number
 //! of back edges and never adds one to it, so it holds when the number of trips wraps to zero.
 
-use super::reduction::{Accumulators, Reduction};
+use super::accumulators::Accumulators;
 use crate::passes::restructure::counts::{CountedExit, Trips};
 use crate::passes::restructure::replicate::{Replicator, Stop, Taken, add_join};
 use crate::tools::body::LoopBody;
 use crate::tools::recipe::{Recipe, Term};
+use crate::tools::reduction::Reduction;
 use loopwright_ir::{Block, Disabled, Edge, Function, IntPred, Request, Value};
 
 /// How to unroll by a factor.

@@ -1,10 +1,10 @@
 //! The cost model of unrolling.
 
-use super::reduction::Reduction;
 use super::simulate::predict;
 use super::{Candidate, Reason};
 use crate::passes::restructure::counts::{average_trips, max_trips};
 use crate::passes::restructure::replicate::step_of;
+use crate::tools::reduction::Reduction;
 use loopwright_ir::{Effects, Op, Request, Value};
 
 /// The most trips that are unrolled completely, unless the source asks for it.

@@ -4,7 +4,7 @@ use crate::driver::LoopView;
 use crate::passes::restructure::rotate::speculate;
 use crate::tools::body::LoopBody;
 use crate::tools::known::is_well_defined;
-use loopwright_ir::{BinOp, Function, Inst, Op, Value};
+use loopwright_ir::{Condition, Function, Inst, Value};
 use smallvec::{SmallVec, smallvec};
 
 /// The most instructions that are looked at for one condition.
@@ -66,20 +66,17 @@ pub fn deciding_parts(
     condition: Value,
     outcome: bool,
 ) -> SmallVec<[Value; 2]> {
-    let is = |value, truth: bool| func.as_int(value) == Some(truth.into());
+    // Each conjunct of the opposite outcome decides by failing. Negated ones are left closed.
+    let opposite = Condition { value: condition, truth: !outcome };
     let mut parts = SmallVec::new();
-    let mut work: SmallVec<[Value; 8]> = smallvec![condition];
-    for _ in 0..MAX_STEPS {
-        let Some(value) = work.pop() else { break };
-        match func.def_op(value) {
-            _ if parts.contains(&value) => {}
-            _ if is_hoistable(func, body, value) => parts.push(value),
-            Some((Op::Binary(BinOp::Or), &[a, b])) if outcome => work.extend([b, a]),
-            Some((Op::Binary(BinOp::And), &[a, b])) if !outcome => work.extend([b, a]),
-            Some((Op::Select, &[a, yes, b])) if outcome && is(yes, true) => work.extend([b, a]),
-            Some((Op::Select, &[a, b, no])) if !outcome && is(no, false) => work.extend([b, a]),
-            _ => {}
-        }
-    }
+    let mut steps = 0;
+    let opens = |part: Condition| {
+        steps += 1;
+        let is_open = steps <= MAX_STEPS && part.truth == opposite.truth;
+        let is_found = is_open && is_hoistable(func, body, part.value);
+        parts.extend(is_found.then_some(part.value));
+        is_open && !is_found
+    };
+    opposite.conjuncts_where(func, opens).for_each(drop);
     parts
 }

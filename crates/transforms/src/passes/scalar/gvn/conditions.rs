@@ -2,10 +2,7 @@
 
 use super::scoped::{Scope, Scoped};
 use fixedbitset::FixedBitSet;
-use loopwright_ir::{BinOp, Constant, Function, Inst, Int, IntPred, Op, Use, Value};
-
-/// How many operands of `and` and `or` one condition is taken apart into.
-const MAX_PARTS: usize = 16;
+use loopwright_ir::{Condition, Constant, Function, Inst, Int, IntPred, Op, Use, Value};
 
 #[derive(Default)]
 pub struct Conditions {
@@ -97,26 +94,18 @@ impl Conditions {
         }
     }
 
-    fn assume(&mut self, func: &Function, scope: Scope<'_>, condition: Value, truth: bool) {
-        let mut parts = smallvec::SmallVec::<[Value; 4]>::from_elem(condition, 1);
-        for _ in 0..MAX_PARTS {
-            let Some(part) = parts.pop() else { return };
-            let is = |value: Value, constant: bool| func.as_int(value) == Some(constant.into());
-            match func.def_op(part) {
-                Some((Op::WidenableCondition, _)) => continue,
-                Some((Op::Binary(BinOp::And), both)) if truth => parts.extend_from_slice(both),
-                Some((Op::Binary(BinOp::Or), both)) if !truth => parts.extend_from_slice(both),
-                Some((Op::Select, &[a, b, other])) if truth && is(other, false) => parts.extend([a, b]),
-                Some((Op::Select, &[a, other, b])) if !truth && is(other, true) => parts.extend([a, b]),
-                Some((Op::ICmp(pred), &[a, b])) => {
-                    self.relate(func, scope, if truth { pred } else { pred.inverse() }, a, b)
-                }
-                _ => {}
+    fn assume(&mut self, func: &Function, scope: Scope<'_>, value: Value, truth: bool) {
+        let learn = |part: Condition| {
+            if let Some((pred, a, b)) = part.comparison(func) {
+                self.relate(func, scope, pred, a, b);
             }
-            if !func.is_constant(part) {
-                self.equate(scope, part, truth.into());
+            let is_widenable = matches!(func.def_op(part.value), Some((Op::WidenableCondition, _)));
+            if !func.is_constant(part.value) && !is_widenable {
+                self.equate(scope, part.value, part.truth.into());
             }
-        }
+            true
+        };
+        Condition { value, truth }.conjuncts_where(func, learn).for_each(drop);
     }
 
     fn equate(&mut self, scope: Scope<'_>, value: Value, constant: Int) {

@@ -1,12 +1,19 @@
-//! Reductions, and their splitting over several accumulators.
+//! The reduction recogniser.
 //!
 //! A reduction is a parameter of the header whose running value the loop only ever combines with other
-//! things by one associative and commutative operation, and never looks at. The copies of an unrolled loop
-//! may then take turns at several accumulators, which are put together on every way out.
+//! things by one associative and commutative operation, and never looks at. Its updates may run in any order.
+//!
+//! ```text
+//!   head(s):  t = add s, x          the chain is s, t, u and v
+//!             u = sub t, y          subtracting is adding the negation, but `sub y, t` would end the chain
+//!             v = select c, t, u    either arm holds the running value exactly once
+//!             jump head(v)          a comparison of t, or a store of it, would look at a partial result
+//! ```
+//! Members of the chain may leave the loop. What a transform owes to those uses is its own concern.
 
+use super::body::LoopBody;
 use crate::Target;
-use crate::tools::body::LoopBody;
-use loopwright_ir::{BinOp, Constant, Edge, Flags, Function, Op, Type, Use, Value};
+use loopwright_ir::{BinOp, Constant, Flags, Function, Inst, Op, Type, Use, Value};
 use smallvec::{SmallVec, smallvec};
 
 /// The most running values that a reduction may have in one iteration.
@@ -14,10 +21,11 @@ const MAX_MEMBERS: usize = 32;
 
 pub struct Reduction {
     /// Its position among the header's parameters.
-    index: usize,
-    op: BinOp,
-    /// The values that hold the running result.
-    members: SmallVec<[Value; 4]>,
+    pub index: usize,
+    /// The operation that puts partial results together.
+    pub op: BinOp,
+    /// The chain: the values that hold the running result, the parameter first.
+    pub members: SmallVec<[Value; 4]>,
 }
 
 impl Reduction {
@@ -26,6 +34,7 @@ impl Reduction {
     pub fn find(func: &Function, body: &LoopBody, index: usize) -> Option<Self> {
         let mut members: SmallVec<[Value; 4]> = smallvec![func.params(body.header())[index]];
         let (mut op, mut next) = (None, 0);
+        // Forward: every use of a member inside the loop makes another member.
         while let Some(&member) = members.get(next) {
             next += 1;
             for site in func.uses(member) {
@@ -49,7 +58,7 @@ impl Reduction {
                 return None;
             }
         }
-        // The running result goes into each member exactly once, whichever way is taken.
+        // Backward: the running result goes into each member exactly once, whichever way is taken.
         let is_member = |value: &Value| members.contains(value);
         let is_sound = |&member: &Value| match (func.def_op(member), func.def_block(member)) {
             (Some((Op::Select, [condition, a, b])), _) => {
@@ -78,7 +87,14 @@ impl Reduction {
         self.members.iter().map(cycles).sum()
     }
 
-    fn identity(&self, func: &mut Function) -> Value {
+    /// The instructions of the chain. When they are reordered, a partial result may overflow where none did, so
+    /// they lose their no-wrap flags.
+    pub fn updates(&self, func: &Function) -> Vec<Inst> {
+        self.members.iter().filter_map(|&member| func.def_inst(member)).collect()
+    }
+
+    /// The value with which a further accumulator begins.
+    pub fn identity(&self, func: &mut Function) -> Value {
         let ty = func.ty(self.members[0]);
         let float: f32 = if self.op == BinOp::FMul { 1.0 } else { -0.0 };
         let bits = match ty.int_width().and_then(|width| self.op.identity(width)) {
@@ -100,65 +116,5 @@ fn combiner(op: Op, flags: Flags, at: usize) -> Option<BinOp> {
         Op::Binary(BinOp::FSub) if at == 0 => Some(BinOp::FAdd),
         Op::MulAdd if at == 2 => Some(BinOp::FAdd),
         _ => None,
-    }
-}
-
-/// The accumulators of one reduction while the copies are made. The current one travels on the open edge.
-pub struct Accumulators<'a> {
-    reduction: &'a Reduction,
-    /// The others, in the order of their next turns.
-    waiting: Vec<Value>,
-}
-
-impl<'a> Accumulators<'a> {
-    /// Gives the new loop that `entry` enters `count` accumulators in all.
-    pub fn new(func: &mut Function, reduction: &'a Reduction, count: usize, entry: Edge) -> Self {
-        // A partial result may overflow where the whole did not.
-        for inst in reduction.members.iter().filter_map(|&member| func.def_inst(member)).collect::<Vec<_>>() {
-            func.set_flags(inst, func.flags(inst) - Flags::POISON);
-            func.notes_mut(inst).facts = None;
-        }
-        let (model, identity) = (reduction.members[0], reduction.identity(func));
-        let add = |_| {
-            let param = func.add_param(func.target(entry), func.ty(model));
-            func.copy_value_name(model, param);
-            func.push_edge_arg(entry, identity);
-            param
-        };
-        Self { reduction, waiting: (1..count).map(add).collect() }
-    }
-
-    /// Hands the next accumulator to the copy that will be put on `open`.
-    pub fn take_turn(&mut self, func: &mut Function, open: Edge) {
-        self.waiting.push(func.edge_args(open)[self.reduction.index]);
-        func.set_edge_arg(open, self.reduction.index, self.waiting.remove(0));
-    }
-
-    /// Completes the arguments of the back edge. It takes a last turn, so that each accumulator comes back to
-    /// its own parameter and can keep its register.
-    pub fn carry_around(&self, args: &mut Vec<Value>) {
-        let current = std::mem::replace(&mut args[self.reduction.index], self.waiting[0]);
-        args.extend(self.waiting[1..].iter().chain([&current]));
-    }
-
-    /// Whether `edge` of the original loop carries the running result.
-    pub fn travels_on(&self, func: &Function, edge: Edge) -> bool {
-        func.edge_args(edge).iter().any(|arg| self.reduction.members.contains(arg))
-    }
-
-    /// Makes `jump`, which stands for the edge `original`, carry the whole result.
-    pub fn complete(&self, func: &mut Function, original: Edge, jump: Edge) {
-        let Reduction { op, ref members, .. } = *self.reduction;
-        let flags = if op.is_float() { Flags::REASSOC } else { Flags::empty() };
-        for at in 0..func.edge_args(original).len() {
-            if members.contains(&func.edge_args(original)[at]) {
-                let (part, source) = (func.edge_args(jump)[at], func.source(jump));
-                let ty = func.ty(part);
-                let mut builder = func.at_end(source);
-                let add = |whole, &other: &Value| builder.value(Op::Binary(op), flags, &[whole, other], ty);
-                let whole = self.waiting.iter().fold(part, add);
-                func.set_edge_arg(jump, at, whole);
-            }
-        }
     }
 }
