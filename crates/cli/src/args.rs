@@ -1,17 +1,19 @@
 //! The command line.
 
+use std::convert::Infallible;
+use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use loopwright_transforms::{Level, Pass, Pipeline, passes};
+use loopwright_transforms::{Backend, Level, Pass, Pipeline, PipelineError, passes};
 
 use crate::source::Format;
 
-/// A loop optimizer for LLVM IR (.ll), Cranelift IR (.clif) and its own IR (.lw)
+/// A loop optimizer for LLVM IR (.ll, .bc), Cranelift IR (.clif) and its own IR (.lw)
 #[derive(Parser)]
-#[command(version, after_help = pass_list())]
+#[command(version, args_override_self = true, after_help = format!("{WRAPPER_HINT}\n\n{}", pass_list()))]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -33,6 +35,33 @@ pub enum Command {
     /// Optimize a file, and show what happened to each loop on one HTML page
     #[command(after_help = PASS_HINT)]
     Report(Translate),
+    /// Run cargo, and optimize each crate that it compiles; the same as `cargo loopwright`
+    Cargo(Foreign),
+    /// Stand in for clang; `loopwright PATH/TO/clang ARG...` names the compiler, as CMake's launchers do
+    Cc(Foreign),
+    /// Stand in for clang++
+    #[command(name = "c++")]
+    Cxx(Foreign),
+    /// Optimize one module of a build, for the wrappers
+    #[command(hide = true)]
+    Step(Step),
+}
+
+#[derive(Args)]
+#[command(after_help = WRAPPER_HINT)]
+pub struct Foreign {
+    /// The other tool's arguments
+    #[arg(value_name = "ARG", allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Step {
+    #[command(flatten)]
+    pub optimization: Optimization,
+    /// Optimize only the functions that have a block whose label starts so
+    #[arg(long, value_name = "PREFIX")]
+    pub only_labelled: Option<String>,
 }
 
 #[derive(Args)]
@@ -64,6 +93,24 @@ pub struct Optimization {
     /// Run these passes instead of a level's, as in 'rotate,unroll<factor=4>'
     #[arg(long, value_name = "LIST", conflicts_with = "level")]
     pub passes: Option<Pipeline>,
+    /// Leave these passes out, as in 'unroll,tile'
+    #[arg(long, value_name = "PASSES", value_parser = known_passes)]
+    pub disable: Vec<String>,
+    /// Print the passes that would run, as --passes takes them, and stop
+    #[arg(long)]
+    pub print_pipeline: bool,
+    /// LLVM's optimizer comes next: keep a function as it came, unless it gains what LLVM would not give it
+    #[arg(long)]
+    pub before_llvm: bool,
+    /// Leave this function alone: a symbol, or a Rust or C++ path or the end of one
+    #[arg(long, value_name = "NAME")]
+    pub skip_function: Vec<String>,
+    /// Leave the functions of these Rust crates alone
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = crate_name)]
+    pub skip_crate: Vec<String>,
+    /// In a build, stop if Loopwright fails on a module, instead of warning and going on without it
+    #[arg(long)]
+    pub strict: bool,
     /// Skip the profit tests; legality and the growth budget still hold
     #[arg(long)]
     pub force: bool,
@@ -86,6 +133,9 @@ pub struct Optimization {
     #[arg(long, value_name = "PASS", hide_possible_values = true)]
     #[arg(value_parser = PossibleValuesParser::new(passes().map(Pass::name)))]
     pub print_after: Option<String>,
+    /// Whether the modules of a whole build share the file of remarks.
+    #[arg(skip)]
+    pub appends_remarks: bool,
 }
 
 #[derive(Args)]
@@ -153,6 +203,18 @@ fn level_parser() -> impl TypedValueParser<Value = Level> {
         _ => Level::O3,
     })
 }
+
+fn known_passes(list: &str) -> Result<String, PipelineError> {
+    Pipeline::standard(Level::O0, Backend::Llvm).without(list).map(|_| list.to_owned())
+}
+
+/// A package may have dashes in its name, but its crate has underscores.
+fn crate_name(name: &str) -> Result<String, Infallible> {
+    Ok(name.replace('-', "_"))
+}
+
+const WRAPPER_HINT: &str = "For cargo, cc and c++, LOOPWRIGHT_FLAGS holds further flags of `opt`, such as \
+    --remarks or --strict,\nand LOOPWRIGHT_LLVM may name the folder of LLVM's programs.";
 
 const PASS_HINT: &str = "`loopwright opt --help` lists the passes.";
 

@@ -7,10 +7,11 @@ use std::path::Path;
 use loopwright_cranelift::{ClifFile, Imported};
 use loopwright_ir::{Function, Module, Payload, text};
 use loopwright_llvm::WriteError;
+use loopwright_transforms::{Architecture, Backend, Target};
 
 use crate::failure::{Failure, Result};
-use crate::output;
 use crate::source::{Format, Source};
+use crate::{output, tools};
 
 pub struct Document<'a> {
     pub source: &'a Source,
@@ -46,7 +47,7 @@ impl<'a> Document<'a> {
             Format::Lw => {
                 (text::parse(&source.text).map_err(|error| source.error(error.offset, error))?, Bridge::None)
             }
-            Format::Ll => {
+            Format::Ll | Format::Bc => {
                 let read = loopwright_llvm::read(&source.text);
                 let (module, rest) = read.map_err(|error| source.error(error.offset, error))?;
                 (module, Bridge::Llvm(Box::new(rest)))
@@ -79,6 +80,25 @@ impl<'a> Document<'a> {
         if let Bridge::Llvm(rest) = &self.bridge { rest.passed_through().collect() } else { Vec::new() }
     }
 
+    /// Has the functions of an LLVM module written as they came, but for those that `is_kept` names.
+    pub fn restore_all_but(&mut self, is_kept: impl Fn(&str) -> bool) {
+        if let Bridge::Llvm(rest) = &mut self.bridge {
+            rest.restore(&mut self.module, |name| !is_kept(name));
+        }
+    }
+
+    /// The machine that an LLVM module names for `func`.
+    pub fn target(&self, func: &Function, backend: Backend) -> Option<Target> {
+        let Bridge::Llvm(rest) = &self.bridge else { return None };
+        let processor = rest.processor(&self.module, func)?;
+        Some(Target::for_cpu(
+            backend,
+            Architecture::from_triple(processor.triple),
+            processor.cpu,
+            processor.features,
+        ))
+    }
+
     pub fn location(&self, payload: Option<Payload>) -> Option<Location> {
         let Bridge::Llvm(rest) = &self.bridge else { return None };
         let position = rest.position(payload?).filter(|position| position.line > 0)?;
@@ -102,23 +122,24 @@ impl<'a> Document<'a> {
 
     pub fn check_conversion(&self, to: Format) -> Result {
         match (self.source.format, to) {
-            (_, Format::Lw) | (Format::Ll | Format::Lw, Format::Ll) | (Format::Clif, Format::Clif) => Ok(()),
+            (_, Format::Lw)
+            | (Format::Ll | Format::Lw, Format::Ll | Format::Bc)
+            | (Format::Clif, Format::Clif) => Ok(()),
             (from, _) => Err(Failure::usage(format_args!("{from} input cannot be written as {to}"))),
         }
     }
 
     pub fn write(&self, path: &Path, format: Format) -> Result {
-        let as_llvm = |rest: &loopwright_llvm::Source<'_>| {
-            output::to_path(path, |mut out| match loopwright_llvm::write(&self.module, rest, &mut out) {
-                Err(WriteError::Io(error)) => Err(error),
-                other => other.map_err(io::Error::other),
-            })
-        };
-        match (format, &self.bridge) {
-            (Format::Ll, Bridge::Llvm(rest)) => as_llvm(rest),
-            (Format::Ll, _) => as_llvm(&loopwright_llvm::Source::default()),
+        match format {
+            Format::Ll => output::to_path(path, |out| self.write_llvm(out)),
+            Format::Bc => {
+                let mut text = Vec::new();
+                self.write_llvm(&mut text)?;
+                let bitcode = tools::assemble(&text)?;
+                output::to_path(path, |out| out.write_all(&bitcode))
+            }
             #[cfg(feature = "cranelift")]
-            (Format::Clif, _) if let Some(file) = self.to_clif()? => {
+            Format::Clif if let Some(file) = self.to_clif()? => {
                 output::to_path(path, |out| write!(out, "{file}"))
             }
             _ => output::to_path(path, |out| write!(out, "{}", self.module)),
@@ -138,6 +159,15 @@ impl<'a> Document<'a> {
     pub fn make_runnable(&mut self) {
         if let Bridge::Cranelift(file, imported) = &self.bridge {
             file.make_runnable(&mut self.module, imported);
+        }
+    }
+
+    fn write_llvm(&self, mut out: &mut dyn io::Write) -> io::Result<()> {
+        let fresh = loopwright_llvm::Source::default();
+        let rest = if let Bridge::Llvm(rest) = &self.bridge { rest } else { &fresh };
+        match loopwright_llvm::write(&self.module, rest, &mut out) {
+            Err(WriteError::Io(error)) => Err(error),
+            other => other.map_err(io::Error::other),
         }
     }
 

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::args::Optimization;
 use crate::document::Document;
 use crate::failure::{Failure, Result};
-use crate::output;
+use crate::{names, output};
 
 pub const PASSED_THROUGH: &str = "copied as it is, because it has Windows funclets or `callbr`";
 
@@ -29,10 +29,11 @@ impl Optimization {
     }
 
     pub fn pipeline(&self, backend: Backend) -> Pipeline {
-        self.passes.clone().unwrap_or_else(|| Pipeline::standard(self.level, backend))
+        let whole = self.passes.clone().unwrap_or_else(|| Pipeline::standard(self.level, backend));
+        whole.without(&self.disable.join(",")).expect("the parser of the flag has checked the names")
     }
 
-    pub fn apply(&self, document: &mut Document<'_>, options: Options) -> Result<Report> {
+    pub fn apply(&self, document: &mut Document<'_>, mut options: Options) -> Result<Report> {
         let pipeline = self.pipeline(options.target.backend);
         if let Some(name) = &self.print_after
             && !pipeline.passes().any(|pass| pass.name() == name)
@@ -41,18 +42,44 @@ impl Optimization {
                 "--print-after names `{name}`, which is not in the pipeline"
             )));
         }
-        let report = loopwright_transforms::optimize(&mut document.module, &pipeline, &options)
+        for func in &document.module.functions {
+            // Cranelift compiles for this machine, whichever the module names.
+            if options.target.backend == Backend::Llvm
+                && let Some(target) = document.target(func, Backend::Llvm)
+            {
+                options.function_targets.insert(func.name().to_owned(), target);
+            }
+            if self.skips_any() && self.skips(func.name()) {
+                options.skip_functions.insert(func.name().to_owned());
+            }
+        }
+        let mut report = loopwright_transforms::optimize(&mut document.module, &pipeline, &options)
             .map_err(Failure::new)?;
+        self.remark_on_needless_work(&mut report);
 
         match &self.remarks {
             Some(path) if output::is_stream(path) => {
                 output::to_stderr(|out| print_remarks(out, document, &report.remarks))
+            }
+            Some(path) if self.appends_remarks => {
+                output::append(path, |out| write_remarks(out, document, &report.remarks))?
             }
             Some(path) => output::to_path(path, |out| write_remarks(out, document, &report.remarks))?,
             None => {}
         }
         output::to_stderr(|out| self.print_extras(out, document, &report));
         Ok(report)
+    }
+
+    pub fn skips_any(&self) -> bool {
+        !self.skip_function.is_empty() || !self.skip_crate.is_empty()
+    }
+
+    pub fn skips(&self, symbol: &str) -> bool {
+        let path = names::plain_path(symbol);
+        let owner = path.split_once("::").map(|(owner, _)| owner);
+        self.skip_function.iter().any(|name| name == symbol || names::is_named(&path, name))
+            || self.skip_crate.iter().any(|name| owner == Some(name))
     }
 
     /// Sizes the pool in which the readers, the passes and the writers work.

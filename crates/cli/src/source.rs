@@ -12,10 +12,12 @@ use loopwright_transforms::Backend;
 use crate::args::Input;
 use crate::failure::{Failure, Result};
 use crate::output::is_stream;
+use crate::tools;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Ll,
+    Bc,
     Clif,
     Lw,
 }
@@ -35,49 +37,61 @@ impl Display for Format {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::Ll => ".ll",
+            Self::Bc => ".bc",
             Self::Clif => ".clif",
             Self::Lw => ".lw",
         })
     }
 }
 
-pub struct Source {
-    pub name: String,
-    pub format: Format,
-    pub text: String,
+impl Input {
+    /// The format that the command line gives.
+    pub fn format(&self) -> Option<Format> {
+        self.input_format.or(Format::of(&self.file)).or(is_stream(&self.file).then_some(Format::Ll))
+    }
 }
 
-/// Bitcode, bare and in its wrapper.
-const BITCODE_MAGIC: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
+pub struct Source {
+    pub name: String,
+    /// The format of the text. Bitcode has been turned into LLVM's.
+    pub format: Format,
+    pub text: String,
+    pub was_bitcode: bool,
+}
 
 impl Source {
-    pub fn read(Input { file, input_format }: &Input) -> Result<Self> {
+    pub fn read(input @ Input { file, .. }: &Input) -> Result<Self> {
         let (name, bytes) = if is_stream(file) {
             let mut bytes = Vec::new();
             ("<stdin>".to_owned(), io::stdin().read_to_end(&mut bytes).map(|_| bytes))
         } else {
             (file.display().to_string(), fs::read(file))
         };
-        let bytes = bytes.map_err(|error| Failure::new(format_args!("cannot read {name}: {error}")))?;
-        if BITCODE_MAGIC.iter().any(|magic| bytes.starts_with(magic)) {
-            return Err(Failure::new(format_args!(
-                "{name}:1:1: this is LLVM bitcode; turn it into text with `llvm-dis`, or give clang `-S`"
-            )));
-        }
-        let format =
-            input_format.or(Format::of(file)).or(is_stream(file).then_some(Format::Ll)).ok_or_else(|| {
-                Failure::usage(format_args!(
-                    "{name} does not end in .ll, .clif or .lw; name its format with --input-format"
-                ))
+        let mut bytes = bytes.map_err(|error| Failure::new(format_args!("cannot read {name}: {error}")))?;
+        // As in LLVM's own tools, the contents tell bitcode from text, whatever the file is called.
+        let was_bitcode = tools::is_bitcode(&bytes);
+        if was_bitcode {
+            bytes = tools::disassemble(&bytes).map_err(|why| {
+                Failure::new(format_args!("{name}:1:1: cannot read this LLVM bitcode: {why}"))
             })?;
+        }
+        let format = match input.format() {
+            Some(format) if format != Format::Bc && !was_bitcode => format,
+            None if !was_bitcode => {
+                return Err(Failure::usage(format_args!(
+                    "{name} does not end in .ll, .bc, .clif or .lw; name its format with --input-format"
+                )));
+            }
+            _ => Format::Ll,
+        };
         match String::from_utf8(bytes) {
             Ok(mut text) => {
                 text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-                Ok(Self { name, format, text })
+                Ok(Self { name, format, text, was_bitcode })
             }
             Err(error) => {
-                let source =
-                    Self { name, format, text: String::from_utf8_lossy(error.as_bytes()).into_owned() };
+                let text = String::from_utf8_lossy(error.as_bytes()).into_owned();
+                let source = Self { name, format, text, was_bitcode };
                 Err(source.error(error.utf8_error().valid_up_to(), "this is not UTF-8 text"))
             }
         }

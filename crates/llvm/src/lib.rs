@@ -24,7 +24,9 @@ mod error;
 mod layout;
 mod lexer;
 mod metadata;
+mod processor;
 mod read;
+mod restore;
 mod source;
 mod spelling;
 mod types;
@@ -32,6 +34,7 @@ mod write;
 
 pub use error::{ReadError, WriteError};
 pub use metadata::Position;
+pub use processor::Processor;
 pub use read::{interface, read};
 pub use source::Source;
 pub use write::write;

@@ -63,6 +63,8 @@ impl Extras {
 pub(crate) struct Definition<'a> {
     /// The text between the previous definition and this one.
     pub preceding: Vec<&'a str>,
+    /// The whole definition, as it was read.
+    pub text: &'a str,
     pub symbol: Symbol,
     /// The header up to where a personality stands, with a hole for each parameter's name.
     pub header: String,
@@ -95,6 +97,7 @@ pub struct Source<'a> {
     /// Whether a `blockaddress` names a block by its number.
     pub(crate) has_numbered_address: bool,
     pub(crate) passed_through: Vec<String>,
+    pub(crate) triple: &'a str,
 }
 
 impl<'a> Source<'a> {

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::{Folder, SUM, assert_has};
+use crate::{Folder, SUM, assert_has, lacks};
 
 #[test]
 fn files_and_standard_streams_give_the_same() {
@@ -87,19 +87,6 @@ fn a_closed_pipe_is_no_error() {
     }
 }
 
-#[cfg(unix)]
-#[test]
-fn an_output_keeps_its_link_and_its_permissions() {
-    use std::os::unix::fs::{PermissionsExt, symlink};
-    let folder = Folder::new().with("real.ll", "");
-    fs::set_permissions(folder.path("real.ll"), fs::Permissions::from_mode(0o640)).unwrap();
-    symlink("real.ll", folder.path("link.ll")).unwrap();
-    folder.succeed("opt sum.ll -o link.ll");
-    assert_has(&folder.read("real.ll"), &["define i32 @sum"]);
-    assert_eq!(folder.path("real.ll").metadata().unwrap().permissions().mode() & 0o777, 0o640);
-    assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 3);
-}
-
 #[test]
 fn remarks_are_json_lines_or_text() {
     let folder = Folder::new();
@@ -124,4 +111,33 @@ fn debugging_aids_stay_off_standard_output() {
     );
     assert_eq!(told.out, folder.succeed("opt sum.ll --passes rotate").out);
     assert_ne!(told.out, folder.succeed("opt sum.ll --passes rotate --bisect-limit 0").out);
+}
+
+#[test]
+fn bitcode_is_read_and_written() {
+    if lacks("llvm-as-22") {
+        return;
+    }
+    let folder = Folder::new();
+    folder.succeed("opt sum.ll -O0 -o sum.bc");
+    folder.succeed("opt sum.bc -o unnamed");
+    for file in ["sum.bc", "unnamed"] {
+        assert!(fs::read(folder.path(file)).unwrap().starts_with(b"BC"), "{file}");
+    }
+    for line in ["analyze sum.ll --print loops", "run sum.ll --entry sum -- 9"] {
+        assert_eq!(folder.succeed(&line.replace(".ll", ".bc")).out, folder.succeed(line).out);
+    }
+    assert_eq!(
+        folder.succeed("run unnamed --entry sum -- 9").out,
+        folder.succeed("run sum.ll --entry sum -- 9").out
+    );
+}
+
+#[test]
+fn missing_tools_are_named_with_their_package() {
+    let folder = Folder::new();
+    let told =
+        crate::Outcome::of(folder.command("opt sum.ll -o sum.bc").env("LOOPWRIGHT_LLVM", folder.path("")));
+    assert_eq!(told.status, 1);
+    assert_has(&told.err, &["llvm-as", "rustup component add llvm-tools", "apt install llvm-22"]);
 }

@@ -96,6 +96,7 @@ fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
         reader.source.trailing.push(&text[copied..range.start]);
         copied = range.end;
         if let Some(mut definition) = definition {
+            definition.text = &text[range];
             definition.preceding = std::mem::take(&mut reader.source.trailing);
             reader.source.definitions.push(definition);
         }
@@ -109,6 +110,7 @@ fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
         return Err(ReadError::new(error.offset as usize, error.to_string()));
     }
     module.globals = reader.globals;
+    reader.source.triple = outline.triple;
     reader.source.types.describe_vectors(&mut module.globals);
     Ok((module, reader.source))
 }

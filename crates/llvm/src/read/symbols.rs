@@ -132,6 +132,7 @@ impl<'a> Reader<'a> {
         let symbol = self.symbol(lex)?;
         let definition = Definition {
             preceding: Vec::new(),
+            text: "",
             symbol,
             header: String::new(),
             has_personality: false,

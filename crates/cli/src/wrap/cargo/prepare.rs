@@ -1,0 +1,47 @@
+//! What LLVM does to a crate's module before our step sees it.
+//!
+//! Rust's loops hide in layers of iterators and accessors, which LLVM's inliner takes apart better than ours.
+//! But its loop passes and `instcombine` merge checks and rewrite subscripts until no nest is left to see. So it
+//! only inlines and tidies. `docs/builds.md` has the measurements.
+
+use std::process::Command;
+
+use super::backend::Backend;
+use crate::failure::Result;
+use crate::process;
+
+/// Unused functions go first, since most of a merged module is the standard library.
+const PASSES: &str = "-passes=globaldce,forceattrs,function(lower-expect,sroa,early-cse,simplifycfg),\
+    cgscc(inline,function-attrs,function(sroa,early-cse,instsimplify,jump-threading,simplifycfg)),globaldce";
+
+/// Returns the module as text.
+pub fn prepare(Backend { tools, unit, flags, .. }: &Backend<'_>, bitcode: &[u8]) -> Result<Vec<u8>> {
+    let opt = |passes: &str| {
+        let mut opt = Command::new(&tools.opt);
+        opt.args(["-S", passes]);
+        if unit.merges_dependencies() && matches!(unit.option("strip"), Some("debuginfo" | "symbols")) {
+            opt.arg("-strip-debug");
+        }
+        opt
+    };
+    if !flags.optimization.skips_any() {
+        return process::filter(&mut opt(PASSES), bitcode);
+    }
+    // A function that is left out must not be inlined into one that is not. It is `noinline` for this one run.
+    let text = process::filter(&mut opt("-passes=globaldce"), bitcode)?;
+    let text = String::from_utf8_lossy(&text);
+    let skipped: Vec<&str> =
+        without_inline_order(&text).filter(|name| flags.optimization.skips(name)).collect();
+    let each = |flag: &'static str| skipped.iter().map(move |name| format!("-{flag}={name}:noinline"));
+    let prepared = process::filter(opt(PASSES).args(each("force-attribute")), bitcode)?;
+    process::filter(opt("-passes=forceattrs").args(each("force-remove-attribute")), &prepared)
+}
+
+/// The defined functions that are neither `noinline` nor `alwaysinline`. LLVM prints a function's attributes in a
+/// comment above it.
+fn without_inline_order(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().zip(text.lines().skip(1)).filter_map(|(above, line)| {
+        let name = line.strip_prefix("define ")?.split_once(" @")?.1.split('(').next()?.trim_matches('"');
+        (!above.contains(" noinline") && !above.contains(" alwaysinline")).then_some(name)
+    })
+}
