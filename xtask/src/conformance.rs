@@ -1,5 +1,6 @@
 //! `cargo xtask conformance`: C programs must print the same with and without Loopwright.
 
+use crate::ways::{WAYS, Way};
 use anyhow::{Context, ensure};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -36,6 +37,7 @@ enum Program {
     Hazard(PathBuf),
     Csmith(u64),
     Signatures(u64),
+    Built(&'static Way),
 }
 
 impl Program {
@@ -44,6 +46,7 @@ impl Program {
             Self::Hazard(path) => path.file_stem().unwrap_or_default().display().to_string(),
             Self::Csmith(seed) => format!("csmith_{seed}"),
             Self::Signatures(seed) => format!("signatures_{seed}"),
+            Self::Built(way) => format!("way_{}", way.name),
         }
     }
 }
@@ -51,7 +54,7 @@ impl Program {
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let shell = crate::shell()?;
     for tool in [&args.clang, &args.opt, "timeout"].into_iter().chain((args.csmith > 0).then_some("csmith")) {
-        let hint = "on Debian: apt-get install llvm-22 clang-22 csmith libcsmith-dev";
+        let hint = "`.ci/run` installs it on Debian";
         // csmith writes a file wherever it runs.
         let scratch = shell.create_temp_dir()?;
         let _inside = shell.push_dir(scratch.path());
@@ -66,7 +69,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
     let hazards = shell.read_dir("conformance/hazards")?.into_iter().map(Program::Hazard);
     let programs = hazards.chain((args.seed..).take(args.csmith as usize).map(Program::Csmith));
-    let programs = programs.chain([Program::Signatures(args.seed)]);
+    let programs = programs.chain([Program::Signatures(args.seed)]).chain(WAYS.iter().map(Program::Built));
     let queue = Mutex::new(programs.filter(|program| program.name().contains(&args.only)));
     let work = || {
         let next = || queue.lock().ok()?.next();
@@ -101,6 +104,10 @@ fn check(args: &Args, loopwright: &Path, program: &Program, directory: &Path) ->
     match program {
         &Program::Signatures(seed) => {
             return crate::signatures::check(clang, loopwright, seed, directory).map(|()| true);
+        }
+        Program::Built(way) => {
+            way.check(&shell, clang, loopwright, &PIPELINES)?;
+            return Ok(shell.remove_path(directory).map(|()| true)?);
         }
         Program::Hazard(path) => shell.copy_file(path, "in.c")?,
         Program::Csmith(seed) => {

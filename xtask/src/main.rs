@@ -12,6 +12,7 @@ mod programs;
 mod recipes;
 mod seeded;
 mod signatures;
+mod ways;
 
 use clap::Parser;
 use std::path::{Path, PathBuf};

@@ -42,13 +42,23 @@ impl std::fmt::Display for Location {
 }
 
 impl<'a> Document<'a> {
+    /// Reads a module that we run, compile or describe. LLVM IR that names no target is for this machine.
     pub fn parse(source: &'a Source) -> Result<Self> {
+        Self::parse_for(source, std::env::consts::ARCH)
+    }
+
+    /// Reads a module that goes back to LLVM, which may then choose any target.
+    pub fn parse_for_llvm(source: &'a Source) -> Result<Self> {
+        Self::parse_for(source, "")
+    }
+
+    fn parse_for(source: &'a Source, default_triple: &str) -> Result<Self> {
         let (module, bridge) = match source.format {
             Format::Lw => {
                 (text::parse(&source.text).map_err(|error| source.error(error.offset, error))?, Bridge::None)
             }
             Format::Ll | Format::Bc => {
-                let read = loopwright_llvm::read(&source.text);
+                let read = loopwright_llvm::read_for(&source.text, default_triple);
                 let (module, rest) = read.map_err(|error| source.error(error.offset, error))?;
                 (module, Bridge::Llvm(Box::new(rest)))
             }

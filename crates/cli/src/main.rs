@@ -105,10 +105,11 @@ impl Command {
 fn opt(Translate { input, output, optimization }: &Translate) -> Result {
     optimization.start_threads()?;
     let source = Source::read(input)?;
-    let mut document = Document::parse(&source)?;
     let is_shown = output::is_stream(output) && io::stdout().is_terminal();
     let as_it_came = if source.was_bitcode && !is_shown { Format::Bc } else { source.format };
     let format = Format::of(output).unwrap_or(as_it_came);
+    let mut document =
+        if format == Format::Lw { Document::parse(&source) } else { Document::parse_for_llvm(&source) }?;
     document.check_conversion(format)?;
     let report = optimization.apply(&mut document, optimization.options(source.format.backend()))?;
     if matches!(format, Format::Ll | Format::Bc) {

@@ -191,6 +191,11 @@ impl SymbolData {
     pub fn data(&self) -> Option<&Data> {
         if let SymbolKind::Data(data) = &self.kind { Some(data) } else { None }
     }
+
+    /// What it always holds, if it is a constant for which the linker cannot pick another definition.
+    pub fn fixed_contents(&self) -> Option<&Initializer> {
+        self.data().filter(|data| data.constant && self.linkage != Linkage::Replaceable)?.initializer.as_ref()
+    }
 }
 
 /// What a symbol names.
@@ -283,6 +288,8 @@ bitflags::bitflags! {
         const NO_PREDICATE = 1 << 9;
         /// No call to `memset` or `memcpy` may be introduced.
         const NO_BUILTINS = 1 << 10;
+        /// A checker watches its accesses, so none may be added, not even to memory that is known to be there.
+        const WATCHED = 1 << 11;
     }
 }
 

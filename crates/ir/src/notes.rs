@@ -20,6 +20,9 @@ pub struct Notes {
     pub type_tag: Option<TypeTag>,
     /// The alias scopes of the access, which hold within one instance of each scope.
     pub scopes: Option<ScopeSet>,
+    /// The loops in which the source says that the access meets none of another iteration. That holds while
+    /// the access stays in its iteration.
+    pub parallel: Option<Payload>,
 }
 
 impl Notes {
@@ -44,6 +47,7 @@ impl Notes {
             facts: self.facts.filter(|_| self.facts == other.facts),
             type_tag: self.type_tag.filter(|_| self.type_tag == other.type_tag),
             scopes: self.scopes.filter(|_| self.scopes == other.scopes),
+            parallel: self.parallel.filter(|_| self.parallel == other.parallel),
             ..self
         }
     }
@@ -99,13 +103,19 @@ impl TypeTagData {
     }
 }
 
-/// An alias scope. The bridge chooses the numbers.
+/// An alias scope. The bridge chooses the numbers. Inlining makes further scopes, with numbers from
+/// [`FIRST_INLINED`](Self::FIRST_INLINED) up that their function does not use yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Scope {
     /// The family of scopes that are compared with each other.
     pub domain: u32,
-    /// The scope, unique in the module.
+    /// The scope, unique in its function.
     pub id: u32,
+}
+
+impl Scope {
+    /// The least number that inlining gives to a scope or a domain.
+    pub const FIRST_INLINED: u32 = 1 << 31;
 }
 
 /// Two accesses are disjoint if, in some domain, one is apart from all the scopes that the other is in.

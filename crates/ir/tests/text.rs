@@ -16,6 +16,22 @@ fn a_stored_file_of_version_1_reads_and_prints_unchanged() {
 }
 
 #[test]
+fn a_file_is_of_version_2_only_if_it_has_a_construct_of_that_version() {
+    const VERSION_2: &str = include_str!("version2.lw");
+    assert_eq!(parse(VERSION_2).unwrap().to_string(), VERSION_2);
+    let constructs = [" [watched]", " [parallel(7)]"];
+    let without = |constructs: &[&str]| {
+        let text =
+            constructs.iter().fold(VERSION_2.to_owned(), |text, construct| text.replace(construct, ""));
+        parse(&text).unwrap().to_string()
+    };
+    assert!(without(&constructs).starts_with("version 1\n"));
+    for construct in constructs {
+        assert!(without(&[construct]).starts_with("version 2\n"));
+    }
+}
+
+#[test]
 fn the_way_a_file_is_saved_changes_nothing() {
     let odd = format!("\u{feff}{}", VERSION_1.replace("    ", "\t").replace('\n', " ; note \"\r\n"));
     assert_eq!(parse(&odd).unwrap().to_string(), parse(VERSION_1).unwrap().to_string());
@@ -55,7 +71,7 @@ fn a_long_chain_of_forward_references_needs_no_stack() {
 #[test]
 fn errors_point_at_the_fault() {
     for (text, place, message) in [
-        ("version 2\n#new", "2", "needs a newer release"),
+        ("version 3\n#new", "3", "needs a newer release"),
         ("fn @f() { ret %x }", "%x", "`%x` is not defined"),
         ("fn @f() -> i8 { ret 256 }", "256", "a value of type i8"),
         ("fn @f() { jump nowhere }", "nowhere", "`nowhere` is not defined"),

@@ -1,6 +1,7 @@
 //! A cursor over LLVM's tokens. It borrows the text and is cheap to copy, which is how one looks ahead.
 
 use crate::error::{ReadError, Result};
+use std::hash::{Hash, Hasher};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -22,26 +23,60 @@ pub(crate) enum Kind {
     End,
 }
 
-/// The name of a value, block, type or symbol, without sigil and quotes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// The name of a value, block, type or symbol, without sigil and quotes. Two spellings of one name are equal.
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Name<'a> {
     Number(u32),
     Text(&'a str),
+    /// It has a backslash.
+    Escaped(&'a str),
+}
+
+impl PartialEq for Name<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        match (*self, *other) {
+            (Self::Number(a), Self::Number(b)) => a == b,
+            (Self::Text(a), Self::Text(b)) => a == b,
+            (Self::Text(a) | Self::Escaped(a), Self::Text(b) | Self::Escaped(b)) => {
+                unescape(a) == unescape(b)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Name<'_> {}
+
+impl Hash for Name<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match *self {
+            Self::Number(number) => state.write_u32(number),
+            Self::Text(text) => state.write(text.as_bytes()),
+            Self::Escaped(text) => state.write(&unescape(text)),
+        }
+    }
 }
 
 impl<'a> Name<'a> {
-    fn new(spelling: &'a str) -> Self {
+    pub(crate) fn new(spelling: &'a str) -> Self {
         match spelling.as_bytes() {
-            [b'"', .., b'"'] => Self::Text(&spelling[1..spelling.len() - 1]),
+            [b'"', .., b'"'] => Self::quoted(&spelling[1..spelling.len() - 1]),
             [b'0'..=b'9', ..] => spelling.parse().map_or(Self::Text(spelling), Self::Number),
             _ => Self::Text(spelling),
         }
     }
 
+    /// The name that has this text between quotes.
+    pub(crate) fn quoted(text: &'a str) -> Self {
+        if text.contains('\\') { Self::Escaped(text) } else { Self::Text(text) }
+    }
+
     pub(crate) fn with_text<T>(self, use_text: impl FnOnce(&str) -> T) -> T {
         match self {
             Self::Number(number) => use_text(itoa::Buffer::new().format(number)),
-            Self::Text(text) => use_text(text),
+            Self::Text(text) | Self::Escaped(text) => use_text(text),
         }
     }
 }

@@ -20,6 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod attribute_rules;
 mod error;
 mod layout;
 mod lexer;
@@ -35,7 +36,7 @@ mod write;
 pub use error::{ReadError, WriteError};
 pub use metadata::Position;
 pub use processor::Processor;
-pub use read::{interface, read};
+pub use read::{interface, read, read_for};
 pub use source::Source;
 pub use write::write;
 

@@ -1,8 +1,9 @@
 //! Metadata nodes. They stay text, and are parsed when a question is asked of them.
 
-use crate::lexer::{Kind, Lexer, unescape};
-use loopwright_ir::{LoopHints, Request};
-use rustc_hash::FxHashMap;
+use crate::MAX_NESTING;
+use crate::lexer::{Kind, Lexer, Name, unescape};
+use loopwright_ir::{Disabled, LoopHints, Request};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 /// A place in the source program.
@@ -33,7 +34,11 @@ impl<'a> Operand<'a> {
     }
 
     pub(crate) fn int(self) -> Option<i128> {
-        self.0.split_whitespace().last()?.parse().ok()
+        match self.0.split_whitespace().last()? {
+            "true" => Some(1),
+            "false" => Some(0),
+            number => number.parse().ok(),
+        }
     }
 }
 
@@ -46,11 +51,22 @@ pub(crate) struct Location {
     pub inlined_at: Option<u32>,
 }
 
+/// What an operand is, whatever its spelling.
+#[derive(PartialEq, Eq, Hash)]
+enum Meaning<'a> {
+    Node(u32),
+    String(Name<'a>),
+    Int(i128),
+    Other(&'a str),
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Metadata<'a> {
     /// The nodes from number 0 up, as far as they came in order. Files nearly always have them so.
     in_order: Vec<&'a str>,
     others: FxHashMap<u32, &'a str>,
+    /// For each type, alias scope or domain, the one node that stands for all with its contents.
+    twins: FxHashMap<u32, u32>,
     /// The nodes that stood inside an instruction. We gave them numbers, so we must define them.
     pub numbered_by_us: Vec<u32>,
     /// Above every node's number.
@@ -72,6 +88,52 @@ impl<'a> Metadata<'a> {
 
     pub(crate) fn text(&self, node: u32) -> Option<&'a str> {
         self.in_order.get(node as usize).or_else(|| self.others.get(&node)).copied()
+    }
+
+    /// Finds which of these tuples are equal. LLVM makes one node of those, whatever their numbers.
+    pub(crate) fn find_twins(&mut self, tuples: &[u32]) {
+        let (mut waiting, mut by_contents) = (tuples.iter().copied().collect(), FxHashMap::default());
+        tuples.iter().for_each(|&node| self.find_twin(node, &mut waiting, &mut by_contents, 0));
+    }
+
+    fn find_twin(
+        &mut self,
+        node: u32,
+        waiting: &mut FxHashSet<u32>,
+        by_contents: &mut FxHashMap<Vec<Meaning<'a>>, u32>,
+        depth: usize,
+    ) {
+        // It is taken off first, so that a cycle ends.
+        if depth == MAX_NESTING || !waiting.remove(&node) {
+            return;
+        }
+        let mut contents = Vec::new();
+        for operand in self.operands(node) {
+            contents.push(match (operand.node(), operand.string(), operand.int()) {
+                (Some(inner), ..) => {
+                    self.find_twin(inner, waiting, by_contents, depth + 1);
+                    Meaning::Node(self.first_twin(inner))
+                }
+                (_, Some(text), _) => Meaning::String(Name::quoted(text)),
+                (.., Some(number)) => Meaning::Int(number),
+                _ => Meaning::Other(operand.0),
+            });
+        }
+        let first = *by_contents.entry(contents).or_insert(node);
+        self.twins.extend((first != node).then_some((node, first)));
+    }
+
+    /// The node that stands for all that are equal to `node`.
+    pub(crate) fn first_twin(&self, node: u32) -> u32 {
+        self.twins.get(&node).copied().unwrap_or(node)
+    }
+
+    /// Whether one of the `lists` of module flags turns on the flag `name`.
+    pub(crate) fn has_module_flag(&self, lists: &[&'a str], name: &str) -> bool {
+        let flags = lists.iter().flat_map(|&list| self.operands_of(Operand(list)));
+        flags.map(|flag| self.operands_of(flag)).any(|flag| {
+            matches!(flag[..], [_, key, value] if key.string() == Some(name) && value.int() != Some(0))
+        })
     }
 
     /// The operands of the tuple `node`; none for any other node.
@@ -100,15 +162,24 @@ impl<'a> Metadata<'a> {
         items(self.text(node)?, b'(').find(|&(found, _)| found == label).map(|(_, operand)| operand)
     }
 
-    /// Every instruction has a location, and its fields are plain, so this does without the lexer.
+    /// The fields of a `DILocation`. Every instruction has one, and they are plain, so this does without the lexer.
+    pub(crate) fn location_fields(&self, node: u32) -> Option<impl Iterator<Item = &'a str> + use<'a>> {
+        let fields =
+            self.after_kind(node, "!DILocation")?.trim_ascii_start().strip_prefix('(')?.strip_suffix(')')?;
+        // A node that is written in place has no number by which a copy could name it, and a comment hides commas.
+        let is_plain = memchr::memchr3(b'(', b';', b'/', fields.as_bytes()).is_none();
+        is_plain.then(|| fields.split(',').map(str::trim_ascii))
+    }
+
+    /// The source construct that the instructions at a location belong to, for stepping in a debugger.
+    pub(crate) fn atom_group(&self, node: u32) -> Option<u64> {
+        let (_, rest) = self.text(node)?.split_once("atomGroup:")?;
+        rest.split([',', ')']).next()?.trim_ascii().parse().ok().filter(|&group| group != 0)
+    }
+
     pub(crate) fn location(&self, node: u32) -> Option<Location> {
-        let fields = self.after_kind(node, "!DILocation")?.trim_ascii_start().strip_prefix('(')?;
-        // A node that is written in place has no number by which a copy could name it.
-        if fields.contains('(') {
-            return None;
-        }
         let (mut line, mut column, mut scope, mut inlined_at) = (0, 0, None, None);
-        for field in fields.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii_start) {
+        for field in self.location_fields(node)?.map(str::as_bytes) {
             if let Some(value) = field.strip_prefix(b"line:") {
                 line = leading_number(value)?;
             } else if let Some(value) = field.strip_prefix(b"column:") {
@@ -151,9 +222,9 @@ impl<'a> Metadata<'a> {
             }
             "llvm.loop.unroll_and_jam.count" => hints.unroll_and_jam = factor,
             "llvm.loop.unroll.enable" | "llvm.loop.unroll_and_jam.enable" => {}
-            "llvm.loop.disable_nonforced" => {
-                // To LLVM it also forbids vectorizing, so it is copied and never made up.
-                hints.disabled |= loopwright_ir::Disabled::GROWTH;
+            // These tell LLVM more than they tell us, so they are copied and never made up.
+            _ if reserves_loop(name, count) => {
+                hints.disabled |= Disabled::GROWTH;
                 return false;
             }
             _ => match crate::spelling::DISABLING.iter().find(|&&(known, _)| known == name) {
@@ -162,6 +233,17 @@ impl<'a> Metadata<'a> {
             },
         }
         true
+    }
+}
+
+/// Whether a loop with this property is LLVM's to transform. It warns if it cannot do what the source asked for, and
+/// a promise that iterations are independent speaks of them as they are.
+fn reserves_loop(property: &str, value: Option<u32>) -> bool {
+    match property.strip_prefix("llvm.loop.").unwrap_or_default() {
+        "disable_nonforced" | "parallel_accesses" => true,
+        "vectorize.enable" | "distribute.enable" => value == Some(1),
+        "vectorize.width" | "interleave.count" => value > Some(1),
+        other => other.contains(".followup"),
     }
 }
 

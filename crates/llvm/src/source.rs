@@ -1,5 +1,6 @@
 //! What the reader leaves for the writer: the text that is copied, and the meaning of each payload.
 
+use crate::attribute_rules::Demands;
 use crate::metadata::{Metadata, Position};
 use crate::types::{Ty, Types};
 use loopwright_ir::{Effects, Op, Payload, Symbol};
@@ -42,9 +43,10 @@ pub(crate) fn family(op: Op) -> Discriminant<Op> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Extras {
     pub family: Discriminant<Op>,
-    /// Words before a call's type: its convention, or the attributes of its result.
+    pub is_notail: bool,
+    /// Words before a call's template: its convention, or the promises about its result.
     pub prefix: Option<Payload>,
-    /// A call from its type on.
+    /// A call, from the attributes that say how its result is passed.
     pub template: Option<Payload>,
     /// What an `alloca` holds.
     pub allocated: Option<Ty>,
@@ -54,7 +56,14 @@ pub(crate) struct Extras {
 
 impl Extras {
     pub(crate) fn new(op: Op) -> Self {
-        Self { family: family(op), prefix: None, template: None, allocated: None, attachments: None }
+        Self {
+            family: family(op),
+            is_notail: false,
+            prefix: None,
+            template: None,
+            allocated: None,
+            attachments: None,
+        }
     }
 }
 
@@ -68,6 +77,10 @@ pub(crate) struct Definition<'a> {
     pub symbol: Symbol,
     /// The header up to where a personality stands, with a hole for each parameter's name.
     pub header: String,
+    /// Where in the header further attributes can go.
+    pub attributes_end: usize,
+    /// The demands that its own attributes make.
+    pub demands: u64,
     pub has_personality: bool,
     /// The rest of the header, up to the brace.
     pub attachments: &'a str,
@@ -94,6 +107,11 @@ pub struct Source<'a> {
     pub(crate) intrinsics: FxHashMap<&'a str, usize>,
     /// The calling convention of each function that does not have C's.
     pub(crate) conventions: FxHashMap<Symbol, &'a str>,
+    pub(crate) demands: Demands<'a>,
+    /// Above the number of every attribute group.
+    pub(crate) group_bound: u64,
+    /// Whether an access leaves its alignment to a layout that we do not know.
+    pub(crate) omits_alignment: bool,
     /// Whether a `blockaddress` names a block by its number.
     pub(crate) has_numbered_address: bool,
     pub(crate) passed_through: Vec<String>,

@@ -73,8 +73,10 @@ pub(crate) struct Storage {
     /// The bytes from one element of an array to the next.
     pub stride: u64,
     pub align: u64,
-    /// Where a structure's fields begin.
+    /// Where a structure's fields begin, as far as that is certain.
     pub offsets: Vec<u64>,
+    /// Whether the sizes are certain. Without a layout they may be too large.
+    is_settled: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -185,6 +187,11 @@ impl<'a> Types<'a> {
         }
     }
 
+    /// How `ty` lies in memory, unless that depends on a layout that we do not know.
+    pub(crate) fn settled(&self, ty: Ty) -> Option<&Storage> {
+        self[ty].storage.as_ref().filter(|storage| storage.is_settled)
+    }
+
     pub(crate) fn stride(&self, ty: Ty) -> Option<u64> {
         self[ty].storage.as_ref().map(|storage| storage.stride)
     }
@@ -241,48 +248,58 @@ impl<'a> Types<'a> {
         }
     }
 
+    /// Without a layout, only what no alignment can change is settled: numbers whose size is a power of two, and
+    /// aggregates of them that have no padding even at the largest alignment.
     fn measure(&self, shape: &Shape<'_>) -> Option<Storage> {
         let storage = |ty: Ty| self[ty].storage.as_ref();
-        let scalar = |bits: u64, align: u64| {
+        let scalar = |bits: u64, align: u64, has_fixed_width: bool| {
             let size = bits.div_ceil(8);
-            Some(Storage {
-                bits,
-                size,
-                stride: size.checked_next_multiple_of(align)?,
-                align,
-                offsets: Vec::new(),
-            })
+            let is_settled = self.layout.is_known || (has_fixed_width && size.is_power_of_two());
+            let stride = size.checked_next_multiple_of(align)?;
+            Some(Storage { bits, size, stride, align, offsets: Vec::new(), is_settled })
         };
-        let aggregate = |size, align, offsets| Some(Storage { bits: 0, size, stride: size, align, offsets });
         match *shape {
-            Shape::Int(bits) => scalar(bits, self.layout.int_align(bits)),
-            Shape::Float(_, bits) => scalar(bits, self.layout.float_align(bits)),
+            Shape::Int(bits) => scalar(bits, self.layout.int_align(bits), true),
+            Shape::Float(_, bits) => scalar(bits, self.layout.float_align(bits), true),
             Shape::Pointer(space) => {
-                scalar(self.layout.pointer(space).bits, self.layout.pointer(space).align)
+                scalar(self.layout.pointer(space).bits, self.layout.pointer(space).align, false)
             }
             Shape::Vector { length, element, scalable: false } => {
                 let bits = storage(element)?.bits.checked_mul(length)?;
-                scalar(bits, self.layout.vector_align(bits))
+                scalar(bits, self.layout.vector_align(bits), storage(element)?.is_settled)
             }
             Shape::Array { length, element } => {
-                aggregate(storage(element)?.stride.checked_mul(length)?, self.align(element), Vec::new())
+                let &Storage { stride, align, is_settled, .. } = storage(element)?;
+                let size = stride.checked_mul(length)?;
+                Some(Storage { bits: 0, size, stride: size, align, offsets: Vec::new(), is_settled })
             }
-            Shape::Struct { ref fields, packed, .. } => {
-                let (mut size, mut align, mut offsets) = (0u64, 1, Vec::with_capacity(fields.len()));
-                for &field in fields {
-                    let field_align = if packed { 1 } else { self.align(field) };
-                    let offset = size.checked_next_multiple_of(field_align)?;
-                    offsets.push(offset);
-                    (size, align) = (offset.checked_add(storage(field)?.stride)?, align.max(field_align));
-                }
-                let size = size.checked_next_multiple_of(align)?;
-                let align = if packed { 1 } else { align.max(self.layout.aggregate_align) };
-                Some(Storage {
-                    stride: size.checked_next_multiple_of(align)?,
-                    ..aggregate(size, align, offsets)?
-                })
-            }
+            Shape::Struct { ref fields, packed, .. } => self.measure_struct(fields, packed),
             _ => None,
         }
+    }
+
+    fn measure_struct(&self, fields: &[Ty], packed: bool) -> Option<Storage> {
+        let (mut end, mut align, mut offsets) = (0u64, 1, Vec::with_capacity(fields.len()));
+        let mut is_settled = true;
+        for &field in fields {
+            let field = self[field].storage.as_ref()?;
+            let field_align = if packed { 1 } else { field.align };
+            let offset = end.checked_next_multiple_of(field_align)?;
+            is_settled &= self.layout.is_known || offset == end;
+            offsets.extend(is_settled.then_some(offset));
+            is_settled &= field.is_settled;
+            (end, align) = (offset.checked_add(field.stride)?, align.max(field_align));
+        }
+        let size = end.checked_next_multiple_of(align)?;
+        is_settled &= self.layout.is_known || size == end;
+        let align = if packed { 1 } else { align.max(self.layout.aggregate_align) };
+        Some(Storage {
+            bits: 0,
+            size,
+            stride: size.checked_next_multiple_of(align)?,
+            align,
+            offsets,
+            is_settled,
+        })
     }
 }

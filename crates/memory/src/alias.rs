@@ -4,7 +4,7 @@ use crate::address::Address;
 use crate::escape::Usage;
 use crate::object::{self, Objects};
 use crate::{Base, Location, Object, tags};
-use loopwright_ir::{Block, Function, Globals, Op, Scope, Value};
+use loopwright_ir::{Block, Effects, Function, Globals, Op, Scope, Value};
 use loopwright_loops::{Loop, LoopForest};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{OnceCell, RefCell};
@@ -33,6 +33,8 @@ pub struct AliasCache(Rc<RefCell<Tables>>);
 struct Tables {
     pointers: FxHashMap<Value, Rc<Pointer>>,
     escapes: FxHashMap<Value, bool>,
+    /// Whether the function has a call that returns twice.
+    resumes: Option<bool>,
 }
 
 #[derive(Debug)]
@@ -127,10 +129,16 @@ impl<'a> Aliases<'a> {
     }
 
     /// Whether code that is not handed a pointer to `object` may find one.
+    ///
+    /// After `setjmp`, any call may `longjmp` back into the function, which then has all its pointers.
     pub(crate) fn has_escaped(&self, object: Object) -> bool {
+        let func = self.func;
+        let returns_twice = |inst| func.effects(inst).contains(Effects::RETURNS_TWICE);
         object.private_pointer().is_none_or(|pointer| {
-            let escapes = &mut self.cache.0.borrow_mut().escapes;
-            *escapes.entry(pointer).or_insert_with(|| Usage::of(self.func, self.globals, pointer).escapes)
+            let Tables { escapes, resumes, .. } = &mut *self.cache.0.borrow_mut();
+            *escapes.entry(pointer).or_insert_with(|| Usage::of(func, self.globals, pointer).escapes)
+                || *resumes
+                    .get_or_insert_with(|| func.blocks().any(|block| func.insts(block).any(returns_twice)))
         })
     }
 

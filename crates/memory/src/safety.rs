@@ -1,7 +1,7 @@
 //! Whether an access may be added, and who can see a store.
 
 use crate::{Aliases, Base, Location, Object};
-use loopwright_ir::{Block, Effects, Linkage, Op, Type, Value};
+use loopwright_ir::{Block, Effects, Linkage, Op, Traits, Type, Value};
 use rustc_hash::FxHashSet;
 
 /// The most instructions that are searched for the end of an object's life.
@@ -11,8 +11,11 @@ impl Aliases<'_> {
     /// Whether `location` can be read at the end of `block`, and is aligned to `align`.
     ///
     /// The answer may rest on the promises of the instruction that yields the pointer, which lapse if that
-    /// instruction is speculated.
+    /// instruction is speculated. It is always no in a function that is [`Traits::WATCHED`].
     pub fn is_dereferenceable(&self, location: Location, align: u64, block: Block) -> bool {
+        if self.globals.traits(self.func).contains(Traits::WATCHED) {
+            return false;
+        }
         let fits = || {
             let (base, offset) = self.base_and_offset(location.pointer)?;
             let (size, base_align) = self.extent(base)?;

@@ -9,7 +9,7 @@ use loopwright_ir::{Access, BinOp, CastOp, Flags, Function, Inst, Op, Type, Use,
 use smallvec::SmallVec;
 
 /// The alignment that every back end gives a stack slot that asks for it.
-const STACK_ALIGN: u64 = 16;
+pub(super) const STACK_ALIGN: u64 = 16;
 /// The largest stack slot; offsets in a frame must fit in 32 bits.
 const LARGEST_SLOT: u128 = 1 << 30;
 /// Two of these and the size of an access still fit in 32 bits.
@@ -210,6 +210,10 @@ impl Lowering<'_> {
 
     pub(super) fn alloca(&mut self, inst: Inst, element: Access) -> Result<clif::Value, Refusal> {
         let (func, block) = (self.func, self.func.block_of(inst));
+        if let Some(&slot) = self.shared_slots.get(&inst) {
+            let pointer = self.container(Type::Ptr)?;
+            return Ok(self.at.ins().stack_addr(pointer, slot, 0));
+        }
         let count = match func.args(inst).first().map(|&count| func.as_int(count)) {
             None => 1,
             Some(Some(count)) => count.unsigned(),

@@ -9,6 +9,7 @@ mod floats;
 mod integers;
 mod memory;
 mod overflow;
+mod slots;
 mod tables;
 
 pub(crate) use tables::{BINARY, FLOAT_CONDITIONS, INT_CONDITIONS, OVERFLOW, UNARY, key_of};
@@ -122,6 +123,7 @@ pub(crate) fn lower(
         func,
         env,
         loops: LoopForest::new(func, &dom),
+        shared_slots: slots::share(func, out),
         at: FuncCursor::new(out),
         blocks: SecondaryMap::with_capacity(func.block_bound()),
         values: SecondaryMap::with_capacity(func.value_bound()),
@@ -171,6 +173,7 @@ struct Lowering<'a> {
     func: &'a Function,
     env: &'a mut dyn Environment,
     loops: LoopForest<Block>,
+    shared_slots: rustc_hash::FxHashMap<Inst, clif::StackSlot>,
     at: FuncCursor<'a>,
     blocks: SecondaryMap<Block, PackedOption<clif::Block>>,
     values: SecondaryMap<Value, PackedOption<clif::Value>>,

@@ -25,6 +25,35 @@ fn switches_of_any_density_and_width() {
 }
 
 #[test]
+fn objects_share_a_slot_only_if_they_are_never_alive_together() {
+    // `%kept` is alive around the loop's back edge, where `%first` begins again.
+    let text = "fn @f(%n: i8) -> i8 {
+        entry:
+            %first = alloca 64
+            %second = alloca 8
+            %kept = alloca 8
+            jump head(%n)
+        head(%i: i8):
+            lifetime_start %first
+            lifetime_end %first
+            lifetime_start %second
+            lifetime_end %second
+            lifetime_start %kept
+            %j = sub %i, 1
+            %more = icmp ne %j, 0
+            br %more, head(%j), done
+        done:
+            %shared = icmp eq %first, %second
+            %clash = icmp eq %first, %kept
+            %r = select %clash, i8 2, 0
+            %s: i8 = zext %shared
+            %both = or %r, %s
+            ret %both
+        }";
+    assert_eq!(run(text, &[2]), [1]);
+}
+
+#[test]
 fn accesses_of_odd_sizes_touch_only_their_bytes() {
     let text = "fn @f(%x: i56) -> i64 {
         entry:

@@ -36,6 +36,7 @@ pub struct Function {
     interned: FxHashMap<(Type, Constant), Value>,
     chains: PrimaryMap<Chain, (Payload, Option<Chain>)>,
     names: String,
+    demands: u64,
     live_insts: usize,
     edits: u64,
     graph_edits: u64,
@@ -66,6 +67,7 @@ impl Function {
             interned: FxHashMap::default(),
             chains: PrimaryMap::new(),
             names: String::new(),
+            demands: 0,
             live_insts: 0,
             edits: 0,
             graph_edits: 0,
@@ -100,6 +102,17 @@ impl Function {
     /// The integer type of byte offsets.
     pub fn offset_type(&self) -> Type {
         Type::Int(self.pointer_bits as u8)
+    }
+
+    /// What its code demands of the code generator, such as stack probes. Only the bridge knows what each bit
+    /// means, and the text format leaves them out. A caller takes over those of the callees that it inlines.
+    pub fn demands(&self) -> u64 {
+        self.demands
+    }
+
+    /// Adds to the [`demands`](Self::demands).
+    pub fn add_demands(&mut self, demands: u64) {
+        self.demands |= demands;
     }
 
     /// The number of instructions, without debug records.

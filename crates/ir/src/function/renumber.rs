@@ -46,6 +46,7 @@ impl Function {
         for notes in self.notes.values_mut() {
             notes.location = notes.location.map(payload);
             notes.kept = notes.kept.map(payload);
+            notes.parallel = notes.parallel.map(payload);
             notes.facts = notes.facts.map(|facts| new.facts(facts));
             notes.type_tag = notes.type_tag.map(|tag| new.type_tag(tag));
             notes.scopes = notes.scopes.map(|scopes| new.scopes(scopes));

@@ -1,10 +1,11 @@
 //! Parses the top level of a file. Bodies are built once all symbols are known.
 
+use super::Result;
 use super::attributes::Reader;
 use super::body::{self, BlockSyntax};
 use super::lexer::{Cursor, Kind, Token};
 use super::lower::{Signature, Tables};
-use super::{Result, VERSION};
+use super::version::VERSION;
 use crate::{Attributes, Initializer, Module, Symbol, SymbolData, SymbolKind, Type};
 
 /// A pointer in an initializer: where it lies, the name that it points into, and how far.

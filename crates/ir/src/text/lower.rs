@@ -247,6 +247,7 @@ impl<'a> Lowering<'_, 'a> {
             location: list.payload("location")?,
             inlined_at,
             kept: list.payload("kept")?,
+            parallel: list.payload("parallel")?,
             facts: promises
                 .map(|key| *facts.entry(key).or_insert_with_key(|key| globals.add_facts(key.clone()))),
             type_tag: (tag.transpose()?)

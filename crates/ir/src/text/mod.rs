@@ -41,14 +41,12 @@ mod lower;
 mod names;
 mod print;
 mod spelling;
+mod version;
 
 pub use literal::{display_bits, parse_bits};
 pub use print::{display_function, display_inst, display_value};
 
 use crate::Module;
-
-/// The newest version of the format. Every older one can be read.
-const VERSION: u32 = 1;
 
 /// Why a text is not a valid module.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,7 +3,7 @@
 use super::attributes::{Writer, display_scope, flag_names};
 use super::names::{display_name, quoted, unique};
 use super::spelling::{Slot, mnemonic, natural_access, natural_size, operand_slot, result_slot};
-use super::{VERSION, display_bits};
+use super::{display_bits, version};
 use crate::{
     Attributes, Block, Constant, Edge, Effects, Function, Globals, Inst, Module, Op, Symbol, SymbolKind,
     Type, Value, ValueDef,
@@ -35,7 +35,7 @@ pub fn display_value<'a>(globals: &'a Globals, func: &'a Function, value: Value)
 impl Display for Module {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let globals = &self.globals;
-        writeln!(f, "version {VERSION}")?;
+        writeln!(f, "version {}", version::needed_by(self))?;
         if globals.pointer_bits() != 64 || globals.is_big_endian() {
             let mut list = Writer::default();
             list.list("pointer_bits", [globals.pointer_bits()]);
@@ -367,6 +367,7 @@ impl<'a> Printer<'a> {
             list.list("apart", scopes.apart.iter().map(display_scope));
             list.payloads("scopes_payload", scopes.payload);
         }
+        list.payloads("parallel", notes.parallel);
         list.payloads("location", notes.location);
         list.payloads("inlined_at", notes.inlined_at.into_iter().flat_map(|chain| func.chain_items(chain)));
         list.payloads("kept", notes.kept);

@@ -18,13 +18,18 @@ impl Walk {
         Self { ty, is_inside: false }
     }
 
-    /// Takes any index, and returns its scale; none if that is unknown or a field is due.
-    fn scaled_step(&mut self, types: &Types<'_>) -> Option<u64> {
+    /// Takes an index that is not for a field, and returns the type that it counts.
+    fn element_step(&mut self, types: &Types<'_>) -> Option<Ty> {
         if std::mem::replace(&mut self.is_inside, true) {
             let Shape::Array { element, .. } = types[self.ty].shape else { return None };
             self.ty = element;
         }
-        types.stride(self.ty)
+        Some(self.ty)
+    }
+
+    /// Takes any index, and returns its scale; none if that is unknown or a field is due.
+    fn scaled_step(&mut self, types: &Types<'_>) -> Option<u64> {
+        Some(types.settled(self.element_step(types)?)?.stride)
     }
 
     /// Takes a constant index, and returns its offset.
@@ -34,6 +39,9 @@ impl Walk {
             let offset = *types[self.ty].storage.as_ref()?.offsets.get(field)?;
             self.ty = types.member(self.ty, field as u64)?;
             return Some(offset.into());
+        }
+        if index.is_zero() {
+            return self.element_step(types).map(|_| 0);
         }
         index.signed().checked_mul(self.scaled_step(types)?.into())
     }

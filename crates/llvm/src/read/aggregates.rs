@@ -104,7 +104,9 @@ impl<'a> Body<'_, 'a> {
         let fields = self.fields(ty)?;
         let offsets: Fields<u64> = self.reader.source.types[ty].storage.as_ref()?.offsets[..].into();
         let stored = whole.map(|whole| self.take_apart(ty, &fields, whole, notes));
-        let mut loaded = Fields::new();
+        // The type and the promised values are those of the whole. All else is true of each field.
+        let (mut loaded, mut of_field) = (Fields::new(), notes);
+        (of_field.type_tag, of_field.facts) = (None, None);
         for (index, (field, offset)) in fields.into_iter().zip(offsets).enumerate() {
             let (size, ir) = (self.reader.source.types[field].storage.as_ref()?.size, self.ir(field));
             let (access, bytes) = (
@@ -116,6 +118,7 @@ impl<'a> Body<'_, 'a> {
                 0 => pointer,
                 _ => builder.value(Op::PtrAdd, Flags::INBOUNDS | Flags::NSW, &[pointer, bytes], Type::Ptr),
             };
+            let mut builder = builder.annotated(of_field);
             match &stored {
                 Some(values) => drop(builder.store(access, address, values[index])),
                 None => loaded.push(builder.load(ir, access, address)),

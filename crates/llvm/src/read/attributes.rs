@@ -3,6 +3,7 @@
 use super::Reader;
 use super::constants::starts_constant;
 use super::types::starts_type;
+use crate::attribute_rules::{Demand, Inlining, rule};
 use crate::error::Result;
 use crate::lexer::{Kind, Lexer};
 use loopwright_ir::{Attributes, Effects, Flags, Int, Traits};
@@ -17,14 +18,6 @@ pub(super) struct Behaviour {
 }
 
 impl Behaviour {
-    /// Few intrinsics can be invoked, so the others must never seem to unwind.
-    pub(super) fn of_intrinsic(name: &str) -> Self {
-        let invokable =
-            ["llvm.experimental.gc.statepoint", "llvm.experimental.patchpoint", "llvm.coro.", "llvm.wasm."];
-        let unwinds = invokable.iter().any(|prefix| name.starts_with(prefix));
-        if unwinds { Self::default() } else { Self::default().without(Effects::MAY_UNWIND) }
-    }
-
     pub(super) fn and(self, other: Self) -> Self {
         Self {
             ruled_out: self.ruled_out | other.ruled_out,
@@ -36,6 +29,15 @@ impl Behaviour {
 
     pub(super) fn without(self, effects: Effects) -> Self {
         Self { ruled_out: self.ruled_out | effects, ..self }
+    }
+
+    pub(super) fn with(self, effects: Effects) -> Self {
+        Self { added: self.added | effects, ..self }
+    }
+
+    /// Whether no attribute has said anything.
+    pub(super) fn is_unstated(self) -> bool {
+        self.ruled_out.is_empty() && self.added.is_empty() && self.flags.is_empty()
     }
 
     pub(super) fn effects(self) -> Effects {
@@ -55,10 +57,11 @@ impl Behaviour {
 
 /// A list of function attributes.
 #[derive(Clone, Default)]
-pub(super) struct Group {
+pub(super) struct Group<'a> {
     pub behaviour: Behaviour,
     /// The text of those that must be equal for inlining.
     pub target: String,
+    pub demands: Vec<Demand<'a>>,
 }
 
 /// The attributes of a parameter or a result.
@@ -78,7 +81,7 @@ impl<'a> Reader<'a> {
         while !lex.is(b'}') {
             group.add(&mut lex)?;
         }
-        self.groups.insert(name, group);
+        self.groups.insert(group_number(name), group);
         Ok(())
     }
 
@@ -88,7 +91,7 @@ impl<'a> Reader<'a> {
         loop {
             match lex.kind {
                 Kind::Hash if !lex.text().starts_with("#dbg") => {
-                    let named = self.groups.get(lex.take());
+                    let named = self.groups.get(&group_number(lex.take()));
                     group.behaviour =
                         group.behaviour.and(named.map(|named| named.behaviour).unwrap_or_default());
                 }
@@ -135,7 +138,7 @@ impl<'a> Reader<'a> {
                     lex.expect(b'(')?;
                     let ty = self.ty(lex)?;
                     lex.expect(b')')?;
-                    let storage = self.source.types[ty].storage.as_ref();
+                    let storage = self.source.types.settled(ty);
                     found.dereferenceable =
                         found.dereferenceable.max(storage.map_or(0, |storage| storage.size));
                     if word == "byval" {
@@ -162,20 +165,42 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// The number in `#7`.
+pub(super) fn group_number(name: &str) -> Option<u32> {
+    name.strip_prefix('#')?.parse().ok()
+}
+
+/// Sorts the attributes of a call's result into the promises, which a transform may drop, and the rest, which say how
+/// the result is passed. Each has a space after it.
+pub(super) fn sort_result_attributes(text: &str) -> Result<[String; 2]> {
+    let (mut lex, mut promised, mut required) = (Lexer::new(text), String::new(), String::new());
+    while lex.kind != Kind::End {
+        let (start, name) = (lex.start, lex.take());
+        if lex.is(b'(') || lex.eat(b'=') || name == "align" {
+            lex.skip()?;
+        }
+        let is_promise = matches!(name, "noundef" | "nonnull" | "noalias" | "align" | "range" | "nofpclass")
+            || name.starts_with("dereferenceable");
+        if is_promise { &mut promised } else { &mut required }.extend([lex.since(start), " "]);
+    }
+    Ok([promised, required])
+}
+
 /// A range as [`Attributes`] hold it, unless it is empty or full.
 pub(super) fn range(width: Option<u32>, start: Option<i128>, end: Option<i128>) -> Option<(u128, u128)> {
     let wrap = |number: Option<i128>| Some(Int::from_signed(width?, number?).unsigned());
     wrap(start).zip(wrap(end)).filter(|(start, end)| start != end)
 }
 
-impl Group {
+impl<'a> Group<'a> {
     pub(super) fn include(&mut self, other: &Self) {
         self.behaviour = self.behaviour.and(other.behaviour);
         self.target += &other.target;
+        self.demands.extend(&other.demands);
     }
 
     /// Takes one attribute.
-    pub(super) fn add(&mut self, lex: &mut Lexer<'_>) -> Result<()> {
+    pub(super) fn add(&mut self, lex: &mut Lexer<'a>) -> Result<()> {
         if !matches!(lex.kind, Kind::Word | Kind::String) {
             return Err(lex.expected("an attribute"));
         }
@@ -199,35 +224,30 @@ impl Group {
             "returns_twice" => *added |= Effects::RETURNS_TWICE,
             "noreturn" => *flags |= Flags::NO_RETURN,
             "cold" => (*flags, *traits) = (*flags | Flags::COLD, *traits | Traits::COLD),
-            "noinline" => (*flags, *traits) = (*flags | Flags::NO_INLINE, *traits | Traits::NO_INLINE),
+            "noinline" => *flags |= Flags::NO_INLINE,
             "alwaysinline" => {
                 (*flags, *traits) = (*flags | Flags::ALWAYS_INLINE, *traits | Traits::ALWAYS_INLINE)
             }
             "inlinehint" => *traits |= Traits::INLINE_HINT,
             "optsize" | "minsize" => *traits |= Traits::OPTIMIZE_SIZE,
             "mustprogress" => *traits |= Traits::MUST_PROGRESS,
-            // A coroutine that is not split yet may change its thread and its frame at any suspension.
-            "optnone" | "naked" | "presplitcoroutine" => *traits |= Traits::NO_OPTIMIZE | Traits::NO_INLINE,
-            "strictfp" => *traits |= Traits::NO_INLINE,
             "null_pointer_is_valid" => *traits |= Traits::NULL_IS_VALID,
             "no-builtins" | "no-builtin-memset" | "no-builtin-memcpy" | "no-builtin-memmove" => {
                 *traits |= Traits::NO_BUILTINS;
             }
             _ => {}
         }
-        let prefixes =
-            ["target-", "sanitize_", "denormal", "no-builtin", "ssp", "aarch64_", "sign-return-address"];
-        let changes_code = prefixes.iter().any(|prefix| name.starts_with(prefix))
-            || name.ends_with("-fp-math")
-            || matches!(name, "null_pointer_is_valid" | "strictfp" | "safestack" | "shadowcallstack")
-            || matches!(
-                name,
-                "speculative_load_hardening" | "noimplicitfloat" | "use-soft-float" | "vscale_range"
-            )
-            || (name == "min-legal-vector-width"
-                && !matches!(argument.text(), "\"0\"" | "\"64\"" | "\"128\""));
-        if changes_code {
-            self.target += lex.since(start);
+        let (implied, inlining) = rule(name);
+        *traits |= implied;
+        let demand = || Demand::new(name, argument.text().trim_matches('"'), lex.since(start));
+        match inlining {
+            Inlining::Equal => self.target += lex.since(start),
+            Inlining::Inherited => self.demands.push(demand()),
+            Inlining::Strengthened => {
+                self.target += demand().family;
+                self.demands.push(demand());
+            }
+            Inlining::Ignored | Inlining::Blocked => {}
         }
         Ok(())
     }

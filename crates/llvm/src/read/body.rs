@@ -10,7 +10,9 @@ use crate::lexer::{Kind, Lexer, Name};
 use crate::source::{Definition, HOLE};
 use crate::spelling::DEOPTIMIZE;
 use crate::types::Ty;
-use loopwright_ir::{Block, Constant, Effects, Flags, Function, Int, Notes, Op, Payload, Type, Value};
+use loopwright_ir::{
+    Block, Constant, Effects, Flags, Function, Int, Notes, Op, Payload, Traits, Type, Value,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::hash_map::Entry;
 use std::ops::Range;
@@ -65,6 +67,7 @@ pub(super) fn read<'a>(
     let mut func = Function::new(&reader.globals, definition.symbol, &param_types, &returns);
     let lines = memchr::memchr_iter(b'\n', reader.text[range.clone()].as_bytes()).count();
     func.reserve(lines);
+    func.add_demands(definition.demands);
     let mut body = Body {
         lex: Lexer::at(&reader.text[..range.end], range.start).peek(),
         reader,
@@ -105,10 +108,12 @@ impl<'a> Body<'_, 'a> {
                 if name.is_some() {
                     self.lex.expect(b'=')?;
                 }
-                if let "callbr" | "catchswitch" | "catchpad" | "cleanuppad" | "catchret" | "cleanupret" =
-                    self.lex.word()
-                {
-                    return Ok(false);
+                match self.lex.word() {
+                    "callbr" | "catchswitch" | "catchpad" | "cleanuppad" | "catchret" | "cleanupret" => {
+                        return Ok(false);
+                    }
+                    "indirectbr" if self.reader.ty(&mut self.lex.peek())? != Ty::PTR => return Ok(false),
+                    _ => {}
                 }
                 self.start = self.lex.start;
                 self.args.clear();
@@ -190,7 +195,7 @@ impl<'a> Body<'_, 'a> {
         self.connect()?;
         self.fold_aggregates();
         if self.is_pinned {
-            self.reader.pinned.push(self.func.symbol());
+            self.reader.restricted.push((self.func.symbol(), Traits::NO_INLINE));
         }
         Ok(())
     }
@@ -242,8 +247,13 @@ impl<'a> Body<'_, 'a> {
     }
 
     /// The text from `start` to here, with a hole for each operand.
-    pub(super) fn template(&mut self, mut start: usize) -> Payload {
-        self.scratch.clear();
+    pub(super) fn template(&mut self, start: usize) -> Payload {
+        self.template_after("", start)
+    }
+
+    /// The same, with `lead` in front.
+    pub(super) fn template_after(&mut self, lead: &str, mut start: usize) -> Payload {
+        lead.clone_into(&mut self.scratch);
         for hole in &self.holes {
             self.scratch += &self.reader.text[start..hole.start];
             self.scratch.push(HOLE);
@@ -273,7 +283,7 @@ impl<'a> Body<'_, 'a> {
         flags: Flags,
         result: Ty,
     ) -> Result<Option<Value>> {
-        let op = details.op;
+        let mut op = details.op;
         let yields_fields = matches!(op, Op::Call(_) | Op::Overflow(_)) && !flags.contains(Flags::MUST_TAIL);
         let types: Fields<Type> = match self.fields(result).filter(|_| yields_fields) {
             Some(fields) => fields.into_iter().map(|field| self.ir(field)).collect(),
@@ -282,6 +292,12 @@ impl<'a> Body<'_, 'a> {
         };
         details.width = self.ir(result).int_width();
         let attached = self.attachments(details)?;
+        if let Op::Call(effects) = &mut op
+            && attached.has_unknown
+        {
+            // What we do not know may be a promise that holds only here.
+            *effects |= Effects::MAY_BE_UNDEFINED;
+        }
         let notes = attached.notes;
         let inst = self.func.at_end(self.block).annotated(notes).inst(
             op,

@@ -1,10 +1,11 @@
 //! Reading calls and debug records.
 
+use super::attributes::sort_result_attributes;
 use super::body::Body;
 use super::notes::{Details, skip_node};
 use super::symbols::{Signature, convention};
 use crate::error::{ReadError, Result};
-use crate::lexer::Kind;
+use crate::lexer::{Kind, Lexer};
 use crate::metadata::Operand;
 use crate::source::Table;
 use crate::types::{Shape, Ty};
@@ -15,7 +16,8 @@ use smallvec::SmallVec;
 pub(super) struct Call<'a> {
     pub flags: Flags,
     pub result: Ty,
-    /// The offset of its type, where its template begins.
+    /// The attributes that say how the result is passed, and the offset of its type. Its template begins with them.
+    pub passing: String,
     pub type_start: usize,
     pub convention: &'a str,
     pub argument_types: SmallVec<[Ty; 8]>,
@@ -39,22 +41,28 @@ impl<'a> Body<'_, 'a> {
         let convention = convention(&mut self.lex)?;
         let promises_start = self.lex.start;
         let returned = self.reader.promises(&mut self.lex)?.attributes;
-        let (promises_text, type_start) = (self.lex.since(promises_start), self.lex.start);
-        let (callee_type, ty) = (self.callee_type(promises_text), self.ty()?);
+        let [promised, passing] = sort_result_attributes(self.lex.since(promises_start))?;
+        let type_start = self.lex.start;
+        let (callee_type, ty) = (self.callee_type(promises_start)?, self.ty()?);
         if let Some(kind) = self.lex.text().strip_prefix("@llvm.dbg.") {
             self.lex.advance();
             return self.record(kind).map(|()| None);
         }
         let result =
             if let Shape::Function { result, .. } = self.reader.source.types[ty].shape { result } else { ty };
-        let callee_start = self.lex.start;
+        let (callee_start, mut name) = (self.lex.start, self.lex);
         let callee = self.operand(callee_type)?;
-        let symbol = self.direct_callee(callee);
+        // A function in another address space is an opaque constant, but its attributes still count.
+        let symbol = match self.direct_callee(callee) {
+            None if name.kind == Kind::Global => Some(self.reader.symbol(&mut name)?),
+            symbol => symbol,
+        };
         let mut signature = symbol.map(|symbol| self.reader.signatures[symbol.index()]).unwrap_or_default();
         let (argument_types, added) = (SmallVec::new(), Effects::empty());
         let mut call = Call {
             flags,
             result,
+            passing,
             type_start,
             convention,
             argument_types,
@@ -98,15 +106,21 @@ impl<'a> Body<'_, 'a> {
             self.func.set_cold(self.block, true);
         }
         let mut details = self.call_details(Op::Call(effects), &call);
-        details.promised = self.reader.intern_unless_empty(promises_text).map(|text| (returned, text));
+        details.promised = self.reader.intern_unless_empty(promised.trim_end()).map(|text| (returned, text));
         if is_invoke { self.invoke(details, flags, result) } else { self.emit_with(details, flags, result) }
     }
 
-    /// The callee's address space stands last among the attributes of the result.
-    fn callee_type(&mut self, attributes: &str) -> Ty {
-        let stated = attributes.rsplit_once('(').filter(|(before, _)| before.ends_with("addrspace"));
-        let space = stated.and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
-        space.map_or(Ty::PTR, |space| self.reader.source.types.intern(Shape::Pointer(space)))
+    /// The callee's address space stands last among the attributes of the result, which begin at `start`.
+    fn callee_type(&mut self, start: usize) -> Result<Ty> {
+        if let Some(at) = self.lex.since(start).rfind("addrspace") {
+            return self.reader.pointer_in_space(&mut Lexer::at(self.reader.text, start + at).peek());
+        }
+        let types = &mut self.reader.source.types;
+        Ok(if types.layout.code_space == 0 {
+            Ty::PTR
+        } else {
+            types.intern(Shape::Pointer(types.layout.code_space))
+        })
     }
 
     fn direct_callee(&self, callee: Value) -> Option<Symbol> {
@@ -116,7 +130,8 @@ impl<'a> Body<'_, 'a> {
     pub(super) fn call_details(&mut self, op: Op, call: &Call<'a>) -> Details {
         let mut details = Details::new(op);
         details.kept.prefix = self.reader.intern_unless_empty(call.convention);
-        details.kept.template = Some(self.template(call.type_start));
+        details.kept.template = Some(self.template_after(&call.passing, call.type_start));
+        details.kept.is_notail = self.reader.text[self.start..].starts_with("notail");
         details
     }
 

@@ -1,6 +1,6 @@
 //! Reading constants and the initializers of variables.
 
-use super::Reader;
+use super::{Reader, age};
 use crate::error::{ReadError, Result};
 use crate::lexer::{Kind, Lexer, unescape};
 use crate::types::{Shape, Ty};
@@ -36,6 +36,9 @@ impl<'a> Reader<'a> {
             }
             (Kind::Number, Type::Opaque(_)) => return Ok(None),
             (Kind::Number, _) => Constant::Bits(number_bits(text, ir).ok_or_else(|| self.misfit(lex, ty))?),
+            (Kind::Word, Type::Int(width)) if let Some(bits) = hexadecimal_bits(text, width.into()) => {
+                Constant::Bits(bits)
+            }
             (Kind::Word, _) => match text {
                 "true" | "false" if ty == Ty::I1 => Constant::Bits((text == "true").into()),
                 "null" if matches!(self.source.types[ty].shape, Shape::Pointer(_)) => Constant::Bits(0),
@@ -66,7 +69,7 @@ impl<'a> Reader<'a> {
         let name = lex.name(Kind::Global)?;
         match self.symbols.get(&name) {
             Some(&symbol) => Ok(symbol),
-            None if at.text().starts_with("@llvm.") => self.declare_intrinsic(at),
+            None if name.with_text(|name| name.starts_with("llvm.")) => self.declare_intrinsic(at),
             None => Err(at.error(format!("@{name} is not defined"))),
         }
     }
@@ -84,6 +87,7 @@ impl<'a> Reader<'a> {
             return Ok(None);
         };
         while lex.next_item(false, b')')? {
+            age::check_constant(*lex, lex.start + 1)?;
             let ty = self.ty(lex)?;
             let width = self.source.types[ty].ir.int_width();
             let (Some(width), Some(Constant::Bits(bits))) = (width, self.modelled_constant(lex, ty)?) else {
@@ -107,7 +111,7 @@ impl<'a> Reader<'a> {
         offset: u64,
         out: &mut Initializer,
     ) -> Result<bool> {
-        let Some(size) = self.source.types[ty].storage.as_ref().map(|storage| storage.size) else {
+        let Some(size) = self.source.types.settled(ty).map(|storage| storage.size) else {
             return Ok(false);
         };
         let constant = match self.modelled_constant(lex, ty)? {
@@ -187,6 +191,14 @@ fn put(out: &mut Initializer, offset: u64, bytes: &[u8]) -> bool {
     near
 }
 
+/// `u0xFF` is 255. `s0xFF` takes its highest one bit for the sign, and is -1.
+fn hexadecimal_bits(text: &str, width: u32) -> Option<u128> {
+    let (sign, digits) = text.split_once("0x").filter(|(sign, _)| matches!(*sign, "u" | "s"))?;
+    let bits = u128::from_str_radix(digits, 16).ok()?;
+    let extension = if sign == "s" && bits != 0 { u128::MAX << bits.ilog2() } else { 0 };
+    Some(Int::new(width, bits | extension).unsigned())
+}
+
 fn number_bits(text: &str, ty: Type) -> Option<u128> {
     if let Type::Int(width) = ty {
         let magnitude: u128 = text.strip_prefix('-').unwrap_or(text).parse().ok()?;
@@ -224,12 +236,16 @@ pub(super) fn skip_constant(lex: &mut Lexer<'_>) -> Result<()> {
             lex.string().map(drop)
         }
         (_, word) if starts_expression(word) => {
+            let first = *lex;
             while lex.kind == Kind::Word {
                 if lex.take() == "inrange" {
                     lex.skip()?;
                 }
             }
-            if lex.is(b'(') { lex.skip() } else { Err(lex.expected("`(`")) }
+            if !lex.is(b'(') {
+                return Err(lex.expected("`(`"));
+            }
+            lex.skip().and_then(|()| age::check_constant(first, lex.last_end))
         }
         _ => Err(lex.expected("a value")),
     }
@@ -239,13 +255,14 @@ pub(super) fn skip_constant(lex: &mut Lexer<'_>) -> Result<()> {
 pub(super) fn starts_constant(word: &str) -> bool {
     matches!(word, "true" | "false" | "null" | "zeroinitializer" | "poison" | "undef" | "none" | "c" | "asm")
         || matches!(word, "dso_local_equivalent" | "no_cfi")
+        || word.starts_with("u0x")
+        || word.starts_with("s0x")
         || starts_expression(word)
 }
 
 fn starts_expression(word: &str) -> bool {
-    matches!(
-        word,
-        "getelementptr" | "blockaddress" | "splat" | "ptrauth" | "add" | "sub" | "mul" | "xor" | "shl"
-    ) || matches!(word, "trunc" | "ptrtoint" | "ptrtoaddr" | "inttoptr" | "bitcast" | "addrspacecast")
+    matches!(word, "getelementptr" | "blockaddress" | "splat" | "ptrauth" | "add" | "sub" | "xor")
+        || matches!(word, "trunc" | "ptrtoint" | "ptrtoaddr" | "inttoptr" | "bitcast" | "addrspacecast")
         || matches!(word, "extractelement" | "insertelement" | "shufflevector")
+        || age::is_removed_expression(word)
 }

@@ -6,7 +6,7 @@ use super::notes::Details;
 use crate::error::{ReadError, Result};
 use crate::lexer::{Kind, Lexer};
 use crate::spelling::{FLAGS, allowed_flags};
-use crate::types::{Shape, Ty};
+use crate::types::Ty;
 use loopwright_ir::{Access, BinOp, CastOp, Effects, Flags, FloatPred, IntPred, Op, Type, UnOp, Value};
 
 /// What an operation that synchronizes with other threads may do.
@@ -224,7 +224,7 @@ impl Body<'_, '_> {
             if self.lex.eat_word("align") {
                 align = Some(self.alignment()?);
             } else if self.lex.eat_word("addrspace") {
-                result = self.reader.source.types.intern(Shape::Pointer(self.lex.number_in_parens()?));
+                result = self.reader.pointer_in_space(&mut self.lex)?;
             } else {
                 self.typed_operand()?;
             }
@@ -293,6 +293,8 @@ impl Body<'_, '_> {
         [ty, pointer, result]: [Ty; 3],
     ) -> Result<Option<Value>> {
         let (synchronizes, align) = self.access_tail()?;
+        let is_align_guessed = align.is_none() && !self.reader.source.types.layout.is_known;
+        self.reader.source.omits_alignment |= is_align_guessed;
         let (types, flags) = (&self.reader.source.types, flags & Flags::VOLATILE);
         let size = types[ty].storage.as_ref().and_then(|storage| u32::try_from(storage.size).ok());
         let align = align.unwrap_or(types.align(ty));
@@ -300,7 +302,11 @@ impl Body<'_, '_> {
         let is_special = self.args.last().is_some_and(|address| self.special_addresses.contains(address));
         if size.is_some() && pointer == Ty::PTR && !is_atomic && !is_special {
             self.args.reverse();
-            if flags.is_empty() && self.fields(ty).is_some() {
+            if flags.is_empty()
+                && self.fields(ty).is_some()
+                && types.settled(ty).is_some()
+                && !is_align_guessed
+            {
                 let notes = self.attachments(Details::new(op))?.notes;
                 return Ok(self.access_fields(ty, self.args[0], self.args.get(1).copied(), align, notes));
             }

@@ -1,11 +1,12 @@
 //! Reading the intrinsics that the IR has operations for, or that constrain the function around them.
 
+use super::attributes::Behaviour;
 use super::body::Body;
 use super::calls::Call;
 use crate::error::Result;
 use crate::spelling::{ARITHMETIC, DEOPTIMIZE, allowed_flags, flag_operand};
 use crate::types::Ty;
-use loopwright_ir::{Flags, Op, Value};
+use loopwright_ir::{Effects, Flags, Op, Traits, Type, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Intrinsic {
@@ -22,6 +23,49 @@ pub(super) enum Intrinsic {
     Deoptimize,
     /// It depends on the frame that it is called in.
     Pinned,
+    /// LLVM lowers it before it optimizes, and expects the function as the front end wrote it.
+    LoweredEarly,
+    /// It stays a call, and may be copied like any other.
+    Ordinary,
+}
+
+/// The counters of profiles and coverage, BPF's relocations, and the parts of a coroutine's own body.
+const LOWERED_EARLY: [&str; 6] = ["instrprof.", "preserve.", "bpf.", "coro.id", "coro.begin", "coro.suspend"];
+/// The intrinsics that may be invoked.
+const UNWINDING: [&str; 8] = [
+    "experimental.gc.statepoint",
+    "experimental.patchpoint",
+    "coro.resume",
+    "coro.destroy",
+    "coro.await",
+    "wasm.throw",
+    "wasm.rethrow",
+    "seh.",
+];
+/// The targets whose intrinsics work on many threads at once.
+const GRAPHICS: [&str; 5] = ["amdgcn.", "r600.", "nvvm.", "spv.", "dx."];
+
+fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// What a call of the intrinsic `llvm.NAME` may do, given what its declaration states.
+///
+/// LLVM replaces the stated attributes by those of its own table, so their absence proves nothing.
+pub(super) fn behaviour(name: &str, is_known: bool, mut stated: Behaviour) -> Behaviour {
+    let is_speculatable = !stated.effects().contains(Effects::MAY_BE_UNDEFINED);
+    if name.starts_with("coro.") {
+        // Their attributes are true only once coroutines are split.
+        stated = Behaviour::default();
+    } else if !is_known && stated.is_unstated() {
+        stated = stated.with(Effects::CONVERGENT | Effects::NO_DUPLICATE);
+    } else if starts_with_any(name, &GRAPHICS) && !is_speculatable {
+        stated = stated.with(Effects::CONVERGENT);
+    }
+    if name == "eh.sjlj.setjmp" {
+        stated = stated.with(Effects::RETURNS_TWICE);
+    }
+    if starts_with_any(name, &UNWINDING) { stated } else { stated.without(Effects::MAY_UNWIND) }
 }
 
 impl Intrinsic {
@@ -37,10 +81,21 @@ impl Intrinsic {
         {
             name = rest;
         }
-        let pinned =
-            ["va_start", "local", "frameaddress", "returnaddress", "addressofreturnaddress", "sponentry"];
-        let also_pinned =
-            ["icall.branch.funnel", "gcroot", "eh.sjlj", "eh.unwind.init", "eh.dwarf", "stackprotector"];
+        let pinned = [
+            "va_start",
+            "local",
+            "frameaddress",
+            "returnaddress",
+            "addressofreturnaddress",
+            "sponentry",
+            "icall.branch.funnel",
+            "gcroot",
+            "eh.sjlj",
+            "eh.unwind.init",
+            "eh.dwarf",
+            "eh.return",
+            "stackprotector",
+        ];
         Some(match name {
             "memcpy" => Self::Memory(Op::MemCopy),
             "memmove" => Self::Memory(Op::MemMove),
@@ -55,7 +110,9 @@ impl Intrinsic {
             "experimental.noalias.scope.decl" => Self::DeclareScope,
             "expect" => Self::Expect,
             _ if full_name.starts_with(DEOPTIMIZE) => Self::Deoptimize,
-            _ if pinned.iter().chain(&also_pinned).any(|prefix| name.starts_with(prefix)) => Self::Pinned,
+            "trap" | "debugtrap" | "ubsantrap" => Self::Ordinary,
+            _ if starts_with_any(name, &pinned) => Self::Pinned,
+            _ if starts_with_any(name, &LOWERED_EARLY) => Self::LoweredEarly,
             _ => Self::Arithmetic(ARITHMETIC.iter().find(|&&(known, _)| known == name)?.1),
         })
     }
@@ -68,14 +125,22 @@ impl<'a> Body<'_, 'a> {
         intrinsic: Intrinsic,
         call: &mut Call<'a>,
     ) -> Result<Option<Option<Value>>> {
+        // A name without its suffix does not say whether the operands are vectors or in another address space.
+        let is_opaque = |ty: Ty| matches!(self.ir(ty), Type::Opaque(_));
+        let has_opaque_type = call.argument_types.iter().copied().any(is_opaque)
+            || (call.result != Ty::VOID && is_opaque(call.result) && self.fields(call.result).is_none());
         let (op, mut flags) = match (intrinsic, &call.argument_types[..]) {
+            (Intrinsic::LoweredEarly, _) => {
+                self.reader.restricted.push((self.func.symbol(), Traits::NO_OPTIMIZE));
+                return Ok(None);
+            }
             (Intrinsic::Pinned | Intrinsic::Deoptimize, _) => {
                 self.is_pinned = true;
                 call.flags.set(Flags::MUST_TAIL, intrinsic == Intrinsic::Deoptimize);
                 return Ok(None);
             }
             (Intrinsic::Guard, [Ty::I1, ..]) => (Op::Guard(0), Flags::empty()),
-            _ if call.has_bundles => return Ok(None),
+            _ if call.has_bundles || has_opaque_type => return Ok(None),
             (Intrinsic::Expect, &[a, b]) if a == b && a == call.result => {
                 self.expected.extend(self.func.as_int(self.args[2]).map(|expected| (self.args[1], expected)));
                 return self.emit_nothing(self.args[1]).map(Some);

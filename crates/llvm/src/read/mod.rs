@@ -1,6 +1,7 @@
 //! The reader. It outlines the module, reads what each symbol is, and then reads the bodies.
 
 mod address;
+mod age;
 mod aggregates;
 mod attributes;
 mod body;
@@ -24,7 +25,7 @@ use crate::layout::DataLayout;
 use crate::lexer::{Kind, Lexer, Name};
 use crate::source::{Extras, Source, Table};
 use crate::types::Types;
-use loopwright_ir::{Block, Function, Globals, Module, Payload, Symbol};
+use loopwright_ir::{Block, Function, Globals, Module, Payload, Symbol, Traits};
 use outline::{Entity, Outline};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -32,9 +33,20 @@ use smallvec::{SmallVec, smallvec};
 
 /// Reads and verifies a module of LLVM IR, given as text or as the bytes of a file.
 ///
-/// The [`Source`] holds what the module does not, and is needed to [`write`](crate::write()) it.
+/// The [`Source`] holds what the module does not, and is needed to [`write`](crate::write()) it. If the input names
+/// neither a data layout nor a target, the offsets that differ between targets stay opaque.
 pub fn read<'a>(input: &'a (impl AsRef<[u8]> + ?Sized)) -> Result<(Module, Source<'a>), ReadError> {
-    read_text(as_text(input.as_ref())?)
+    read_for(input, "")
+}
+
+/// Like [`read()`], for a caller that runs or compiles the module itself: an input that names no target is for
+/// `triple`.
+pub fn read_for<'a>(
+    input: &'a (impl AsRef<[u8]> + ?Sized),
+    triple: &str,
+) -> Result<(Module, Source<'a>), ReadError> {
+    let text = as_text(input.as_ref())?;
+    read_text(text, triple).map_err(|error| age::explain(error, text))
 }
 
 fn as_text(bytes: &[u8]) -> Result<&str> {
@@ -50,11 +62,13 @@ fn as_text(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|error| ReadError::new(error.valid_up_to(), "the input is not UTF-8"))
 }
 
-fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
+fn read_text<'a>(text: &'a str, default_triple: &str) -> Result<(Module, Source<'a>)> {
     let start = text.len() - text.trim_start_matches('\u{feff}').len();
     let mut outline = Outline::new(text, start)?;
     let entities = std::mem::take(&mut outline.entities);
-    let mut reader = Reader::new(text, &mut outline)?;
+    let triple = if outline.triple.is_empty() { default_triple } else { outline.triple };
+    let layout = DataLayout::of_module(outline.layout.take(), triple);
+    let mut reader = Reader::new(text, &mut outline, layout)?;
     for (entity, range) in &entities {
         if !matches!(entity, Entity::UseListOrder) {
             reader.declare(Lexer::at(text, range.start))?;
@@ -103,7 +117,9 @@ fn read_text(text: &str) -> Result<(Module, Source<'_>)> {
     }
     reader.source.trailing.push(&text[copied..]);
     reader.mark_taken_addresses(&mut module.functions);
-    std::mem::take(&mut reader.pinned).into_iter().for_each(|symbol| reader.forbid_inlining(symbol));
+    for (symbol, traits) in std::mem::take(&mut reader.restricted) {
+        reader.restrict(symbol, traits);
+    }
 
     let invalid = module.functions.par_iter().find_map_first(|func| loopwright_ir::verify(func).err());
     if let Some(error) = invalid {
@@ -125,30 +141,38 @@ struct Reader<'a> {
     /// By symbol.
     signatures: Vec<symbols::Signature<'a>>,
     named_types: FxHashMap<Name<'a>, types::NamedType>,
-    groups: FxHashMap<&'a str, attributes::Group>,
+    groups: FxHashMap<Option<u32>, attributes::Group<'a>>,
     texts: FxHashMap<Box<str>, Payload>,
     extras: FxHashMap<Extras, Payload>,
     cache: notes::Cache,
-    /// The functions whose bodies depend on their own frame.
-    pinned: Vec<Symbol>,
+    /// The functions whose bodies must not be inlined, and what else each of them asks.
+    restricted: Vec<(Symbol, Traits)>,
     /// The operands of each `blockaddress`.
     taken_addresses: FxHashSet<(Symbol, Name<'a>)>,
     /// The members of each comdat: functions, and nothing for a variable.
-    comdats: FxHashMap<&'a str, SmallVec<[Option<Symbol>; 1]>>,
+    comdats: FxHashMap<Name<'a>, SmallVec<[Option<Symbol>; 1]>>,
+    /// Whether another library may replace any definition that is not `dso_local`.
     interposition: bool,
+    /// Whether no function of the module may be changed.
+    is_left_alone: bool,
     /// How many types or constants enclose the one that is being read.
     depth: usize,
 }
 
 impl<'a> Reader<'a> {
-    fn new(text: &'a str, outline: &mut Outline<'a>) -> Result<Self> {
-        let layout = outline.layout.take().unwrap_or_else(|| implied_layout(outline.triple));
+    fn new(text: &'a str, outline: &mut Outline<'a>, layout: DataLayout) -> Result<Self> {
+        // An unfamiliar target may have pointers of any width, and either byte order.
+        let is_left_alone = outline.awaits_gcov || (!layout.is_known && !outline.triple.is_empty());
         let mut globals = Module::new(layout.pointer(0).bits as u32).globals;
         globals.set_big_endian(layout.big_endian);
-        let metadata = std::mem::take(&mut outline.metadata);
+        let mut metadata = std::mem::take(&mut outline.metadata);
+        metadata.find_twins(&outline.labelled_tuples);
+        let interposition = metadata.has_module_flag(&outline.module_flags, "SemanticInterposition");
+        let groups = outline.groups.iter().filter_map(|&(name, _)| attributes::group_number(name));
+        let group_bound = groups.max().map_or(0, |last| u64::from(last) + 1);
         let mut reader = Self {
             text,
-            source: Source { types: Types::new(layout), metadata, ..Source::default() },
+            source: Source { types: Types::new(layout), metadata, group_bound, ..Source::default() },
             globals,
             symbols: FxHashMap::default(),
             signatures: Vec::new(),
@@ -157,10 +181,11 @@ impl<'a> Reader<'a> {
             texts: FxHashMap::default(),
             extras: FxHashMap::default(),
             cache: notes::Cache::default(),
-            pinned: Vec::new(),
+            restricted: Vec::new(),
             taken_addresses: FxHashSet::default(),
             comdats: outline.variable_comdats.iter().map(|&name| (name, smallvec![None])).collect(),
-            interposition: outline.interposition,
+            interposition,
+            is_left_alone,
             depth: 0,
         };
         reader.define_types(&outline.types)?;
@@ -212,24 +237,22 @@ impl<'a> Reader<'a> {
     }
 
     fn mark_taken_addresses(&mut self, functions: &mut [Function]) {
-        let mut taken: FxHashMap<Symbol, FxHashSet<String>> = FxHashMap::default();
+        let mut taken: FxHashMap<Symbol, FxHashSet<Name<'a>>> = FxHashMap::default();
         for &(symbol, block) in &self.taken_addresses {
-            taken.entry(symbol).or_default().insert(block.to_string());
+            taken.entry(symbol).or_default().insert(block);
         }
         for func in functions {
             let Some(labels) = taken.get(&func.symbol()) else { continue };
-            let is_taken = |&block: &Block| func.block_name(block).is_some_and(|name| labels.contains(name));
+            let is_taken = |&block: &Block| {
+                func.block_name(block).is_some_and(|name| {
+                    [Name::new(name), Name::quoted(name)].iter().any(|name| labels.contains(name))
+                })
+            };
             for block in func.blocks().filter(is_taken).collect::<Vec<_>>() {
                 func.set_address_taken(block);
             }
-            self.source.has_numbered_address |= labels.iter().any(|label| label.parse::<u32>().is_ok());
-            self.forbid_inlining(func.symbol());
+            self.source.has_numbered_address |= labels.iter().any(|label| matches!(label, Name::Number(_)));
+            self.restrict(func.symbol(), Traits::empty());
         }
     }
-}
-
-/// LLVM's tools take a missing layout from the triple. This is what the common 64-bit targets agree on.
-fn implied_layout(triple: &str) -> DataLayout {
-    let is_common = ["x86_64", "aarch64-", "arm64-", "riscv64"].iter().any(|arch| triple.starts_with(arch));
-    DataLayout::parse(if is_common { "i64:64-i128:128" } else { "" }).unwrap_or_default()
 }

@@ -13,6 +13,36 @@ use loopwright_ir::{
 };
 use rustc_hash::FxHashMap;
 
+/// The kinds of metadata that are true of every copy of an instruction, wherever it stands.
+const KEPT: [&str; 16] = [
+    "!prof",
+    "!annotation",
+    "!nosanitize",
+    "!srcloc",
+    "!unpredictable",
+    "!fpmath",
+    "!nontemporal",
+    "!heapallocsite",
+    "!pcsections",
+    "!mmra",
+    "!make.implicit",
+    "!tbaa.struct",
+    "!alloc_token",
+    "!callee_type",
+    "!coro.outside.frame",
+    "!llvm.preserve.access.index",
+];
+/// The kinds that a call may lose, because they only promise something where it stands.
+const PROMISES: [&str; 7] = [
+    "!range",
+    "!tbaa",
+    "!callees",
+    "!noalias.addrspace",
+    "!llvm.mem.parallel_loop_access",
+    "!noundef",
+    "!nofree",
+];
+
 /// What has been made of the metadata so far.
 #[derive(Clone, Default)]
 pub(super) struct Cache {
@@ -48,6 +78,8 @@ pub(super) struct Attached {
     pub flags: Flags,
     pub weights: Vec<u32>,
     pub loop_node: Option<u32>,
+    /// Whether there is a kind that we do not know.
+    pub has_unknown: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -92,9 +124,11 @@ impl<'a> Reader<'a> {
                 "!prof" if op.is_terminator() => found.weights = self.weights(node).unwrap_or_default(),
                 // It ties a store to records in the same function, and those become plain values.
                 "!DIAssignID" => {}
-                "!prof" | "!annotation" | "!nosanitize" | "!srcloc" | "!unpredictable" | "!fpmath"
-                | "!nontemporal" | "!heapallocsite" | "!pcsections" | "!mmra" | "!make.implicit"
-                | "!tbaa.struct" => {
+                "!llvm.access.group" => found.notes.parallel = Some(Table::Nodes.payload(node as usize)),
+                _ if KEPT.contains(&kind) => push_attachment(&mut kept_text, kind, node),
+                // A back end may need any metadata on its intrinsics. On other instructions it is a hint.
+                _ if op.is_call() && !PROMISES.contains(&kind) => {
+                    found.has_unknown = true;
                     push_attachment(&mut kept_text, kind, node);
                 }
                 _ => {
@@ -175,6 +209,7 @@ impl<'a> Reader<'a> {
     }
 
     fn type_node(&mut self, node: u32, depth: usize) -> Option<TypeNode> {
+        let node = self.source.metadata.first_twin(node);
         if let Some(&known) = self.cache.type_nodes.get(&node) {
             return known;
         }
@@ -195,7 +230,10 @@ impl<'a> Reader<'a> {
     /// The scopes of a list; none if one of them is malformed.
     pub(super) fn scopes(&self, list: Operand<'a>) -> Option<Vec<Scope>> {
         let metadata = &self.source.metadata;
-        let scope = |id: u32| Some(Scope { domain: metadata.operands(id).get(1)?.node()?, id });
+        let scope = |node: u32| {
+            let domain = metadata.first_twin(metadata.operands(node).get(1)?.node()?);
+            Some(Scope { domain, id: metadata.first_twin(node) })
+        };
         metadata.operands_of(list).iter().map(|operand| scope(operand.node()?)).collect()
     }
 

@@ -27,11 +27,15 @@ pub(super) struct Outline<'a> {
     /// The metadata that may name a symbol.
     pub naming_nodes: Vec<&'a str>,
     /// The comdat of each variable that has one.
-    pub variable_comdats: Vec<&'a str>,
+    pub variable_comdats: Vec<Name<'a>>,
     pub layout: Option<DataLayout>,
     pub triple: &'a str,
-    /// Whether another library may replace any function that is not `dso_local`.
-    pub interposition: bool,
+    /// The tuples that may begin with a string, as types and alias scopes do, and are not `distinct`.
+    pub labelled_tuples: Vec<u32>,
+    /// The text of each `!llvm.module.flags`.
+    pub module_flags: Vec<&'a str>,
+    /// Whether LLVM has yet to count the lines and calls of each function, for `gcov`.
+    pub awaits_gcov: bool,
 }
 
 impl<'a> Outline<'a> {
@@ -76,7 +80,8 @@ impl<'a> Outline<'a> {
             }
             (_, "target") if head.peek().word() == "datalayout" => {
                 let malformed = last.error("malformed data layout");
-                self.layout = Some(DataLayout::parse(last.string()?).ok_or(malformed)?);
+                let text = Some(last.string()?).filter(|text| !text.is_empty());
+                self.layout = text.map(|text| DataLayout::parse(text).ok_or(malformed)).transpose()?;
                 return Ok(());
             }
             (_, "target") => return last.string().map(|triple| self.triple = triple),
@@ -87,7 +92,11 @@ impl<'a> Outline<'a> {
     }
 
     fn node(&mut self, head: Lexer<'a>, text: &'a str) -> Result<()> {
-        let Ok(number) = head.text()[1..].parse::<u64>() else { return Ok(()) };
+        let Ok(number) = head.text()[1..].parse::<u64>() else {
+            self.module_flags.extend((head.text() == "!llvm.module.flags").then_some(text));
+            self.awaits_gcov |= head.text() == "!llvm.gcov";
+            return Ok(());
+        };
         // The upper half is left for the nodes that we number.
         if number >= u64::from(Table::CAPACITY / 2) {
             return Err(head.error(format!("metadata numbers must be below {}", Table::CAPACITY / 2)));
@@ -98,20 +107,22 @@ impl<'a> Outline<'a> {
         if memchr::memchr(b'@', text.as_bytes()).is_some() {
             self.naming_nodes.push(text);
         }
-        self.interposition |= text.ends_with("\"SemanticInterposition\", i32 1}");
+        if !text.trim_start_matches(['!', '{', ' ', '\t', '\r', '\n']).starts_with(char::is_alphanumeric) {
+            self.labelled_tuples.push(number as u32);
+        }
         Ok(())
     }
 }
 
 /// The name of the comdat at the cursor's `comdat`, for the symbol that is spelt `owner`.
-pub(super) fn comdat_name<'a>(lex: Lexer<'a>, owner: &'a str) -> &'a str {
+pub(super) fn comdat_name<'a>(lex: Lexer<'a>, owner: &'a str) -> Name<'a> {
     let mut inside = lex.peek();
-    if !inside.eat(b'(') {
-        return owner[1..].trim_matches('"');
-    }
-    // A quoted name is a token apart from its `$`.
-    if inside.text() == "$" { inside.peek().text() } else { inside.text().get(1..).unwrap_or_default() }
-        .trim_matches('"')
+    Name::new(match (inside.eat(b'('), inside.text()) {
+        (false, _) => &owner[1..],
+        // A quoted name is a token apart from its `$`.
+        (true, "$") => inside.peek().text(),
+        (true, name) => name.get(1..).unwrap_or_default(),
+    })
 }
 
 fn starts_entity(lex: &Lexer<'_>) -> bool {

@@ -147,7 +147,8 @@ impl Reader<'_> {
         for (symbol, learnt) in copy.globals.symbols() {
             self.globals[symbol].hidden_uses |= learnt.hidden_uses;
         }
-        self.pinned.extend(copy.pinned);
+        self.restricted.extend(copy.restricted);
+        self.source.omits_alignment |= copy.source.omits_alignment;
         self.taken_addresses.extend(copy.taken_addresses);
         new
     }

@@ -1,9 +1,9 @@
 //! Reading what each symbol is: variables, aliases and the headers of functions.
 
 use super::Reader;
-use super::attributes::{Behaviour, Group};
+use super::attributes::{Behaviour, Group, group_number};
 use super::constants::skip_constant;
-use super::intrinsics::Intrinsic;
+use super::intrinsics::{self, Intrinsic};
 use super::outline::comdat_name;
 use crate::error::Result;
 use crate::lexer::{Kind, Lexer, Name};
@@ -45,26 +45,30 @@ impl<'a> Reader<'a> {
             return Err(at.error(format!("@{name} is defined twice")));
         }
         self.source.spellings.push(at.text());
-        self.signatures.push(match name {
-            Name::Text(name) if name.starts_with("llvm.") => Signature {
-                behaviour: Behaviour::of_intrinsic(name),
-                intrinsic: Intrinsic::named(name),
-                ..Signature::default()
-            },
-            _ => Signature::default(),
-        });
+        let intrinsic = Intrinsic::named(&self.globals[symbol].name);
+        self.signatures.push(Signature { intrinsic, ..Signature::default() });
         Ok(symbol)
     }
 
     pub(super) fn declare_intrinsic(&mut self, lex: Lexer<'a>) -> Result<Symbol> {
         let symbol = self.declare(lex)?;
+        self.set_behaviour(symbol, Behaviour::default());
         self.globals[symbol].kind = SymbolKind::Function(Callable::default());
         Ok(symbol)
     }
 
-    pub(super) fn forbid_inlining(&mut self, symbol: Symbol) {
+    fn set_behaviour(&mut self, symbol: Symbol, stated: Behaviour) {
+        let signature = &mut self.signatures[symbol.index()];
+        signature.behaviour = match self.globals[symbol].name.strip_prefix("llvm.") {
+            Some(name) => intrinsics::behaviour(name, signature.intrinsic.is_some(), stated),
+            None => stated,
+        };
+    }
+
+    /// Forbids inlining a function, and gives it these further traits.
+    pub(super) fn restrict(&mut self, symbol: Symbol, traits: Traits) {
         if let Some(callable) = self.globals[symbol].callable_mut() {
-            callable.traits = (callable.traits | Traits::NO_INLINE) - Traits::ALWAYS_INLINE;
+            callable.traits = (callable.traits | traits | Traits::NO_INLINE) - Traits::ALWAYS_INLINE;
         }
     }
 
@@ -73,19 +77,18 @@ impl<'a> Reader<'a> {
         let symbol = self.symbol(lex)?;
         self.note_hidden_uses(&self.text[lex.start..range.end]);
         lex.expect(b'=')?;
-        let (mut data, mut is_defined, mut is_known) = (Data::default(), true, true);
+        let is_defined = !matches!(lex.word(), "external" | "extern_weak");
+        let is_appending = lex.word() == "appending";
+        self.globals[symbol].linkage = self.linkage(lex, is_defined);
+        let (mut data, mut is_known) = (Data::default(), !is_appending);
         loop {
             let word = lex.word();
             match word {
                 "" => return Err(lex.expected("`global`, `constant`, `alias` or `ifunc`")),
-                "external" | "extern_weak" => is_defined = false,
-                "externally_initialized" | "appending" => is_known = false,
+                "externally_initialized" => is_known = false,
                 "thread_local" => data.thread_local = true,
                 "alias" | "ifunc" => return Ok(()),
                 _ => {}
-            }
-            if let Some(linkage) = linkage(word) {
-                self.globals[symbol].linkage = linkage;
             }
             lex.advance();
             if lex.is(b'(') {
@@ -96,7 +99,7 @@ impl<'a> Reader<'a> {
             }
         }
         let ty = self.ty(lex)?;
-        data.size = self.source.types[ty].storage.as_ref().map_or(0, |storage| storage.size);
+        data.size = self.source.types.settled(ty).map_or(0, |storage| storage.size);
         data.align = self.source.types.align(ty);
         if is_defined {
             let (mut initializer, mut contents) = (Initializer::default(), *lex);
@@ -124,7 +127,7 @@ impl<'a> Reader<'a> {
             lex.advance();
             self.node(lex)?;
         }
-        let linkage = self.function_linkage(lex, is_defined);
+        let linkage = self.linkage(lex, is_defined);
         let convention = convention(lex)?;
         let returned = self.promises(lex)?.attributes;
         let result = self.ty(lex)?;
@@ -135,6 +138,8 @@ impl<'a> Reader<'a> {
             text: "",
             symbol,
             header: String::new(),
+            attributes_end: 0,
+            demands: 0,
             has_personality: false,
             attachments: "",
             subprogram: None,
@@ -147,14 +152,19 @@ impl<'a> Reader<'a> {
         );
         let copied = self.params(lex, range.start, &mut header, &mut callable)?;
         self.note_hidden_uses(&self.text[lex.start..range.end]);
-        let mut group = self.header_tail(lex, symbol, &mut callable)?;
+        let (mut group, attributes_end) = self.header_tail(lex, symbol, &mut callable)?;
         let Header { definition, params, .. } = &mut header;
+        definition.attributes_end = definition.header.len() + attributes_end - copied;
         definition.header += lex.since(copied);
         definition.has_personality = callable.personality.is_some();
         let attachments = lex.last_end;
         while lex.kind == Kind::Meta {
             let (kind, node) = (lex.take(), self.node(lex)?);
             definition.subprogram = if kind == "!dbg" { Some(node) } else { definition.subprogram };
+            // Inlining would have to move counts from the callee's profile into the caller's.
+            if kind == "!prof" {
+                callable.traits |= Traits::NO_INLINE;
+            }
         }
         if lex.kind != Kind::End {
             return Err(lex.expected("an attribute of the function"));
@@ -164,25 +174,40 @@ impl<'a> Reader<'a> {
         let variadic = callable.traits.contains(Traits::VARIADIC);
         let shape =
             Shape::Function { result, params: params.iter().map(|param| param.0).collect(), variadic };
-        let signature = &mut self.signatures[symbol.index()];
         // These two describe the body. On a call they would override what the other side says.
         group.behaviour.flags -= Flags::NO_INLINE | Flags::ALWAYS_INLINE;
-        signature.behaviour = signature.behaviour.and(group.behaviour);
+        self.set_behaviour(symbol, group.behaviour);
+        for demand in group.demands {
+            match self.source.demands.bit(demand) {
+                Some(bit) => definition.demands |= bit,
+                None => group.target += demand.spelling,
+            }
+        }
+        let signature = &mut self.signatures[symbol.index()];
         (signature.ty, signature.convention) = (Some(self.source.types.intern(shape)), convention);
         callable.effects = signature.behaviour.effects();
         callable.effects.set(Effects::UNIQUE, returned.noalias);
         callable.traits |= group.behaviour.traits;
         callable.target = self.intern_unless_empty(&group.target);
         self.source.conventions.extend((!convention.is_empty()).then_some((symbol, convention)));
-        if spelling.starts_with("@llvm.") {
-            self.source.intrinsics.insert(&spelling[1..], params.len());
+        if self.globals[symbol].name.starts_with("llvm.") {
+            self.source.intrinsics.insert(spelling[1..].trim_matches('"'), params.len());
+            // Those that return a pointer, such as `llvm.coro.promise`, may derive it from one that they are
+            // declared not to capture.
+            if matches!(self.source.types[result].shape, Shape::Pointer(_)) {
+                callable.params.clear();
+            }
+        }
+        if self.is_left_alone && is_defined {
+            callable.traits |= Traits::NO_OPTIMIZE | Traits::NO_INLINE;
         }
         (self.globals[symbol].kind, self.globals[symbol].linkage) = (SymbolKind::Function(callable), linkage);
         Ok(header)
     }
 
-    fn function_linkage(&self, lex: &mut Lexer<'a>, is_defined: bool) -> Linkage {
-        let stated = linkage(lex.word()).inspect(|_| lex.advance()).unwrap_or(Linkage::Exported);
+    /// Takes the linkage and the visibility of a function or a variable.
+    fn linkage(&self, lex: &mut Lexer<'a>, is_defined: bool) -> Linkage {
+        let stated = named_linkage(lex.word()).inspect(|_| lex.advance()).unwrap_or(Linkage::Exported);
         let mut is_local = stated == Linkage::Internal;
         while let word @ ("dso_local" | "dso_preemptable" | "default" | "hidden" | "protected" | "dllimport"
         | "dllexport") = lex.word()
@@ -213,22 +238,35 @@ impl<'a> Reader<'a> {
             let name = (lex.kind == Kind::Local).then(|| lex.name(Kind::Local)).transpose()?;
             copied = lex.last_end;
             header.params.push((ty, name, start));
+            let is_copied = promises.attributes.byval.is_some();
             callable.params.push(promises.attributes);
-            if promises.pinned {
-                header.pinned_params.push(header.params.len() - 1);
+            header.pinned_params.extend(promises.pinned.then_some(header.params.len() - 1));
+            // Inlining copies a `byval` argument into an `alloca` of the default address space.
+            let is_copied_elsewhere =
+                is_copied && (ty != Ty::PTR || self.source.types.layout.stack_space != 0);
+            if promises.pinned || is_copied_elsewhere {
                 callable.traits |= Traits::NO_INLINE;
             }
         }
         Ok(copied)
     }
 
-    /// Takes what stands between the parameters and the metadata.
-    fn header_tail(&mut self, lex: &mut Lexer<'a>, symbol: Symbol, callable: &mut Callable) -> Result<Group> {
-        let mut group = Group::default();
+    /// Takes what stands between the parameters and the metadata. Returns the attributes, and where they end.
+    fn header_tail(
+        &mut self,
+        lex: &mut Lexer<'a>,
+        symbol: Symbol,
+        callable: &mut Callable,
+    ) -> Result<(Group<'a>, usize)> {
+        let (mut group, mut end) = (Group::default(), lex.last_end);
         loop {
             match (lex.kind, lex.word()) {
                 (Kind::Hash, _) => {
-                    self.groups.get(lex.take()).into_iter().for_each(|named| group.include(named))
+                    self.groups
+                        .get(&group_number(lex.take()))
+                        .into_iter()
+                        .for_each(|named| group.include(named));
+                    end = lex.last_end;
                 }
                 (_, word @ ("prefix" | "prologue" | "personality")) => {
                     lex.advance();
@@ -254,14 +292,15 @@ impl<'a> Reader<'a> {
                         self.comdats.entry(name).or_default().push(Some(symbol));
                     }
                     group.add(lex)?;
+                    end = if word == "comdat" { end } else { lex.last_end };
                 }
-                _ => return Ok(group),
+                _ => return Ok((group, end)),
             }
         }
     }
 }
 
-fn linkage(word: &str) -> Option<Linkage> {
+fn named_linkage(word: &str) -> Option<Linkage> {
     Some(match word {
         "private" | "internal" => Linkage::Internal,
         "external" | "appending" => Linkage::Exported,

@@ -63,15 +63,11 @@ impl<'a> Reader<'a> {
 
     fn simple_type(&mut self, lex: &mut Lexer<'a>) -> Result<Ty> {
         let (start, word) = (lex.start, lex.text());
+        if lex.eat_word("ptr") {
+            return if lex.eat_word("addrspace") { self.pointer_in_space(lex) } else { Ok(Ty::PTR) };
+        }
         let types = &mut self.source.types;
         let ty = match word {
-            "ptr" => {
-                lex.advance();
-                if !lex.eat_word("addrspace") {
-                    return Ok(Ty::PTR);
-                }
-                return Ok(types.intern(Shape::Pointer(lex.number_in_parens()?)));
-            }
             "void" => Ty::VOID,
             "float" => Ty::FLOAT,
             "double" => Ty::DOUBLE,
@@ -92,6 +88,18 @@ impl<'a> Reader<'a> {
         };
         lex.advance();
         Ok(ty)
+    }
+
+    /// Takes what follows `addrspace`: a number, or the letter of the layout that gives one.
+    pub(super) fn pointer_in_space(&mut self, lex: &mut Lexer<'a>) -> Result<Ty> {
+        let layout = &self.source.types.layout;
+        let space = match lex.peek().text() {
+            "\"P\"" => lex.skip().map(|()| layout.code_space),
+            "\"A\"" => lex.skip().map(|()| layout.stack_space),
+            "\"G\"" => lex.skip().map(|()| layout.data_space),
+            _ => lex.number_in_parens(),
+        }?;
+        Ok(self.source.types.intern(Shape::Pointer(space)))
     }
 
     fn named_type(&mut self, lex: &mut Lexer<'a>) -> Result<Ty> {

@@ -2,7 +2,6 @@
 
 use super::function::{Typed, Writer, put};
 use super::legalize::returns_structure;
-use super::nodes::Node;
 use super::symbols::{result_type, type_list};
 use crate::source::HOLE;
 use crate::spelling::{DEOPTIMIZE, allowed_flags, flag_operand};
@@ -36,6 +35,7 @@ impl Writer<'_> {
             self.intrinsic_call(name, result, Flags::empty(), args, None);
         }
         self.location(inst);
+        self.access_groups(inst);
         true
     }
 
@@ -61,11 +61,9 @@ impl Writer<'_> {
                 self.list(args[1..].iter().copied().map(Typed));
                 put!(self, ") ]");
             }
-            // Another front end's scopes are not written, so neither are their declarations.
-            Op::DeclareScope(scope) if self.source.metadata.text(scope.id).is_none() => return true,
             Op::DeclareScope(scope) => {
                 self.declare("llvm.experimental.noalias.scope.decl", "void", |_| "metadata".into());
-                let list: Node = self.nodes.shared(format!("!{{!{}}}", scope.id));
+                let list = self.nodes.scope_list(&[scope]);
                 put!(self, "\n  call void @llvm.experimental.noalias.scope.decl(metadata ", list, ")");
             }
             Op::Hide => self.hide(inst),
@@ -104,17 +102,19 @@ impl Writer<'_> {
         }
         let deoptimizes =
             || func.callee(inst).is_some_and(|callee| self.globals[callee].name.starts_with(DEOPTIMIZE));
+        let kept = self.kept(inst);
         let opcode = if is_invoke {
             "invoke"
         } else if flags.contains(Flags::MUST_TAIL) && !deoptimizes() {
             "musttail call"
         } else if flags.contains(Flags::TAIL) {
             "tail call"
+        } else if kept.is_some_and(|kept| kept.is_notail) {
+            "notail call"
         } else {
             "call"
         };
         put!(self, opcode, if is_invoke { Flags::empty() } else { flags & Flags::FAST_MATH }, " ");
-        let kept = self.kept(inst);
         if kept.is_none()
             && let Some(&convention) =
                 func.callee(inst).and_then(|callee| self.source.conventions.get(&callee))

@@ -3,14 +3,14 @@
 use super::insts::Scaled;
 use super::legalize::{layout, legalize, split_shared_latches, unwinds_from};
 use super::names::{Label, Names, is_phi};
-use super::nodes::{Node, Nodes, Text};
+use super::nodes::{Node, Nodes, Text, node_of};
 use super::symbols::{linkage, push_address, push_symbol, result_type};
 use crate::error::WriteError;
 use crate::source::{Definition, Extras, HOLE, Source, Table};
 use loopwright_cfg::DomTree;
 use loopwright_ir::{
-    Block, Constant, Flags, Function, Globals, Inst, Int, LoopHints, Op, Payload, RecordKind, Traits, Type,
-    Value, ValueDef,
+    Block, Constant, Flags, Function, Globals, Inst, Int, LoopHints, Op, Payload, RecordKind, ScopeSetData,
+    Traits, Type, Value, ValueDef,
 };
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
@@ -88,9 +88,13 @@ pub(super) fn write(
         has_hints,
         loop_identities: FxHashMap::default(),
     };
-    writer.header(definition);
+    let inherited = writer.inherited_attributes(definition);
+    writer.header(definition, inherited.as_ref().map(|&(group, _)| group));
     order.into_iter().for_each(|block| writer.block(block));
     put!(&mut writer, "\n}");
+    if let Some((group, attributes)) = inherited {
+        put!(&mut writer, "\nattributes #", group, " = { ", &*attributes, " }");
+    }
     if writer.is_foreign {
         return Err(WriteError::Foreign(func.name().to_owned()));
     }
@@ -133,11 +137,22 @@ impl<'f> Writer<'f> {
         self.dom.get_or_init(|| DomTree::new(self.func))
     }
 
-    fn header(&mut self, definition: Option<&Definition<'_>>) {
+    /// The attributes that the function has gained by inlining, and a number for their group.
+    fn inherited_attributes(&self, definition: Option<&Definition<'_>>) -> Option<(u64, String)> {
+        let gained = self.source.demands.gained(definition?.demands, self.func.demands());
+        let group = self.source.group_bound + self.func.symbol().index() as u64;
+        (!gained.is_empty()).then(|| (group, gained.join(" ")))
+    }
+
+    fn header(&mut self, definition: Option<&Definition<'_>>, inherited: Option<u64>) {
         let (func, symbol) = (self.func, &self.globals[self.func.symbol()]);
         let params = func.params(func.entry()).iter().copied();
         if let Some(definition) = definition {
-            self.fill(&definition.header, params);
+            let (head, tail) = definition.header.split_at(definition.attributes_end);
+            self.fill(head, params);
+            // A later group overrides the values of an earlier one.
+            inherited.into_iter().for_each(|group| put!(self, " #", group));
+            put!(self, tail);
         } else {
             let result = self.known(result_type(self.source, func.returns().iter().copied()));
             put!(self, "define ", linkage(symbol.linkage), &*result, " ");
@@ -220,8 +235,7 @@ impl<'f> Writer<'f> {
 
     fn record(&mut self, inst: Inst, kind: RecordKind, payload: Payload) {
         let func = self.func;
-        let (Some(text), Some(location)) =
-            (self.source.text(payload), self.nodes.location(func, func.notes(inst)))
+        let (Some(text), Some(location)) = (self.source.text(payload), self.nodes.location(func, inst))
         else {
             return;
         };
@@ -261,7 +275,7 @@ impl<'f> Writer<'f> {
     }
 
     pub(super) fn location(&mut self, inst: Inst) {
-        let mut location = self.nodes.location(self.func, self.func.notes(inst));
+        let mut location = self.nodes.location(self.func, inst);
         if location.is_none() && self.func.op(inst).is_call() {
             location = self.nodes.nowhere();
         }
@@ -284,9 +298,9 @@ impl<'f> Writer<'f> {
             }
         }
         if accesses || op.is_call() {
-            let scopes = notes.scopes.and_then(|scopes| self.source.text(self.globals[scopes].payload?));
-            put!(self, scopes.unwrap_or_default());
+            notes.scopes.into_iter().for_each(|scopes| self.scopes(&self.globals[scopes]));
         }
+        self.access_groups(inst);
         if matches!(op, Op::Load(_)) && self.func.flags(inst).contains(Flags::INVARIANT) {
             let empty = self.nodes.shared("!{}".into());
             put!(self, ", !invariant.load ", empty);
@@ -298,6 +312,26 @@ impl<'f> Writer<'f> {
         }
         if op.is_terminator() {
             self.edge_attachments(self.func.block_of(inst));
+        }
+    }
+
+    fn scopes(&mut self, scopes: &ScopeSetData) {
+        if let Some(text) = scopes.payload.and_then(|payload| self.source.text(payload)) {
+            return put!(self, text);
+        }
+        for (kind, list) in [(", !alias.scope ", &scopes.inside), (", !noalias ", &scopes.apart)] {
+            if !list.is_empty() {
+                let list = self.nodes.scope_list(list);
+                put!(self, kind, list);
+            }
+        }
+    }
+
+    /// To LLVM a loop is parallel only if all that it takes for an access has a group, markers included.
+    pub(super) fn access_groups(&mut self, inst: Inst) {
+        let groups = self.func.notes(inst).parallel.and_then(node_of);
+        if let Some(groups) = groups.filter(|&groups| self.source.metadata.text(groups).is_some()) {
+            put!(self, ", !llvm.access.group ", Node::Old(groups));
         }
     }
 

@@ -138,30 +138,12 @@ impl Writer<'_> {
             Op::PtrAdd => self.address(args[0], args[1], flags),
             Op::Alloca(access) => self.alloca(inst, access),
             Op::Load(access) => {
-                put!(
-                    self,
-                    "load",
-                    volatile,
-                    " ",
-                    result_type(),
-                    ", ptr ",
-                    args[0],
-                    ", align ",
-                    access.align()
-                );
+                put!(self, "load", volatile, " ", result_type(), ", ptr ", args[0]);
+                self.alignment(result_type(), access);
             }
             Op::Store(access) => {
-                put!(
-                    self,
-                    "store",
-                    volatile,
-                    " ",
-                    Typed(args[1]),
-                    ", ptr ",
-                    args[0],
-                    ", align ",
-                    access.align()
-                );
+                put!(self, "store", volatile, " ", Typed(args[1]), ", ptr ", args[0]);
+                self.alignment(func.ty(args[1]), access);
             }
             Op::Opaque(payload, _) => {
                 let template = self.payload(payload);
@@ -170,6 +152,14 @@ impl Writer<'_> {
             _ => self.is_foreign = true,
         }
         self.attachments(inst);
+    }
+
+    /// An alignment that we may have guessed is left to the target, whose own is no larger.
+    fn alignment(&mut self, ty: Type, access: Access) {
+        let guess = || Some(self.source.types.of(ty)?.storage.as_ref()?.align);
+        if !(self.source.omits_alignment && guess() == Some(access.align())) {
+            put!(self, ", align ", access.align());
+        }
     }
 
     fn address(&mut self, base: Value, offset: Value, flags: Flags) {

@@ -4,6 +4,7 @@ mod calls;
 mod function;
 mod insts;
 mod legalize;
+mod locations;
 mod names;
 mod nodes;
 mod symbols;

@@ -2,7 +2,7 @@
 
 use super::insts::{Scaled, temporaries};
 use super::legalize::{returns_structure, unwinds_from};
-use crate::lexer::is_name_byte;
+use crate::lexer::{Name, is_name_byte};
 use loopwright_ir::{Block, Function, Inst, Op, Value};
 use rustc_hash::FxHashMap;
 
@@ -66,7 +66,7 @@ pub(super) struct Names<'f> {
 struct Chooser<'f> {
     next_number: u32,
     /// For each name of the function, how often it has been given out.
-    counts: FxHashMap<&'f str, u32>,
+    counts: FxHashMap<Name<'f>, u32>,
     candidate: String,
 }
 
@@ -81,14 +81,16 @@ impl<'f> Chooser<'f> {
             return Label::Number(self.next_number - 1);
         };
         loop {
-            let count = self.counts.entry(name).or_default();
+            let count = self.counts.entry(Name::quoted(name)).or_default();
             let suffix = std::mem::replace(count, *count + 1);
             if suffix == 0 {
                 return Label::Name(name, None);
             }
             self.candidate.clear();
             self.candidate.extend([name, ".", itoa::Buffer::new().format(suffix)]);
-            if !self.counts.contains_key(&*self.candidate) {
+            // The table outlives the candidate, so it is looked at with the shorter lifetime.
+            let counts: &FxHashMap<Name<'_>, u32> = &self.counts;
+            if !counts.contains_key(&Name::quoted(&self.candidate)) {
                 return Label::Name(name, Some(suffix));
             }
         }
@@ -105,7 +107,7 @@ impl<'f> Names<'f> {
         };
         let value_names = (0..func.value_bound()).map(|index| func.value_name(Value::new(index)));
         let all = value_names.chain(order.iter().map(|&block| func.block_name(block))).flatten();
-        let counts = all.filter(|name| !is_number(name)).map(|name| (name, 0)).collect();
+        let counts = all.filter(|name| !is_number(name)).map(|name| (Name::quoted(name), 0)).collect();
         let mut chooser = Chooser { next_number: 0, counts, candidate: String::new() };
         for &block in order.iter().filter(|&&block| func.is_address_taken(block)) {
             names.blocks[block.index()] = match func.block_name(block).map(|name| (name, name.parse())) {

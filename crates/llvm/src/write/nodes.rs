@@ -1,14 +1,11 @@
-//! The metadata nodes that one function needs anew: inlined locations, loop identities and weights.
+//! The metadata nodes that one function needs anew: loop identities, alias scopes, weights and copied locations.
 
-use crate::metadata::{Location, Metadata};
+use super::locations::Locations;
+use crate::metadata::Metadata;
 use crate::source::Table;
 use crate::spelling::DISABLING;
-use loopwright_ir::{Chain, Disabled, Function, LoopHints, Notes, Payload, Request};
+use loopwright_ir::{Disabled, LoopHints, Payload, Request, Scope};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-
-/// A cycle in malformed metadata must not hang us.
-const MAX_LINKS: usize = 1 << 12;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Node {
@@ -43,20 +40,19 @@ impl Text {
 }
 
 pub(super) struct Nodes<'s> {
-    metadata: &'s Metadata<'s>,
-    subprogram: Option<u32>,
+    pub metadata: &'s Metadata<'s>,
     /// Whether the body is as it was read, so that all its metadata still holds.
-    is_untouched: bool,
+    pub is_untouched: bool,
     pub definitions: Text,
     pub count: u32,
-    /// Whether each location or scope lies in this function.
-    is_ours: FxHashMap<u32, bool>,
-    inlined: FxHashMap<(u32, Node), Node>,
-    call_sites: FxHashMap<Chain, Option<Node>>,
+    pub locations: Locations,
     tuples: FxHashMap<String, Node>,
+    lists: FxHashMap<Vec<Node>, Node>,
+    /// By number and, for a scope, domain.
+    scopes: FxHashMap<(u32, Option<Node>), Node>,
 }
 
-fn node_of(payload: Payload) -> Option<u32> {
+pub(super) fn node_of(payload: Payload) -> Option<u32> {
     Table::Nodes.index(payload).map(|node| node as u32)
 }
 
@@ -64,19 +60,18 @@ impl<'s> Nodes<'s> {
     pub(super) fn new(metadata: &'s Metadata<'s>, subprogram: Option<u32>, is_untouched: bool) -> Self {
         Self {
             metadata,
-            subprogram,
             is_untouched,
             definitions: Text::default(),
             count: 0,
-            is_ours: FxHashMap::default(),
-            inlined: FxHashMap::default(),
-            call_sites: FxHashMap::default(),
+            locations: Locations::new(subprogram),
             tuples: FxHashMap::default(),
+            lists: FxHashMap::default(),
+            scopes: FxHashMap::default(),
         }
     }
 
     /// Begins the definition of a node with `text`.
-    fn define(&mut self, text: &str) -> Node {
+    pub(super) fn define(&mut self, text: &str) -> Node {
         let node = Node::New(self.count);
         self.count += 1;
         self.definitions.string.push('\n');
@@ -95,80 +90,46 @@ impl<'s> Nodes<'s> {
         node
     }
 
-    /// LLVM rejects a location whose outermost call is not in the function's own subprogram.
-    fn is_ours(&mut self, location: u32) -> bool {
-        let (mut path, mut next) = (SmallVec::<[u32; 8]>::new(), Some(location));
-        let verdict = loop {
-            let Some(node) = next.filter(|_| path.len() < MAX_LINKS) else { break false };
-            if let Some(&known) = self.is_ours.get(&node) {
-                break known;
-            }
-            path.push(node);
-            next = match self.metadata.location(node) {
-                Some(location) => location.inlined_at.or(Some(location.scope)),
-                None if self.metadata.is_a(node, "!DISubprogram") => break Some(node) == self.subprogram,
-                None => self.metadata.field(node, "scope:").and_then(|scope| scope.node()),
-            };
-        };
-        self.is_ours.extend(path.into_iter().map(|node| (node, verdict)));
-        verdict
-    }
-
-    pub(super) fn location(&mut self, func: &Function, notes: Notes) -> Option<Node> {
-        let location = node_of(notes.location?)?;
-        match notes.inlined_at {
-            None if self.is_untouched => Some(Node::Old(location)),
-            None => (self.subprogram.is_some() && self.is_ours(location)).then_some(Node::Old(location)),
-            Some(chain) => self.call_site(func, chain).and_then(|site| self.inline(location, site)),
+    /// A tuple of these nodes. Equal ones are shared.
+    fn tuple(&mut self, members: Vec<Node>) -> Node {
+        if let Some(&node) = self.lists.get(&members) {
+            return node;
         }
+        let node = self.define("!{");
+        self.end_tuple(&members, "");
+        self.lists.insert(members, node);
+        node
     }
 
-    /// The location for a call that has none, which LLVM needs in case it inlines the call.
-    pub(super) fn nowhere(&mut self) -> Option<Node> {
-        let subprogram = self.subprogram.filter(|_| !self.is_untouched)?;
-        Some(self.shared(format!("!DILocation(line: 0, scope: !{subprogram})")))
-    }
-
-    fn call_site(&mut self, func: &Function, chain: Chain) -> Option<Node> {
-        if let Some(&site) = self.call_sites.get(&chain) {
-            return site;
+    fn end_tuple(&mut self, members: &[Node], mut separator: &str) {
+        for &member in members {
+            self.definitions.string += std::mem::replace(&mut separator, ", ");
+            self.definitions.push_node(member);
         }
-        let calls: Option<Vec<u32>> = func.chain_items(chain).map(node_of).collect();
-        let site = calls.and_then(|calls| {
-            let (&outermost, inner) = calls.split_last()?;
-            let start =
-                (self.subprogram.is_some() && self.is_ours(outermost)).then_some(Node::Old(outermost))?;
-            inner.iter().rev().try_fold(start, |site, &call| self.inline(call, site))
+        self.definitions.string.push('}');
+    }
+
+    /// A list of alias scopes. Those that the input does not have get nodes of their own, and so do their domains.
+    pub(super) fn scope_list(&mut self, scopes: &[Scope]) -> Node {
+        let members = scopes.iter().map(|&Scope { domain, id }| {
+            let domain = self.scope_or_domain(domain, None);
+            self.scope_or_domain(id, Some(domain))
         });
-        self.call_sites.insert(chain, site);
-        site
+        let members = members.collect();
+        self.tuple(members)
     }
 
-    /// A copy of `location`, and of the calls that it was already inlined at, that ends at `site`.
-    fn inline(&mut self, location: u32, site: Node) -> Option<Node> {
-        let (mut links, mut next, mut outer) = (SmallVec::<[_; 4]>::new(), Some(location), site);
-        while let Some(node) = next {
-            if let Some(&known) = self.inlined.get(&(node, site)) {
-                outer = known;
-                break;
-            }
-            let link = self.metadata.location(node).filter(|_| links.len() < MAX_LINKS)?;
-            links.push((node, link));
-            next = link.inlined_at;
+    fn scope_or_domain(&mut self, number: u32, domain: Option<Node>) -> Node {
+        if self.metadata.text(number).is_some() {
+            return Node::Old(number);
+        } else if let Some(&node) = self.scopes.get(&(number, domain)) {
+            return node;
         }
-        for (node, Location { line, column, scope, .. }) in links.into_iter().rev() {
-            let copy = self.define("!DILocation(");
-            for (label, number) in [("line: ", line), (", column: ", column), (", scope: !", scope)] {
-                self.definitions.string += label;
-                self.definitions.string += itoa::Buffer::new().format(number);
-            }
-            self.definitions.string += ", inlinedAt: ";
-            self.definitions.push_node(outer);
-            self.definitions.string.push(')');
-            self.inlined.insert((node, site), copy);
-            outer = copy;
-        }
-        Some(outer)
+        let node = self.define("distinct !{");
+        self.definitions.push_node(node);
+        self.end_tuple(domain.as_slice(), ", ");
+        self.scopes.insert((number, domain), node);
+        node
     }
 
     /// A fresh identity for a loop, unless there is nothing to say of it.
@@ -178,15 +139,8 @@ impl<'s> Nodes<'s> {
             hints.payload.and_then(node_of).map(|node| metadata.operands(node)).unwrap_or_default();
         let (mut copied, mut said) = (String::new(), LoopHints::default());
         for &property in original.iter().skip(1) {
-            let still_holds = match property.node().filter(|&node| metadata.is_a(node, "!DILocation")) {
-                _ if self.is_untouched => true,
-                Some(location) => self.is_ours(location),
-                // A transform may have moved accesses from one iteration to another.
-                None => {
-                    metadata.operands_of(property).first().and_then(|name| name.string())
-                        != Some("llvm.loop.parallel_accesses")
-                }
-            };
+            let location = property.node().filter(|&node| metadata.is_a(node, "!DILocation"));
+            let still_holds = self.is_untouched || location.is_none_or(|location| self.is_ours(location));
             if !metadata.add_loop_property(property, &mut said) && still_holds {
                 copied.extend([", ", property.0]);
             }
@@ -212,11 +166,7 @@ impl<'s> Nodes<'s> {
         let identity = self.define("distinct !{");
         self.definitions.push_node(identity);
         self.definitions.string += &copied;
-        for property in properties {
-            self.definitions.string += ", ";
-            self.definitions.push_node(property);
-        }
-        self.definitions.string.push('}');
+        self.end_tuple(&properties, ", ");
         Some(identity)
     }
 }

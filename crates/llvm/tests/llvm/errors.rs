@@ -33,6 +33,21 @@ fn other_formats_get_a_hint() {
 }
 
 #[test]
+fn files_of_older_releases_get_a_hint() {
+    let declared = |rest: &str| format!("@h = external global i8\n{rest}");
+    refused(&declared("define i1 @f() {\n ret i1 §icmp ne (ptr @h, ptr null)\n}"), "older LLVM");
+    refused(
+        &declared("@g = global ptr inttoptr (i64 §and (i64 ptrtoint (ptr @h to i64), i64 -2) to ptr)"),
+        "older LLVM",
+    );
+    refused(
+        &declared("@g = global ptr getelementptr ([2 x i8], ptr @h, i32 0, §inrange i32 1)"),
+        "older LLVM",
+    );
+    refused("§gone\n!0 = !{!\"Debian clang version 15.0.6\"}", "from clang 15, an older LLVM");
+}
+
+#[test]
 fn nesting_is_limited() {
     let nest =
         |depth: usize| format!("@g = external global {}i8{}", "[1 x ".repeat(depth), "]".repeat(depth));

@@ -1,6 +1,7 @@
 //! Reads LLVM IR, edits it as a transform would, and writes it.
 
 mod errors;
+mod meaning;
 mod reading;
 mod writing;
 

@@ -66,8 +66,8 @@ fn a_function_may_go_unless_it_shares_its_comdat() {
 fn addresses_become_byte_offsets() {
     let lowered = ["inbounds %p, 16", "sext %i", "mul nsw"];
     assert_has(&as_lw(SAMPLE), &lowered);
-    // Without a layout, LLVM aligns `i64` to four bytes.
-    let text = "define ptr @f(ptr %p) {\n %q = getelementptr {i8, i64}, ptr %p, i32 1, i32 1\n ret ptr %q\n}";
+    // Unless the layout says otherwise, LLVM aligns `i64` to four bytes.
+    let text = "target datalayout = \"e\"\ndefine ptr @f(ptr %p) {\n %q = getelementptr {i8, i64}, ptr %p, i32 1, i32 1\n ret ptr %q\n}";
     assert_has(&as_lw(text), &["ptradd %p, 16"]);
 }
 
@@ -138,7 +138,8 @@ fn small_structures_are_taken_apart() {
     for name in ["checked", "catching"] {
         assert_eq!(insts(module.function(name).unwrap(), |op| matches!(op, Op::Opaque(..))), []);
     }
-    let text = "define void @f(ptr %p, i32 %x) {
+    let text = "target triple = \"x86_64\"
+    define void @f(ptr %p, i32 %x) {
       %s = insertvalue { i8, i32 } { i8 7, i32 poison }, i32 %x, 1
       store { i8, i32 } %s, ptr %p, align 16
       ret void

@@ -100,10 +100,8 @@ impl Slice<'_> {
     fn load(&self, address: Concrete, size: usize, value: Value) -> Option<Concrete> {
         let globals = self.scev.globals;
         let symbol = &globals[address.symbol?];
-        let data = symbol
-            .data()
-            .filter(|data| data.constant && symbol.linkage != loopwright_ir::Linkage::Replaceable)?;
-        let contents = data.initializer.as_ref().filter(|contents| contents.pointers.is_empty())?;
+        let data = symbol.data()?;
+        let contents = symbol.fixed_contents().filter(|contents| contents.pointers.is_empty())?;
         let start = usize::try_from(address.bits).ok()?;
         let end = start.checked_add(size).filter(|&end| end as u64 <= data.size)?;
         self.scev.func.ty(value).bits(globals.pointer_bits()).filter(|&bits| bits as usize == 8 * size)?;

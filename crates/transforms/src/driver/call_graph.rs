@@ -3,6 +3,7 @@
 use super::{Unit, for_each};
 use crate::Options;
 use loopwright_ir::{Constant, Function, Globals, Symbol, Value};
+use std::sync::OnceLock;
 
 /// References between the bodies of a module, which are named by their position.
 pub(super) struct CallGraph {
@@ -13,6 +14,8 @@ pub(super) struct CallGraph {
     /// Whether something other than a body may reach it.
     rooted: Vec<bool>,
     reference_counts: Vec<u32>,
+    /// Whether each body lies on a cycle of references, or between two.
+    is_cyclic: OnceLock<Vec<bool>>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +47,7 @@ impl CallGraph {
         for reference in references.iter().flatten() {
             reference_counts[reference.to] += 1;
         }
-        Self { bodies, references, rooted, reference_counts }
+        Self { bodies, references, rooted, reference_counts, is_cyclic: OnceLock::new() }
     }
 
     pub fn body(&self, symbol: Symbol) -> Option<usize> {
@@ -54,6 +57,26 @@ impl CallGraph {
     /// Whether the body at `at` can go once its only reference does.
     pub fn has_single_use(&self, at: usize) -> bool {
         !self.rooted[at] && self.reference_counts[at] == 1
+    }
+
+    /// Whether the body at `at` may reach itself.
+    pub fn may_recur(&self, at: usize) -> bool {
+        self.is_cyclic.get_or_init(|| {
+            let callees: Vec<Vec<usize>> = self
+                .references
+                .iter()
+                .map(|list| list.iter().map(|reference| reference.to).collect())
+                .collect();
+            let mut callers = vec![Vec::new(); callees.len()];
+            for (from, list) in callees.iter().enumerate() {
+                list.iter().for_each(|&to| callers[to].push(from));
+            }
+            follows_cycle(&callees)
+                .into_iter()
+                .zip(follows_cycle(&callers))
+                .map(|(after, before)| after && before)
+                .collect()
+        })[at]
     }
 
     /// Groups of bodies, each after those that it calls, except for the calls that close a cycle.
@@ -99,6 +122,20 @@ impl CallGraph {
         }
         (0..reached.len()).filter(|&at| !reached[at]).collect()
     }
+}
+
+/// Whether a cycle leads to each node. Those are what remains when nodes that nothing enters are taken away in turn.
+fn follows_cycle(successors: &[Vec<usize>]) -> Vec<bool> {
+    let mut entering = vec![0usize; successors.len()];
+    successors.iter().flatten().for_each(|&to| entering[to] += 1);
+    let mut free: Vec<usize> = (0..successors.len()).filter(|&at| entering[at] == 0).collect();
+    while let Some(at) = free.pop() {
+        for &to in &successors[at] {
+            entering[to] -= 1;
+            free.extend((entering[to] == 0).then_some(to));
+        }
+    }
+    entering.into_iter().map(|count| count > 0).collect()
 }
 
 fn references(func: &Function, bodies: &[Option<usize>]) -> Vec<Reference> {

@@ -3,6 +3,7 @@
 use super::Unit;
 use super::call_graph::CallGraph;
 use crate::passes::Kind;
+use crate::passes::scalar::inline::PendingScopes;
 use crate::pipeline::{Args, Entry};
 use crate::tools::{form, prune, version};
 use crate::{Error, ImprovedLoop, Level, Options, Outcome, PassCost, Pipeline, Remark, Report, Step, Target};
@@ -38,6 +39,15 @@ pub(super) struct Journal {
     error: Option<Error>,
     /// The entries of the pipeline that would find nothing new, since no pass has changed the function.
     settled: Vec<usize>,
+}
+
+impl Unit {
+    /// Shows the function the alias scopes that inlining has given it.
+    pub fn install_scopes(&mut self, globals: &mut Globals) {
+        if std::mem::take(&mut self.pending_scopes).install(&mut self.func, globals) {
+            self.journal.settled.clear();
+        }
+    }
 }
 
 impl Journal {
@@ -80,6 +90,7 @@ pub(crate) struct Context<'a> {
     pub args: &'a Args,
     /// The function's exception routine, which inlining may give it.
     pub personality: Option<Payload>,
+    pub pending_scopes: &'a mut PendingScopes,
     /// How many instructions loop passes may still add.
     pub(super) budget: usize,
     pass: &'static str,
@@ -97,7 +108,7 @@ impl Shared<'_> {
     /// Runs these entries of the pipeline on one function. In a bottom-up stage, returns what its callers
     /// may now assume of it.
     pub fn run(&self, unit: &mut Unit, stage: Range<usize>) -> Option<Callable> {
-        let Unit { func, journal } = unit;
+        let Unit { func, journal, pending_scopes } = unit;
         if self.globals.traits(func).contains(Traits::NO_OPTIMIZE) {
             return None;
         }
@@ -120,6 +131,7 @@ impl Shared<'_> {
             pass: first.pass.name,
             shared: self,
             journal,
+            pending_scopes,
             graphs: None,
             simplified_at: None,
             closed_at: None,
@@ -286,6 +298,11 @@ impl<'a> Context<'a> {
     /// Whether the module has a body for `symbol`.
     pub fn is_defined(&self, symbol: Symbol) -> bool {
         self.shared.calls.body(symbol).is_some()
+    }
+
+    /// Whether the function may come to call itself through the bodies of the module.
+    pub fn may_recur(&self) -> bool {
+        self.shared.calls.body(self.func.symbol()).is_some_and(|at| self.shared.calls.may_recur(at))
     }
 
     /// The body of a function that is not being edited now, and whether this is the only reference to it.

@@ -11,6 +11,7 @@ pub(crate) use context::{Context, Graphs};
 pub(crate) use each_loop::{LoopView, Plan, Visit};
 
 use crate::passes::Kind;
+use crate::passes::scalar::inline::PendingScopes;
 use crate::pipeline::Entry;
 use crate::{Error, Options, PassCost, Pipeline, Report};
 use call_graph::CallGraph;
@@ -52,8 +53,12 @@ pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> 
 
 fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Result<Report, Error> {
     let functions = std::mem::take(&mut module.functions);
-    let mut units: Vec<Option<Unit>> =
-        functions.into_iter().map(|func| Some(Unit { func, journal: Journal::default() })).collect();
+    let mut units: Vec<Option<Unit>> = functions
+        .into_iter()
+        .map(|func| {
+            Some(Unit { func, journal: Journal::default(), pending_scopes: PendingScopes::default() })
+        })
+        .collect();
     let last_step = Mutex::new(None);
     let mut retired = Vec::new();
     for stage in stages(&pipeline.entries) {
@@ -70,7 +75,8 @@ fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Re
             let (globals, last_step) = (&module.globals, &last_step);
             let shared = Shared { globals, options, pipeline, units: &units, calls: &calls, last_step };
             for_each(&mut batch, options, |(_, unit, learnt)| *learnt = shared.run(unit, stage.clone()));
-            for (at, unit, learnt) in batch {
+            for (at, mut unit, learnt) in batch {
+                unit.install_scopes(&mut module.globals);
                 if let Some(callable) = learnt {
                     module.globals[unit.func.symbol()].kind = SymbolKind::Function(callable);
                 }
@@ -89,7 +95,7 @@ fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Re
             pipeline.passes().map(|pass| PassCost { pass: pass.name, ..PassCost::default() }).collect();
     }
     for (at, unit) in units.into_iter().enumerate() {
-        if let Some(Unit { func, journal }) = unit {
+        if let Some(Unit { func, journal, .. }) = unit {
             module.functions.push(func);
             retired.push((at, journal));
         }
@@ -103,6 +109,7 @@ fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Re
 struct Unit {
     func: Function,
     journal: Journal,
+    pending_scopes: PendingScopes,
 }
 
 /// A stage starts at `inline`, and again at the first loop pass after it.

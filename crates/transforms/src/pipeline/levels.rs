@@ -18,8 +18,9 @@ const STANDARD: &[(&str, Level, Need)] = &[
     ("simplify", O3, ANY),
     ("gvn", O1, ANY),
     ("simplify", O1, ANY),
-    // Canonical loops. Hoisting first keeps headers small enough to rotate.
-    ("licm", O3, ANY),
+    // Canonical loops. Hoisting first keeps headers small enough to rotate. The loads of the body wait, because
+    // after rotation they are certain to run, and keep their type tags.
+    ("licm<no-speculate>", O3, ANY),
     ("rotate", O1, ANY),
     ("simplify", O1, ANY),
     ("licm", O1, ANY),

@@ -313,23 +313,33 @@ impl<'a> Cloner<'a> {
 }
 
 impl Import<'_> {
+    /// A chain of the callee's inlined calls, continued to `site`. Each link stands for one call, so each is copied
+    /// once.
+    fn extend_chain(&mut self, func: &mut Function, mut next: Option<Chain>, site: Chain) -> Chain {
+        let mut links = SmallVec::<[Chain; 8]>::new();
+        while let Some(link) = next.filter(|link| !self.inlined_at.contains_key(link)) {
+            links.push(link);
+            next = self.callee.split_chain(link).1;
+        }
+        let mut outer = next.map_or(site, |known| self.inlined_at[&known]);
+        for link in links.into_iter().rev() {
+            outer = func.add_chain(self.callee.split_chain(link).0, Some(outer));
+            self.inlined_at.insert(link, outer);
+        }
+        outer
+    }
+
     /// Restates the parts of an instruction that belong to one function. Without a location for the call
     /// the callee's locations would be in the wrong scope, so they and its debug records go.
     fn adapt(&mut self, func: &mut Function, op: Op, mut notes: Notes) -> Option<(Op, Notes)> {
         match (self.site_chain, notes.location) {
             (Some(site), Some(_)) => {
-                let inner = notes.inlined_at.map(|inner| {
-                    *self.inlined_at.entry(inner).or_insert_with(|| {
-                        concatenate(func, self.callee.chain_items(inner).collect(), Some(site))
-                    })
-                });
-                notes.inlined_at = inner.or(Some(site));
+                notes.inlined_at = Some(self.extend_chain(func, notes.inlined_at, site));
             }
             _ if op.is_record() => return None,
             _ => (notes.location, notes.inlined_at) = (self.site.location, self.site.inlined_at),
         }
         match op {
-            Op::DeclareScope(_) => None,
             Op::Invoke(effects, handlers) => Some((
                 Op::Invoke(effects, concatenate(func, self.callee.chain_items(handlers).collect(), None)),
                 notes,

@@ -30,8 +30,8 @@ pub fn interface(text: &str, module: &Module, source: &Source<'_>) -> Result<Int
     let mut entities = std::mem::take(&mut outline.entities);
     entities.retain(|(entity, _)| !matches!(entity, Entity::UseListOrder));
     let groups = outline.groups.iter().map(|&(name, brace)| (name, Lexer::at(text, brace).peek())).collect();
-    let mut describer =
-        Describer { reader: Reader::new(text, &mut outline)?, groups, found: Interface::default() };
+    let reader = Reader::new(text, &mut outline, source.types.layout.clone())?;
+    let mut describer = Describer { reader, groups, found: Interface::default() };
     // In this order, the symbols get the handles that they have in the module.
     for (_, range) in &entities {
         describer.reader.declare(Lexer::at(text, range.start))?;

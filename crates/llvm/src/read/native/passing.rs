@@ -128,10 +128,11 @@ impl<'a> Describer<'a> {
         Ok(obstacle)
     }
 
-    /// Describes a call from the words before its type, and its text from there on.
+    /// Describes a call from its convention and its template.
     pub(super) fn call(&mut self, prefix: &mut Lexer<'a>, lex: &mut Lexer<'a>) -> Result<Passing> {
         let mut passing = Passing::default();
         take_convention(prefix, &mut passing)?;
+        passing.result = self.mode(lex, &mut passing.obstacle)?;
         let ty = self.reader.ty(lex)?;
         lex.expect(HOLE as u8)?;
         self.params(lex, &mut passing)?;

@@ -10,6 +10,7 @@ pub(super) const PASSES: &[Pass] = &[Pass {
     summary: "move what does not change out of a loop, and keep memory in registers across it",
     options: &[
         PassOption { name: "promote", kind: OptionKind::Flag, help: "keep memory locations in registers" },
+        PassOption { name: "speculate", kind: OptionKind::Flag, help: "hoist loads that may not have run" },
         PassOption {
             name: "reassociate",
             kind: OptionKind::Flag,

@@ -8,7 +8,9 @@ use crate::tools::fold::build;
 use crate::tools::prune::sweep;
 use crate::tools::recipe::Term;
 use crate::tools::version::{Arm, fork};
-use loopwright_ir::{BinOp, Block, Builder, CastOp, Flags, Function, Inst, IntPred, Notes, Op, Type, Value};
+use loopwright_ir::{
+    BinOp, Block, Builder, CastOp, Disabled, Flags, Function, Inst, IntPred, Notes, Op, Type, Value,
+};
 use std::cmp::Ordering;
 
 /// Appends code to a chain of new blocks.
@@ -121,9 +123,10 @@ impl<'f> Emitter<'f> {
         let trips = self.binary_int(BinOp::Add, last, 1);
         let header = self.func.add_block_like(model.body.header());
         self.blocks.push(header);
-        // What only the bridge understands may speak of the old order.
+        // A loop that must stay as it is gets here only at the source's request. What the bridge knows of it may
+        // then speak of the old order.
         let mut hints = self.func.loop_hints(model.body.header());
-        hints.payload = None;
+        hints.payload = hints.payload.filter(|_| !hints.disabled.contains(Disabled::GROWTH));
         *self.func.loop_hints_mut(header) = hints;
         let args = [&[self.func.int(Type::I64, 0)], first].concat();
         let mut params: Vec<Value> =

@@ -160,6 +160,8 @@ fn rotate(func: &mut Function, body: &LoopBody, onward: Edge) {
         forget_scopes(func, &body.blocks);
     }
     for inst in code_of(func, header) {
+        // The header's accesses move into the iteration before, and may meet those of their old one.
+        func.notes_mut(inst).parallel = None;
         if func.effects(inst).is_empty() && func.args(inst).iter().all(|&arg| body.is_invariant(func, arg)) {
             speculate(func, inst, preheader);
         }

@@ -1,7 +1,7 @@
 //! Passes on whole functions, which prepare for the loop passes and clean up after them.
 
 mod gvn;
-mod inline;
+pub(crate) mod inline;
 mod mem2reg;
 mod simplify;
 

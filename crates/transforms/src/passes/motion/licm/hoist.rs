@@ -87,6 +87,7 @@ impl Hoisting {
         let func = survey.view.func;
         match (func.op(inst), Location::of(func, inst)) {
             _ if func.effects(inst).has_side_effects() => false,
+            (Op::Load(_), _) if survey.view.args.flag("speculate") == Some(false) => false,
             (Op::Load(access), Some(location)) => {
                 func.flags(inst).contains(Flags::CAN_MOVE)
                     || self.is_readable(survey, location, access.align())

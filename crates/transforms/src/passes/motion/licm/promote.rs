@@ -38,6 +38,8 @@ pub(super) struct Promotion {
     access: Access,
     /// Whether the preheader loads the first value.
     loads_first: bool,
+    /// A load that is certain to read the first value, so that its promises hold in the preheader too.
+    first_load: Option<Inst>,
     stores: Stores,
 }
 
@@ -182,7 +184,10 @@ impl<'a> Candidate<'a> {
             let by_block = func.block_of(a).cmp(&func.block_of(b));
             by_block.then_with(|| func.precedes(b, a).cmp(&func.precedes(a, b)))
         });
+        let is_first =
+            |load: Inst| is_certain(load) && self.stores.iter().all(|&store| survey.precedes(load, store));
         Some(Promotion {
+            first_load: self.loads.iter().copied().find(|&load| is_first(load)),
             members,
             leader: self.leader,
             ty: accessed_type(func, self.leader),
@@ -237,7 +242,7 @@ pub(super) fn apply(
     promotion: &Promotion,
     outside: impl Fn(Notes) -> Notes,
 ) {
-    let Promotion { ref members, leader, ty, access, loads_first, stores } = *promotion;
+    let Promotion { ref members, leader, ty, access, loads_first, first_load, stores } = *promotion;
     // A load that nothing used has been sunk away.
     let members: &[Inst] = &members.iter().copied().filter(|&inst| func.has_inst(inst)).collect::<Vec<_>>();
     let (pointer, preheader) = (func.args(leader)[0], body.preheader(func));
@@ -247,7 +252,10 @@ pub(super) fn apply(
     let load = members.iter().copied().find(|&inst| !is_store(func, inst));
 
     let mut value = Variable::new(ty);
-    let first = if loads_first {
+    let first = if let Some(load) = first_load.filter(|&load| loads_first && func.has_inst(load)) {
+        let notes = outside(func.notes(load));
+        func.at_end(preheader).annotated(notes).load(ty, access, pointer)
+    } else if loads_first {
         let mut load_notes = load.map_or(notes.position(), |load| func.notes(load).speculated());
         // A store with this tag runs before the loop is left, so the memory has this type.
         load_notes.type_tag = notes.type_tag.filter(|_| {

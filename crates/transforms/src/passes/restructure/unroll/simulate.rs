@@ -219,8 +219,7 @@ impl Simulation<'_> {
     fn read_constant(&self, base: Value, offset: Int, access: Access, ty: Type) -> Option<Int> {
         let LoopView { func, globals, .. } = *self.view;
         let Constant::Address(symbol, start) = func.as_constant(base)? else { return None };
-        let data = globals[symbol].data().filter(|data| data.constant)?;
-        let bytes = &data.initializer.as_ref()?.bytes;
+        let bytes = &globals[symbol].fixed_contents()?.bytes;
         let first = usize::try_from(offset.signed().checked_add(start.into())?).ok()?;
         let (width, size) = (ty.int_width()?, access.size() as usize);
         let byte = |at: usize| {

@@ -257,12 +257,12 @@ pub fn apply(func: &mut Function, body: &LoopBody, split: &Split) {
     }
 }
 
-/// Computes `subject` in the preheader as the first iteration will.
+/// Computes `subject` in the preheader as the first iteration will, so what its loads promise holds there too.
 fn load_ahead(func: &mut Function, body: &LoopBody, insts: &[Inst], subject: Value) -> Value {
     let mut cloner = Cloner::plain();
     for &inst in insts {
         if let Some(copy) = cloner.inst(func, inst, body.preheader(func)) {
-            *func.notes_mut(copy) = func.notes(copy).speculated();
+            *func.notes_mut(copy) = func.notes(copy).in_new_scope();
         }
     }
     cloner.value(func, subject)

@@ -1,9 +1,12 @@
-//! Inlining, bottom-up: which calls. `splice` does the copying.
+//! Inlining, bottom-up: which calls. `splice` does the copying, and `scopes` keeps what was known of aliasing.
 //!
 //! A call is inlined if the callee is no larger than a threshold, which is higher inside loops and for
 //! constant arguments, or if it is the only use of an internal function.
 
+mod scopes;
 mod splice;
+
+pub(crate) use scopes::PendingScopes;
 
 use crate::driver::Context;
 use crate::tools::cost;
@@ -11,11 +14,16 @@ use crate::{Level, Outcome};
 use loopwright_cfg::reverse_postorder;
 use loopwright_ir::{Block, Callable, Effects, Flags, Function, Inst, Linkage, Op, Symbol, Traits};
 use rustc_hash::FxHashMap;
+use scopes::{Instance, Restrictions};
+use std::cell::OnceCell;
 
 /// Inlining stops once the caller has this many instructions more than it began with, or twice as many.
 const MAX_GROWTH: usize = 6000;
-/// The most stack that a callee may add to a frame, which matters if the caller is recursive.
-const MAX_FRAME: u64 = 1024;
+/// The most bytes that all callees together may add to a frame. Any function may recur through a pointer or another
+/// module, and then needs its frame once for each level, where a callee's was needed only at the last.
+const MAX_FRAME_GROWTH: u64 = 1024;
+/// The same for a function that is seen to recur.
+const MAX_RECURSIVE_FRAME_GROWTH: u64 = 64;
 /// The cost up to which the only call of an internal function is inlined.
 const SINGLE_USE_THRESHOLD: usize = 400;
 
@@ -52,9 +60,11 @@ enum Reason {
     OpaqueUnwinding,
     #[error("the callee may loop forever, which would be undefined in the caller")]
     MayNotProgress,
-    #[error("the callee's frame is too large")]
+    #[error("the callee's frame is too large for what the caller may still add to its own")]
     LargeFrame,
-    #[error("the callee's loops would lose what its `noalias` parameters promise")]
+    #[error("the iterations of a parallel loop would share the callee's frame")]
+    SharedFrame,
+    #[error("the callee's loops know more from its `noalias` parameters than alias scopes could tell them")]
     LosesNoalias,
     #[error("the callee costs more than the threshold of {0}")]
     TooLarge(usize),
@@ -72,13 +82,23 @@ struct Summary {
     has_cycle: bool,
     is_recursive: bool,
     unwinds_opaquely: bool,
+    restrictions: OnceCell<Restrictions>,
+}
+
+/// How large the caller may become.
+#[derive(Clone, Copy)]
+struct Room {
+    /// In instructions.
+    size: usize,
+    /// The bytes that may still be added to its frame.
+    frame: u64,
 }
 
 impl Summary {
     fn of(callee: &Function) -> Self {
         let order = reverse_postorder(callee);
         let mut seen = fixedbitset::FixedBitSet::with_capacity(callee.block_bound());
-        let (mut cost, mut frame, mut effects) = (0, 0, Effects::empty());
+        let (mut cost, mut frame, mut effects) = (0, 0u64, Effects::empty());
         let (mut has_cycle, mut is_recursive, mut unwinds_opaquely) = (false, false, false);
         for &block in &order {
             seen.insert(block.as_u32() as usize);
@@ -98,11 +118,23 @@ impl Summary {
                 unwinds_opaquely |=
                     callee.effects(inst).contains(Effects::MAY_UNWIND) && !op.is_call() && op != Op::Resume;
                 if let Op::Alloca(access) = op {
-                    frame += u64::from(access.size());
+                    // One of variable size is freed where the callee returns.
+                    let count = callee.args(inst).first().and_then(|&count| callee.as_int(count));
+                    let count = count.map_or(1, |count| u64::try_from(count.unsigned()).unwrap_or(u64::MAX));
+                    frame = frame.saturating_add(count.saturating_mul(access.size().into()));
                 }
             }
         }
-        Self { order, cost, frame, effects, has_cycle, is_recursive, unwinds_opaquely }
+        Self {
+            order,
+            cost,
+            frame,
+            effects,
+            has_cycle,
+            is_recursive,
+            unwinds_opaquely,
+            restrictions: OnceCell::new(),
+        }
     }
 }
 
@@ -130,16 +162,20 @@ pub(super) fn run(cx: &mut Context<'_>) {
     }
     // The deepest calls get the budget first. Within a block the last goes first, so that splitting it is cheap.
     sites.sort_by_key(|site| site.depth);
-    let limit = cx.func.size() + cx.func.size().max(MAX_GROWTH);
+    let mut room = Room {
+        size: cx.func.size() + cx.func.size().max(MAX_GROWTH),
+        frame: if cx.may_recur() { MAX_RECURSIVE_FRAME_GROWTH } else { MAX_FRAME_GROWTH },
+    };
     let mut summaries = FxHashMap::default();
     while let Some(site @ Site { call, depth, generation }) = sites.pop() {
         let Some(symbol) = cx.func.callee(call) else { continue };
         let (block, name) = (cx.func.block_of(call), &cx.globals[symbol].name);
-        match judge(cx, site, symbol, limit, &mut summaries) {
+        match judge(cx, site, symbol, room, &mut summaries) {
             Ok((callee, declared)) => {
                 cx.remark(block, Outcome::Applied, format_args!("inlined {name}"));
                 cx.personality = cx.personality.or(declared.personality);
-                let calls = splice::inline(cx.func, call, callee, declared, &summaries[&symbol].order);
+                room.frame = room.frame.saturating_sub(summaries[&symbol].frame);
+                let calls = apply(cx, call, callee, declared, &summaries[&symbol]);
                 // The callee judged its own calls without knowing that they would be in a loop.
                 if depth > 0 && generation < MAX_GENERATIONS {
                     let calls = calls.into_iter().filter(|&call| has_body(cx, call));
@@ -152,11 +188,37 @@ pub(super) fn run(cx: &mut Context<'_>) {
     }
 }
 
+/// Inlines one call, and returns the calls that the copy makes, in order.
+fn apply(
+    cx: &mut Context<'_>,
+    call: Inst,
+    callee: &Function,
+    declared: &Callable,
+    summary: &Summary,
+) -> Vec<Inst> {
+    let (func, globals) = (&mut *cx.func, cx.globals);
+    let (block, parallel) = (func.block_of(call), func.notes(call).parallel);
+    let of_call = cx.pending_scopes.take(func, globals, call);
+    let copies = splice::inline(func, call, callee, declared, &summary.order);
+    let restrictions = summary.restrictions.get_or_init(|| Restrictions::of(callee, globals, &summary.order));
+    let instance = Instance { callee, restrictions, block, of_call, copies: &copies };
+    let declarations = cx.pending_scopes.renew(func, globals, &instance);
+    let copies: Vec<Inst> =
+        copies.into_iter().map(|(_, copy)| copy).filter(|&copy| func.has_inst(copy)).collect();
+    // What the call did met no other iteration, and neither does any part of that.
+    for &inst in copies.iter().chain(&declarations).filter(|_| parallel.is_some()) {
+        if !func.effects(inst).is_pure() {
+            func.notes_mut(inst).parallel = func.notes(inst).parallel.or(parallel);
+        }
+    }
+    copies.into_iter().filter(|&copy| func.op(copy).is_call()).collect()
+}
+
 fn judge<'a>(
     cx: &Context<'a>,
     Site { call, depth, generation }: Site,
     symbol: Symbol,
-    limit: usize,
+    room: Room,
     summaries: &mut FxHashMap<Symbol, Summary>,
 ) -> Result<(&'a Function, &'a Callable), Reason> {
     let func = &*cx.func;
@@ -173,11 +235,12 @@ fn judge<'a>(
     if let Some(threshold) = threshold.filter(|&threshold| callee.size() > 4 * threshold + 16) {
         return Err(Reason::TooLarge(threshold));
     }
-    if func.size() + callee.size() > if is_required { 8 * limit } else { limit } {
+    if func.size() + callee.size() > if is_required { 8 * room.size } else { room.size } {
         return Err(Reason::Budget);
     }
     let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(callee));
     let gains_promise = (cx.globals.traits(func) - declared.traits).contains(Traits::MUST_PROGRESS);
+    let has_frame = summary.frame > 0 || declared.params.iter().any(|param| param.byval.is_some());
     match threshold {
         _ if summary.is_recursive => Err(Reason::Recursive),
         _ if summary.effects.intersects(Effects::NO_DUPLICATE | Effects::RETURNS_TWICE) => {
@@ -185,7 +248,8 @@ fn judge<'a>(
         }
         _ if summary.unwinds_opaquely && func.op(call).is_terminator() => Err(Reason::OpaqueUnwinding),
         _ if summary.has_cycle && gains_promise => Err(Reason::MayNotProgress),
-        _ if summary.frame > MAX_FRAME && !is_required => Err(Reason::LargeFrame),
+        _ if has_frame && func.notes(call).parallel.is_some() => Err(Reason::SharedFrame),
+        _ if summary.frame > room.frame && !is_required => Err(Reason::LargeFrame),
         Some(threshold) if summary.cost > threshold => Err(Reason::TooLarge(threshold)),
         Some(_) if summary.has_cycle && declared.params.iter().filter(|param| param.noalias).count() > 1 => {
             Err(Reason::LosesNoalias)
@@ -219,7 +283,7 @@ fn check_interface(
         Err(Reason::Mismatch)
     } else if declared.target != caller.target
         || (declared.traits - caller.traits)
-            .intersects(Traits::NULL_IS_VALID | Traits::NO_BUILTINS | Traits::NO_PREDICATE)
+            .intersects(Traits::NULL_IS_VALID | Traits::NO_BUILTINS | Traits::NO_PREDICATE | Traits::WATCHED)
         || cx.personality.zip(declared.personality).is_some_and(|(ours, theirs)| ours != theirs)
     {
         Err(Reason::Incompatible)

@@ -21,14 +21,15 @@ struct Continuations {
     unwound: Option<(Block, Chain)>,
 }
 
-/// Returns the calls that the copy makes, in order.
+/// Returns each instruction of the callee that has a copy, with that copy, in order.
 pub fn inline(
     func: &mut Function,
     call: Inst,
     callee: &Function,
     declared: &Callable,
     order: &[Block],
-) -> Vec<Inst> {
+) -> Vec<(Inst, Inst)> {
+    func.add_demands(callee.demands());
     let (block, notes) = (func.block_of(call), func.notes(call));
     let mut args = func.args(call)[1..].to_vec();
     let mut locals = copy_byval_args(func, call, declared, &mut args);
@@ -63,20 +64,19 @@ pub fn inline(
             declared.traits.contains(Traits::MUST_PROGRESS) && func.incoming(copy).len() > 1;
     }
     let originals: Vec<Inst> = order.iter().flat_map(|&block| callee.insts(block)).collect();
-    let mut calls = Vec::new();
-    for inst in originals.into_iter().rev().filter_map(|inst| copies.inst(inst)) {
-        if func.has_inst(inst) {
-            let block = func.block_of(inst);
-            let is_call = func.op(inst).is_call();
-            connect(func, inst, &next);
+    let mut pairs = Vec::with_capacity(originals.len());
+    for original in originals.into_iter().rev() {
+        if let Some(copy) = copies.inst(original).filter(|&copy| func.has_inst(copy)) {
+            let (block, is_call) = (func.block_of(copy), func.op(copy).is_call());
+            connect(func, copy, &next);
             // A call that became an invoke now ends its block.
-            calls.extend(
-                if func.has_inst(inst) { Some(inst) } else { func.terminator(block) }.filter(|_| is_call),
-            );
+            let copy =
+                if func.has_inst(copy) { Some(copy) } else { func.terminator(block).filter(|_| is_call) };
+            pairs.extend(copy.map(|copy| (original, copy)));
         }
     }
-    calls.reverse();
-    calls
+    pairs.reverse();
+    pairs
 }
 
 /// Gives the callee the copies that its `byval` parameters stand for, and returns them.

@@ -2,9 +2,7 @@
 
 use crate::tools::fold::build;
 use crate::tools::known::Bits;
-use loopwright_ir::{
-    Constant, Effects, Flags, Function, Globals, Inst, Linkage, Op, OverflowOp, Type, Value,
-};
+use loopwright_ir::{Constant, Effects, Flags, Function, Globals, Inst, Op, OverflowOp, Type, Value};
 
 pub fn simplify(func: &mut Function, globals: &Globals, inst: Inst) {
     let is = |value: Value, truth: bool| func.as_int(value) == Some(truth.into());
@@ -59,10 +57,8 @@ pub fn call_effects(func: &Function, globals: &Globals, call: Inst, effects: Eff
 /// What a load from a constant global yields.
 fn constant_memory(globals: &Globals, address: Constant, size: u32, ty: Type) -> Option<Constant> {
     let Constant::Address(symbol, offset) = address else { return None };
-    let data = globals[symbol]
-        .data()
-        .filter(|data| data.constant && globals[symbol].linkage != Linkage::Replaceable)?;
-    let (initializer, start) = (data.initializer.as_ref()?, u64::try_from(offset).ok()?);
+    let (data, initializer) = (globals[symbol].data()?, globals[symbol].fixed_contents()?);
+    let start = u64::try_from(offset).ok()?;
     let end = start.checked_add(size.into()).filter(|&end| end <= data.size)?;
     let pointer_bytes = u64::from(globals.pointer_bits() / 8);
     let next_pointer = initializer
