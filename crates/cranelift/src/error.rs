@@ -53,7 +53,7 @@ pub enum Error {
         /// The number of arguments.
         given: usize,
     },
-    /// Cranelift's code generator or linker failed.
+    /// Cranelift's linker failed, or it has no back end for this machine.
     #[error("Cranelift failed: {0}")]
     Backend(String),
     /// We produced a function that Cranelift's verifier rejects, which is a bug in Loopwright.

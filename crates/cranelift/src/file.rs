@@ -2,7 +2,7 @@
 
 use crate::import::{self, Offsets, Order, Origin};
 use crate::{Error, Options, error, export, runnable};
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, Inst};
 use cranelift_codegen::settings::Flags;
 use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
 use loopwright_ir::Module;
@@ -83,6 +83,11 @@ impl ClifFile {
         self.commands.get(index).map_or(&[], Vec::as_slice)
     }
 
+    /// The byte offset in the text of the first instruction of the function at `index`.
+    pub(crate) fn start(&self, index: usize) -> u32 {
+        self.offsets[index][Inst::from_u32(0)]
+    }
+
     /// What the `set` lines say.
     pub fn flags(&self) -> &Flags {
         &self.flags
@@ -125,7 +130,8 @@ impl ClifFile {
         let mut file = self.clone();
         for (func, (index, origin)) in module.functions.iter().zip(&imported.origins) {
             file.functions[*index] = export::export(func, &self.functions[*index], origin)?;
-            file.offsets[*index].clear();
+            // The instructions are new, so each takes the place of the function.
+            file.offsets[*index] = Offsets::with_default(self.start(*index));
             error::verify_output(&file.functions[*index])?;
         }
         Ok(file)

@@ -3,7 +3,7 @@
 //! A bridge fills an [`Interface`] from a list of what it understands, and records anything else as an
 //! obstacle, which a code generator must refuse. The text format holds none of this.
 
-use crate::{Constant, Linkage, Payload, Symbol, SymbolData, Traits};
+use crate::{Constant, Initializer, Linkage, Payload, Symbol, SymbolData, Traits};
 use std::collections::BTreeMap;
 
 /// How a module meets the linker and foreign code. The default adds nothing to what the module says.
@@ -42,6 +42,8 @@ pub struct Linking {
     pub thread_local: bool,
     /// The section that it asks for.
     pub section: Option<String>,
+    /// For a variable, its first contents, if the IR does not hold them.
+    pub contents: Option<Initializer>,
     /// For a function, the alignment that it asks for, or 0.
     pub align: u64,
     /// For an alias, the symbol that it points into, which is no alias, and how far.

@@ -170,12 +170,14 @@ fn an_object_can_become_a_shared_library() {
 }
 
 #[test]
-fn casts_of_addresses_and_aliases_are_constants() {
+fn constants_of_every_form() {
     let module = "
 @x = global i64 42
 @y = alias i64, ptr @x
 @where = global i64 ptrtoint (ptr @y to i64)
 @fixed = global ptr inttoptr (i64 7 to ptr)
+@sparse = global { [3000000 x i8], i64 } { [3000000 x i8] zeroinitializer, i64 4 }
+@table = constant { [2 x i64] } { [2 x i64] [i64 0, i64 5] }
 @long = global x86_fp80 0xK3FFF0000000000000009
 @show = internal alias void (i64), ptr @print
 define i32 @main() {
@@ -186,9 +188,13 @@ define i32 @main() {
   call void @print(i64 %b)
   %c = load volatile i64, ptr @long
   call void @print(i64 %c)
+  %d = load i64, ptr getelementptr (i8, ptr @sparse, i64 3000000)
+  call void @print(i64 %d)
+  %e = load i64, ptr getelementptr inbounds inrange(-8, 8) ({ [2 x i64] }, ptr @table, i32 0, i32 0, i32 1)
+  call void @print(i64 %e)
   ret i32 0
 }";
-    alone(module, "42 7 9");
+    alone(module, "42 7 9 4 5");
 }
 
 #[test]
@@ -276,5 +282,23 @@ fn what_is_not_understood_is_refused_with_its_line() {
         let folder = Folder::new().with("a.ll", format!("\n{text}\n"));
         folder.fail("compile a.ll -o a.o", 1, &[words, &format!("a.ll:{line}:")]);
         assert!(!folder.path("a.o").exists());
+    }
+}
+
+#[test]
+fn what_cranelift_cannot_compile_is_located() {
+    let function = |name: &str, ty: &str, operation: &str| {
+        format!(
+            "function %{name}({ty}) -> {ty} {{\nblock0(v0: {ty}):\n    v1 = {operation}\n    return v1\n}}\n"
+        )
+    };
+    let cases = [
+        (function("g", "i128", "sdiv v0, v0"), "Cranelift rejects", "a.clif:6:"),
+        (function("g", "f16", "fma v0, v0, v0"), "cannot compile @g", "a.clif:6:"),
+        (function("f", "i32", "ineg v0"), "defined twice", "a.clif:8:"),
+    ];
+    for (second, words, place) in cases {
+        let folder = Folder::new().with("a.clif", function("f", "i32", "ineg v0") + &second);
+        folder.fail("compile a.clif -o a.o", 1, &[words, place]);
     }
 }

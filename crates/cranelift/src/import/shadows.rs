@@ -166,12 +166,12 @@ impl Shadows {
                 pending.extend(dfg.inst_args(inst).iter().map(|&arg| (arg, need)));
                 continue;
             }
-            // An input may be the outcome of a comparison that was made elsewhere. Other arithmetic on the
+            // An input may be a flag, or the outcome of a comparison that was made elsewhere. Other arithmetic on the
             // way is left alone, so that counters stay counters: it serves the guarded address too.
             let mut carriers = vec![value];
             while let Some(carrier) = carriers.pop() {
                 for fed in feeds.take(func, carrier) {
-                    if self.0[fed].is_compared {
+                    if self.0[fed].is_compared || dfg.value_type(fed) == clif::types::I8 {
                         self.0[fed].is_passed = true;
                         pending.push((fed, Need::Condition));
                     } else {

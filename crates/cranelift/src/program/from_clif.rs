@@ -18,7 +18,9 @@ impl Program {
             file.flags().iter().zip(defaults.iter()).filter(|(a, b)| a.value_string() != b.value_string());
         let settings = wishes.map(|(wish, _)| (wish.name, wish.value_string())).collect();
         let mut program = Self { settings, ..Self::default() };
-        for source in file.functions().iter().filter(|func| func.layout.entry_block().is_some()) {
+        for (position, source) in
+            file.functions().iter().enumerate().filter(|(_, func)| func.layout.entry_block().is_some())
+        {
             let mut func = source.clone();
             func.params = cranelift_codegen::ir::Function::new().params;
             func.params.ensure_base_srcloc(source.params.base_srcloc());
@@ -42,7 +44,7 @@ impl Program {
             if item.linkage == Linkage::Export {
                 return Err(Error::Invalid {
                     message: format!("{} is defined twice", source.name),
-                    offset: None,
+                    offset: Some(file.start(position) as usize),
                 });
             }
             (item.linkage, item.content) = (Linkage::Export, Content::Code(Box::new(func)));

@@ -8,6 +8,7 @@ use crate::Error;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{self as clif, ExternalName, GlobalValueData, UserExternalName};
 use cranelift_module::{DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleReloc};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 fn is_object(module: &dyn Module) -> bool {
     module.isa().flags().is_pic()
@@ -92,12 +93,15 @@ impl Program {
 }
 
 fn compile(module: &dyn Module, context: &mut Context, item: &Item, id: FuncId) -> Result<Code, Error> {
-    let compiled = context.compile(module.isa(), &mut Default::default()).map_err(|failure| {
-        let error = failure.inner;
+    // The back ends panic on some of the instructions that they lack.
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        context.compile(module.isa(), &mut Default::default()).cloned().map_err(|failure| failure.inner)
+    }));
+    let compiled = outcome.map_err(|_| item.refusal("code on which Cranelift panics"))?.map_err(|error| {
         let detail = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-        Error::Backend(format!("in @{}: {}", item.name, detail.trim_end()))
+        item.refusal(&format!("code that Cranelift rejects ({})", detail.trim_end()))
     })?;
-    let (bytes, relocations) = (compiled.code_buffer().to_vec(), compiled.buffer.relocs().to_vec());
+    let (bytes, relocations) = (compiled.code_buffer().to_vec(), compiled.buffer.relocs());
     let least = compiled.buffer.alignment.max(module.isa().function_alignment().minimum);
     let relocations =
         relocations.iter().map(|it| ModuleReloc::from_mach_reloc(it, &context.func, id)).collect();

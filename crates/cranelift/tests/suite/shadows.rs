@@ -97,6 +97,27 @@ fn a_guard_keeps_all_that_computes_its_condition() {
 }
 
 #[test]
+fn unswitching_does_not_fold_a_flag_that_a_guard_tests() {
+    let body = "v20 = band v10, v4; brif v20, block3(v7), block3(v8); block3(v30: i8): trapnz v7, user1
+        v32 = select_spectre_guard v30, v2, v0; v33 = load.i64 v32; jump block2(v33)";
+    let flags = "v7 = load.i8 notrap v0; v8 = load.i8 notrap v0+1; jump block1(v2, v2)".replace(';', "\n");
+    let text = summing(body).replace("jump block1(v2, v2)", &flags);
+    for options in levels().into_iter().chain([passes("unswitch")]) {
+        let func = optimized(&text, options);
+        // The zero may be compared with, and be nothing else.
+        let is_zero = |value| {
+            let inst = func.dfg.value_def(value).inst();
+            inst.is_some_and(|inst| func.dfg.display_inst(inst).to_string().ends_with("iconst.i8 0"))
+        };
+        for opcode in [Opcode::Select, Opcode::SelectSpectreGuard, Opcode::Jump, Opcode::Brif] {
+            let mut operands =
+                with_opcode(&func, opcode).into_iter().flat_map(|inst| func.dfg.inst_values(inst));
+            assert!(!operands.any(is_zero), "{func}");
+        }
+    }
+}
+
+#[test]
 fn a_movable_load_is_not_hoisted_with_a_folded_address() {
     // Each computes the offset `v30`, which is 0 as it is written, in a block that never runs.
     let offsets = [

@@ -75,7 +75,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A constant `getelementptr`, after that word, as a symbol plus an offset.
-    fn constant_address(&mut self, lex: &mut Lexer<'a>) -> Result<Option<Constant>> {
+    pub(super) fn constant_address(&mut self, lex: &mut Lexer<'a>) -> Result<Option<Constant>> {
         super::insts::flags(lex);
         if !lex.eat(b'(') {
             return Ok(None);
@@ -129,12 +129,12 @@ impl<'a> Reader<'a> {
                 if self.globals.is_big_endian() {
                     bytes.reverse();
                 }
-                put(out, offset, bytes)
+                self.put(out, offset, bytes)
             }
             Some(_) => true,
             None if lex.eat_word("c") => {
                 let bytes = unescape(lex.string()?);
-                bytes.len() as u64 == size && put(out, offset, &bytes)
+                bytes.len() as u64 == size && self.put(out, offset, &bytes)
             }
             None => self.nested(lex.start, |reader| reader.lay_out_members(lex, ty, offset, out))?,
         })
@@ -180,15 +180,15 @@ impl<'a> Reader<'a> {
         }
         Ok(!packed || lex.eat(b'>'))
     }
-}
 
-fn put(out: &mut Initializer, offset: u64, bytes: &[u8]) -> bool {
-    let near = offset <= MAX_GAP.max(out.bytes.len() as u64 + MAX_GAP / 256);
-    if near {
-        out.bytes.resize(offset as usize, 0);
-        out.bytes.extend_from_slice(bytes);
+    fn put(&self, out: &mut Initializer, offset: u64, bytes: &[u8]) -> bool {
+        let near = offset <= self.gap_allowance + MAX_GAP.max(out.bytes.len() as u64 + MAX_GAP / 256);
+        if near {
+            out.bytes.resize(offset as usize, 0);
+            out.bytes.extend_from_slice(bytes);
+        }
+        near
     }
-    near
 }
 
 /// `u0xFF` is 255. `s0xFF` takes its highest one bit for the sign, and is -1.

@@ -157,6 +157,8 @@ struct Reader<'a> {
     is_left_alone: bool,
     /// How many types or constants enclose the one that is being read.
     depth: usize,
+    /// How many more zeros than usual an initializer may spell out.
+    gap_allowance: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -187,6 +189,7 @@ impl<'a> Reader<'a> {
             interposition,
             is_left_alone,
             depth: 0,
+            gap_allowance: 0,
         };
         reader.define_types(&outline.types)?;
         for &(name, brace) in &outline.groups {

@@ -191,7 +191,7 @@ impl Environment for Builder<'_> {
         let (symbol, offset) = match *known.unwrap_or(&constant) {
             Constant::Address(symbol, offset) => self.resolve(symbol, offset),
             Constant::Bits(bits) => return Ok(at.ins().iconst(self.pointer, bits as i64)),
-            _ => return refuse("inline assembly or this constant expression"),
+            _ => return refuse("this constant expression"),
         };
         let item = self.escaping_item(symbol)?;
         let base = self.item_address(at, item, self.linking(symbol).thread_local);
@@ -220,6 +220,9 @@ impl Environment for Builder<'_> {
             }
             (_, Some(Constant::Poison | Constant::Undef)) => {
                 (Callee::Pointer(at.ins().iconst(self.pointer, 0)), false)
+            }
+            (_, Some(Constant::Opaque(payload))) if !self.interface.constants.contains_key(&payload) => {
+                return refuse("a call to inline assembly or a constant expression");
             }
             (_, Some(constant)) => (Callee::Pointer(self.address(at, constant)?), false),
             (_, None) => (

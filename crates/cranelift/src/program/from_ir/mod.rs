@@ -9,7 +9,7 @@ use cranelift_codegen::ir as clif;
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_module::Linkage;
 use loopwright_ir::native::{Binding, Interface, Linking, Visibility};
-use loopwright_ir::{Data, Function, Module, Symbol, SymbolKind};
+use loopwright_ir::{Data, Function, Initializer, Module, Symbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
 /// Code reaches a variable through a 32-bit offset.
@@ -61,9 +61,11 @@ fn fits_machine(triple: &str, isa: &dyn TargetIsa) -> bool {
     let architecture = |triple: &str| {
         triple.split('-').next().unwrap_or_default().replace("amd64", "x86_64").replace("arm64", "aarch64")
     };
-    let foreign_systems = ["windows", "mingw", "cygwin", "uefi", "apple"];
+    // On x86-64, Apple's systems pass arguments as Linux does.
+    let apple = (!host.starts_with("x86_64")).then_some("apple");
+    let mut foreign_systems = ["windows", "win32", "mingw", "cygwin", "uefi"].into_iter().chain(apple);
     architecture(&host).starts_with(&architecture(triple))
-        && foreign_systems.iter().all(|system| host.contains(system) || !triple.contains(system))
+        && foreign_systems.all(|system| host.contains(system) || !triple.contains(system))
 }
 
 struct Builder<'a> {
@@ -161,9 +163,20 @@ impl<'a> Builder<'a> {
         linking.binding != Binding::Elsewhere
             && match &self.module.globals[symbol].kind {
                 SymbolKind::Function(_) => self.bodies.contains_key(&symbol),
-                SymbolKind::Data(data) => data.initializer.is_some() || linking.obstacle.is_some(),
+                SymbolKind::Data(data) => {
+                    data.initializer.is_some() || linking.contents.is_some() || linking.obstacle.is_some()
+                }
                 _ => linking.alias.is_some() || linking.obstacle.is_some(),
             }
+    }
+
+    /// The section that `symbol` must go in. The JIT has none, and the linker merges those named like the standard
+    /// ones for thread-local variables into these.
+    fn section(&self, symbol: Symbol) -> Option<&'a str> {
+        let linking = self.linking(symbol);
+        let is_merged =
+            |name: &str| linking.thread_local && matches!(name.split('.').nth(1), Some("tdata" | "tbss"));
+        linking.section.as_deref().filter(|name| !self.is_closed && !is_merged(name))
     }
 
     /// The symbol that an address lies in, and how far. Only a linker can replace an alias.
@@ -190,6 +203,7 @@ impl<'a> Builder<'a> {
             _ if is_defined => Content::ExternalCode,
             _ => return refuse(format!("the alias @{}", data.name)),
         };
+        let section = self.section(symbol);
         let is_new = !self.program.by_name.contains_key(&linking.name);
         let index = self.program.item(&linking.name, content);
         self.items.insert(symbol, index);
@@ -217,7 +231,7 @@ impl<'a> Builder<'a> {
             is_preemptible: linking.is_preemptible,
             is_common: linking.binding == Binding::Common,
             is_kept: linking.is_kept,
-            section: linking.section.clone().filter(|_| is_defined && !self.is_closed),
+            section: section.filter(|_| is_defined).map(str::to_owned),
             align: linking.align,
         };
         self.pending.extend(is_defined.then_some((symbol, index)));
@@ -247,10 +261,12 @@ impl<'a> Builder<'a> {
             _ if let Some(obstacle) = &linking.obstacle => refuse(obstacle),
             _ if linking.align > LARGEST_ALIGNMENT => refuse("an alignment of more than 4 KiB"),
             (Some(func), ..) => return Ok(Content::Code(Box::new(self.function(func)?))),
-            (_, Some(data), _) if data.thread_local && linking.section.is_some() && !self.is_closed => {
+            (_, Some(data), _) if data.thread_local && self.section(symbol).is_some() => {
                 refuse("a thread-local variable in a section of its own")
             }
-            (_, Some(data), _) => self.variable(data).map(Content::Variable),
+            (_, Some(data), _) => self
+                .variable(data, linking.contents.as_ref().or(data.initializer.as_ref()))
+                .map(Content::Variable),
             (.., Some((target, offset))) if self.is_defined(target) => {
                 self.escaping_item(target).map(|item| {
                     let is_code = self.bodies.contains_key(&target);
@@ -262,11 +278,11 @@ impl<'a> Builder<'a> {
         content.map_err(|refusal| self.unsupported(symbol, refusal))
     }
 
-    fn variable(&mut self, data: &Data) -> Result<Variable, Refusal> {
+    fn variable(&mut self, data: &Data, contents: Option<&Initializer>) -> Result<Variable, Refusal> {
         if data.size > LARGEST_VARIABLE || data.align > LARGEST_ALIGNMENT {
             return refuse("a variable that is larger than 1 GiB or aligned to more than 4 KiB");
         }
-        let contents = data.initializer.clone().unwrap_or_default();
+        let contents = contents.cloned().unwrap_or_default();
         let pointers = contents.pointers.iter().map(|&(at, symbol, offset)| {
             if at.saturating_add(self.pointer.bytes().into()) > data.size {
                 return refuse("a pointer beyond the end of a variable");

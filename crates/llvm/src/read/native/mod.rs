@@ -16,6 +16,9 @@ use loopwright_ir::native::Interface;
 use loopwright_ir::{Constant, Function, Module, Type, Value};
 use rustc_hash::FxHashMap;
 
+/// The most zeros that are spelt out for all the sparse variables of a module.
+const MAX_ZEROS: u64 = 1 << 30;
+
 /// Describes how `module` meets the linker and foreign code. [`read`](crate::read()) has made `module` and
 /// `source` of `text`, and passes may have changed the module since.
 ///
@@ -36,6 +39,7 @@ pub fn interface(text: &str, module: &Module, source: &Source<'_>) -> Result<Int
     for (_, range) in &entities {
         describer.reader.declare(Lexer::at(text, range.start))?;
     }
+    describer.reader.gap_allowance = MAX_ZEROS;
     let mut kept = Vec::new();
     for (entity, range) in entities {
         let end = if let Entity::Definition(brace) = entity { brace } else { range.end };
@@ -116,9 +120,18 @@ fn is_inert(assembly: &str) -> bool {
 }
 
 impl<'a> Reader<'a> {
-    /// Takes a cast between a pointer and an integer of its width, if it comes to a number or an address.
+    /// Takes a cast between a pointer and an integer of its width, or a `getelementptr`, if it comes to a number or an address.
     pub(super) fn cast_constant(&mut self, lex: &mut Lexer<'a>) -> Result<Option<Constant>> {
         let (mut inside, mut depth) = (*lex, 0);
+        // The address of a C++ vtable is opaque to the passes only for its promise, `inrange`.
+        if inside.eat_word("getelementptr") {
+            super::insts::flags(&mut inside);
+            if inside.eat_word("inrange") {
+                inside.skip()?;
+            }
+            let address = self.nested(lex.start, |reader| reader.constant_address(&mut inside))?;
+            return Ok(address.inspect(|_| *lex = inside));
+        }
         let mut ty = Ty::PTR;
         let is_word = |reader: &Self, ty: Ty| {
             let bits = reader.globals.pointer_bits();

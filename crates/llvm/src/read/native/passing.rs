@@ -40,8 +40,9 @@ const CONVENTIONS: &str = "no_callee_saved_registers use-soft-float";
 /// The operand bundles that a call can do without.
 const BUNDLES: &str = "deopt kcfi";
 
-/// The alignment of the stack at each call.
+/// The alignment of the stack at each call, and that of each function.
 const STACK_ALIGN: u64 = 16;
+const CODE_ALIGN: u64 = 64;
 
 pub(super) fn is_listed(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed == word)
@@ -172,6 +173,7 @@ fn single_attribute(lex: &mut Lexer<'_>, passing: &mut Passing) -> Result<Option
     let is_understood = match name {
         _ if is_quoted => !(is_on && is_listed(DEMANDS, name)),
         "alignstack" => value.parse().is_ok_and(|align: u64| align <= STACK_ALIGN),
+        "align" => value.parse().is_ok_and(|align: u64| align <= CODE_ALIGN),
         _ => is_listed(HINTS, name),
     };
     Ok((!is_understood).then(obstacle))

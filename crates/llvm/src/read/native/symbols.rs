@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::lexer::{Kind, Lexer, unescape};
 use crate::types::Ty;
 use loopwright_ir::native::{Binding, Linking, Visibility};
-use loopwright_ir::{Constant, Module, Symbol};
+use loopwright_ir::{Constant, Initializer, Module, Symbol};
 
 /// What may follow a variable or a function's parameters and changes nothing. The members of a `comdat` are
 /// weak or local, so the linker picks one of each without it.
@@ -49,12 +49,15 @@ fn take_linkage(lex: &mut Lexer<'_>, linking: &mut Linking) -> Result<bool> {
             "dso_local" => is_local = true,
             // The most general model serves for all.
             "thread_local" => linking.thread_local = true,
-            "external" | "default" | "dso_preemptable" | "unnamed_addr" | "local_unnamed_addr"
+            "externally_initialized"
+            | "external"
+            | "default"
+            | "dso_preemptable"
+            | "unnamed_addr"
+            | "local_unnamed_addr"
             | "addrspace" => {}
             "dllimport" | "dllexport" if !cfg!(windows) => {}
-            "appending" | "externally_initialized" | "dllimport" | "dllexport" => {
-                block(linking, format!("`{word}`"))
-            }
+            "appending" | "dllimport" | "dllexport" => block(linking, format!("`{word}`")),
             _ => break,
         }
         lex.advance();
@@ -87,8 +90,7 @@ impl<'a> Describer<'a> {
         let symbol = self.name(lex, &mut linking)?;
         lex.expect(b'=')?;
         let is_declaration = take_linkage(lex, &mut linking)?;
-        let kind = lex.take();
-        self.reader.ty(lex)?;
+        let (kind, ty) = (lex.take(), self.reader.ty(lex)?);
         let data = module.globals[symbol].data();
         match kind {
             "global" | "constant" if is_declaration => {}
@@ -98,10 +100,10 @@ impl<'a> Describer<'a> {
                 }
             }
             "global" | "constant" => {
-                skip_constant(lex)?;
                 if data.is_none_or(|data| data.initializer.is_none()) {
-                    block(&mut linking, "an initializer that is more than bytes and addresses");
+                    self.contents(*lex, ty, &mut linking)?;
                 }
+                skip_constant(lex)?;
             }
             "alias" => {
                 lex.expect(b',')?;
@@ -115,6 +117,19 @@ impl<'a> Describer<'a> {
         }
         self.trailer(lex, &mut linking)?;
         self.found.symbols.insert(symbol, linking);
+        Ok(())
+    }
+
+    /// Lays out an initializer that the passes are not shown, as it is sparse or may be replaced.
+    fn contents(&mut self, mut lex: Lexer<'a>, ty: Ty, linking: &mut Linking) -> Result<()> {
+        let mut contents = Initializer::default();
+        let is_complete = self.reader.lay_out(&mut lex, ty, 0, &mut contents)?;
+        self.reader.gap_allowance = self.reader.gap_allowance.saturating_sub(contents.bytes.len() as u64);
+        if is_complete {
+            linking.contents = Some(contents);
+        } else {
+            block(linking, "an initializer that is more than bytes and addresses");
+        }
         Ok(())
     }
 

@@ -59,7 +59,10 @@ impl Knowledge {
     pub fn specialize(&self, func: &mut Function, blocks: &[Block]) {
         for &block in blocks {
             for inst in func.insts(block).collect::<SmallVec<[Inst; 32]>>() {
-                for index in 0..func.args(inst).len() {
+                // With an opaque instruction, a bridge keeps a value from what the branches say about it.
+                let operands =
+                    if matches!(func.op(inst), Op::Opaque(..)) { 0 } else { func.args(inst).len() };
+                for index in 0..operands {
                     if let Some(constant) = self.constant(func, func.args(inst)[index]) {
                         func.set_arg(inst, index, constant);
                     }
