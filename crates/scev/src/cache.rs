@@ -7,8 +7,8 @@
 use crate::count::Exit;
 use crate::counters::Counter;
 use crate::prove::Fact;
-use crate::{Expr, Range, Scev, Sign};
-use loopwright_ir::{Block, Effects, Value};
+use crate::{CountError, Expr, Range, Scev, Sign};
+use loopwright_ir::{Block, Edge, Effects, Value};
 use loopwright_loops::Loop;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{Cell, RefCell};
@@ -65,6 +65,8 @@ pub(crate) struct Cache {
     pub no_wrap: Table<(Expr, Sign), bool>,
     /// `None` while they are being counted.
     pub exits: Table<Loop, Option<Rc<[Exit]>>>,
+    pub exit_positions: Table<(Loop, Edge), usize>,
+    pub counts: Table<Loop, Result<Expr, CountError>>,
     pub max_counts: Table<Loop, Option<u128>>,
     pub effects: Table<Loop, Effects>,
     pub entry_facts: Table<Block, Option<Rc<[Fact]>>>,
@@ -132,6 +134,7 @@ impl Scev<'_> {
                 cache.extensions.forget_provisional();
                 cache.ranges.forget_provisional();
                 cache.no_wrap.forget_provisional();
+                cache.counts.forget_provisional();
                 cache.max_counts.forget_provisional();
             }
             exits

@@ -59,7 +59,36 @@ impl<'a> Scev<'a> {
         dom: &'a DomTree<Block>,
         loops: &'a LoopForest<Block>,
     ) -> Self {
-        Self { func, globals, dom, loops, arena: RefCell::default(), cache: cache::Cache::default() }
+        Self::resume(func, globals, dom, loops, Memo::default())
+    }
+
+    /// Goes on from [`into_memo`](Self::into_memo). Nothing that the other arguments name may have changed since.
+    pub fn resume(
+        func: &'a Function,
+        globals: &'a Globals,
+        dom: &'a DomTree<Block>,
+        loops: &'a LoopForest<Block>,
+        Memo { arena, cache }: Memo,
+    ) -> Self {
+        Self { func, globals, dom, loops, arena, cache }
+    }
+
+    /// Ends the borrows, and keeps what has been found out.
+    pub fn into_memo(self) -> Memo {
+        Memo { arena: self.arena, cache: self.cache }
+    }
+}
+
+/// What a [`Scev`] has found out, for a caller that may edit the function, and turns out not to.
+#[derive(Default)]
+pub struct Memo {
+    arena: RefCell<expr::Arena>,
+    cache: cache::Cache,
+}
+
+impl fmt::Debug for Memo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memo").finish_non_exhaustive()
     }
 }
 

@@ -111,17 +111,36 @@ impl Scev<'_> {
     /// It is unsigned and invariant, and mostly as wide as what the exit compares.
     pub fn exit_count(&self, lp: Loop, exit: Edge) -> Result<Expr, CountError> {
         let exits = self.exits(lp).ok_or(CountError::Budget)?;
-        exits.iter().find(|known| known.edge == exit).ok_or(CountError::NeverTaken)?.exact
+        self.find_exit(lp, &exits, exit).ok_or(CountError::NeverTaken)?.exact
     }
 
     /// A number of back edges that `exit` does not let the loop exceed.
     pub fn exit_symbolic_max(&self, lp: Loop, exit: Edge) -> Option<Expr> {
-        self.exits(lp)?.iter().find(|known| known.edge == exit)?.max
+        self.find_exit(lp, &self.exits(lp)?, exit)?.max
+    }
+
+    /// Passes ask about each exit in turn, so a loop with many has an index.
+    fn find_exit(&self, lp: Loop, exits: &[Exit], edge: Edge) -> Option<Exit> {
+        if exits.len() <= MAX_COUNTED_EXITS {
+            return exits.iter().copied().find(|known| known.edge == edge);
+        }
+        let positions = &self.cache.exit_positions;
+        if positions.get((lp, exits[0].edge)).is_none() {
+            exits.iter().enumerate().for_each(|(at, exit)| positions.set((lp, exit.edge), at));
+        }
+        positions.get((lp, edge)).map(|at| exits[at])
     }
 
     /// The number of back edges that `lp` takes before it leaves by an edge.
     pub fn count(&self, lp: Loop) -> Result<Expr, CountError> {
-        self.earliest(self.exits(lp).ok_or(CountError::Budget)?.iter().map(|exit| exit.exact))
+        let exits = self.exits(lp).ok_or(CountError::Budget)?;
+        let earliest = || self.earliest(exits.iter().map(|exit| exit.exact));
+        match exits.len() {
+            ..=2 => earliest(),
+            _ => {
+                self.cache.counts.get(lp).unwrap_or_else(|| self.remember(&self.cache.counts, lp, earliest()))
+            }
+        }
     }
 
     /// The least of these counts, which are in the order of their tests.

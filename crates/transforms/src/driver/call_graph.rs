@@ -1,7 +1,6 @@
 //! Which function refers to which.
 
-use super::{Unit, for_each};
-use crate::Options;
+use super::Unit;
 use loopwright_ir::{Constant, Function, Globals, Symbol, Value};
 use std::sync::OnceLock;
 
@@ -13,9 +12,50 @@ pub(super) struct CallGraph {
     references: Vec<Vec<Reference>>,
     /// Whether something other than a body may reach it.
     rooted: Vec<bool>,
+    /// The references to each body when the stage began, and now.
     reference_counts: Vec<u32>,
+    remaining: Vec<u32>,
     /// Whether each body lies on a cycle of references, or between two.
     is_cyclic: OnceLock<Vec<bool>>,
+}
+
+/// The functions that one body names, and whether it calls them there.
+#[derive(Default)]
+pub(super) struct Mentions {
+    list: Vec<(Symbol, bool)>,
+    revision: Option<u64>,
+}
+
+impl Mentions {
+    /// Costs least right after a pass, while the function is in the processor's cache.
+    pub fn refresh(&mut self, func: &Function, globals: &Globals) {
+        if self.revision.replace(func.revision()) == Some(func.revision()) {
+            return;
+        }
+        self.list.clear();
+        let mut note = |value: Value, is_call: bool| {
+            if let Some(Constant::Address(symbol, _)) = func.as_constant(value)
+                && globals[symbol].data().is_none()
+            {
+                self.list.push((symbol, is_call));
+            }
+        };
+        for block in func.blocks() {
+            for inst in func.insts(block) {
+                for (index, &arg) in func.args(inst).iter().enumerate() {
+                    note(arg, index == 0 && func.op(inst).is_call());
+                }
+            }
+            let passed = func.outgoing(block).iter().flat_map(|&edge| func.edge_args(edge));
+            passed.for_each(|&arg| note(arg, false));
+        }
+    }
+
+    fn references(&self, bodies: &[Option<usize>]) -> Vec<Reference> {
+        let resolve =
+            |&(symbol, is_call): &(Symbol, bool)| Some(Reference { to: bodies[symbol.index()]?, is_call });
+        self.list.iter().filter_map(resolve).collect()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -25,7 +65,7 @@ struct Reference {
 }
 
 impl CallGraph {
-    pub fn new(globals: &Globals, units: &[Option<Unit>], options: &Options) -> Self {
+    pub fn new(globals: &Globals, units: &[Option<Unit>]) -> Self {
         let mut bodies = vec![None; globals.symbols().len()];
         let mut rooted = vec![false; units.len()];
         for (at, unit) in units.iter().enumerate() {
@@ -38,16 +78,45 @@ impl CallGraph {
         for at in initializers.flat_map(|data| &data.pointers).filter_map(|(_, to, _)| bodies[to.index()]) {
             rooted[at] = true;
         }
-        let mut found: Vec<_> = units.iter().map(|unit| (unit, Vec::new())).collect();
-        for_each(&mut found, options, |(unit, list)| {
-            *list = unit.as_ref().map(|unit| references(&unit.func, &bodies)).unwrap_or_default();
-        });
-        let references: Vec<Vec<Reference>> = found.into_iter().map(|(_, list)| list).collect();
+        let of_unit = |unit: &Option<Unit>| unit.as_ref().map(|unit| unit.mentions.references(&bodies));
+        let references: Vec<_> = units.iter().map(|unit| of_unit(unit).unwrap_or_default()).collect();
         let mut reference_counts = vec![0; units.len()];
         for reference in references.iter().flatten() {
             reference_counts[reference.to] += 1;
         }
-        Self { bodies, references, rooted, reference_counts, is_cyclic: OnceLock::new() }
+        Self {
+            bodies,
+            references,
+            rooted,
+            remaining: reference_counts.clone(),
+            reference_counts,
+            is_cyclic: OnceLock::new(),
+        }
+    }
+
+    /// Takes note of what these bodies mention now. Returns the bodies that have thereby lost their last
+    /// reference, directly or through each other.
+    pub fn update<'m>(&mut self, changed: impl Iterator<Item = (usize, &'m Mentions)>) -> Vec<usize> {
+        let mut dropped = Vec::new();
+        for (at, mentions) in changed {
+            let references = mentions.references(&self.bodies);
+            references.iter().for_each(|reference| self.remaining[reference.to] += 1);
+            dropped.extend(std::mem::replace(&mut self.references[at], references));
+        }
+        let mut unused = Vec::new();
+        while let Some(Reference { to, .. }) = dropped.pop() {
+            self.remaining[to] -= 1;
+            if self.remaining[to] == 0 && !self.rooted[to] {
+                unused.push(to);
+                dropped.append(&mut self.references[to]);
+            }
+        }
+        unused
+    }
+
+    /// Whether the body of `symbol` calls a function that has one.
+    pub fn calls_a_body(&self, symbol: Symbol) -> bool {
+        self.body(symbol).is_some_and(|at| self.references[at].iter().any(|reference| reference.is_call))
     }
 
     pub fn body(&self, symbol: Symbol) -> Option<usize> {
@@ -136,22 +205,4 @@ fn follows_cycle(successors: &[Vec<usize>]) -> Vec<bool> {
         }
     }
     entering.into_iter().map(|count| count > 0).collect()
-}
-
-fn references(func: &Function, bodies: &[Option<usize>]) -> Vec<Reference> {
-    let mut found = Vec::new();
-    let mut note = |value: Value, is_call: bool| {
-        if let Some(Constant::Address(symbol, _)) = func.as_constant(value) {
-            found.extend(bodies[symbol.index()].map(|to| Reference { to, is_call }));
-        }
-    };
-    for block in func.blocks() {
-        for inst in func.insts(block) {
-            for (index, &arg) in func.args(inst).iter().enumerate() {
-                note(arg, index == 0 && func.op(inst).is_call());
-            }
-        }
-        func.outgoing(block).iter().flat_map(|&edge| func.edge_args(edge)).for_each(|&arg| note(arg, false));
-    }
-    found
 }

@@ -1,15 +1,15 @@
 //! What a pass gets to work with on one function.
 
 use super::Unit;
+use super::analyses::{Findings, Graphs};
 use super::call_graph::CallGraph;
 use crate::passes::Kind;
 use crate::passes::scalar::inline::PendingScopes;
 use crate::pipeline::{Args, Entry};
 use crate::tools::{form, prune, version};
 use crate::{Error, ImprovedLoop, Level, Options, Outcome, PassCost, Pipeline, Remark, Report, Step, Target};
-use loopwright_cfg::{DomTree, Graph};
+use loopwright_cfg::Graph;
 use loopwright_ir::{Block, Callable, Function, Globals, Payload, Symbol, Traits, verify};
-use loopwright_loops::LoopForest;
 use loopwright_memory::infer_effects;
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -39,6 +39,8 @@ pub(super) struct Journal {
     error: Option<Error>,
     /// The entries of the pipeline that would find nothing new, since no pass has changed the function.
     settled: Vec<usize>,
+    /// Whether the function is known to have no cycle. Only inlining can give it one.
+    is_acyclic: bool,
 }
 
 impl Unit {
@@ -65,20 +67,6 @@ impl Journal {
     }
 }
 
-/// The analyses that depend on blocks and edges alone.
-pub(crate) struct Graphs {
-    pub dom: DomTree<Block>,
-    pub loops: LoopForest<Block>,
-    revision: u64,
-}
-
-impl Graphs {
-    pub fn new(func: &Function) -> Self {
-        let dom = DomTree::new(func);
-        Self { loops: LoopForest::new(func, &dom), dom, revision: func.graph_revision() }
-    }
-}
-
 /// One pass at work on one function.
 pub(crate) struct Context<'a> {
     pub func: &'a mut Function,
@@ -97,6 +85,9 @@ pub(crate) struct Context<'a> {
     shared: &'a Shared<'a>,
     journal: &'a mut Journal,
     graphs: Option<Rc<Graphs>>,
+    pub(super) findings: Option<Findings>,
+    /// Whether a loop pass has asked for the form, and another is still to come in this stage.
+    keeps_form: bool,
     /// The revisions of the graph when loops were last simplified, and of the function when they were closed.
     simplified_at: Option<u64>,
     closed_at: Option<u64>,
@@ -108,7 +99,7 @@ impl Shared<'_> {
     /// Runs these entries of the pipeline on one function. In a bottom-up stage, returns what its callers
     /// may now assume of it.
     pub fn run(&self, unit: &mut Unit, stage: Range<usize>) -> Option<Callable> {
-        let Unit { func, journal, pending_scopes } = unit;
+        let Unit { func, journal, pending_scopes, .. } = unit;
         if self.globals.traits(func).contains(Traits::NO_OPTIMIZE) {
             return None;
         }
@@ -133,12 +124,16 @@ impl Shared<'_> {
             journal,
             pending_scopes,
             graphs: None,
+            findings: None,
+            keeps_form: false,
             simplified_at: None,
             closed_at: None,
             form_edits: 0,
         };
         let budget = cx.budget;
+        let last_loop_pass = stage.clone().rfind(|&at| self.pipeline.entries[at].pass.kind.is_on_loops());
         for at in stage {
+            cx.keeps_form = cx.closed_at.is_some() && Some(at) < last_loop_pass;
             if cx.journal.error.is_none() {
                 cx.run(at, &self.pipeline.entries[at]);
             }
@@ -164,9 +159,11 @@ impl<'a> Context<'a> {
         let started = self.options.time_passes.then(Instant::now);
         let entries = &self.shared.pipeline.entries;
         let is_same = |&other: &usize| entries[other].pass.name == pass.name && entries[other].args == *args;
+        let calls_a_body = pass.kind.is_bottom_up() && self.shared.calls.calls_a_body(self.func.symbol());
         let wanted = match pass.kind {
             kind if !kind.is_bottom_up() && self.journal.settled.iter().any(is_same) => false,
-            Kind::Loop => !self.graphs().loops.is_empty(),
+            Kind::Loop => !self.journal.is_acyclic && !self.graphs().loops.is_empty(),
+            Kind::Calls if !calls_a_body => false,
             _ => self.step(self.func.entry()),
         };
         self.form_edits = 0;
@@ -176,9 +173,10 @@ impl<'a> Context<'a> {
         // The form does not count, or clean-up and loop passes would undo and redo it in turn for nothing.
         let changed = self.func.revision() != revision + self.form_edits;
         // In a bottom-up stage, what is known of the callees has changed.
-        if changed || pass.kind.is_bottom_up() {
+        if changed || calls_a_body {
             self.journal.settled.clear();
         }
+        self.journal.is_acyclic &= !(changed && calls_a_body);
         if wanted && (!changed || pass.kind.is_on_functions()) {
             self.journal.settled.push(at);
         }
@@ -259,15 +257,28 @@ impl<'a> Context<'a> {
 
     /// The dominators and loops of the function as it is now, once its unreachable blocks are gone.
     pub fn graphs(&mut self) -> Rc<Graphs> {
-        if let Some(graphs) =
-            self.graphs.as_ref().filter(|graphs| graphs.revision == self.func.graph_revision())
-        {
-            return Rc::clone(graphs);
+        if let Some(graphs) = self.known_graphs() {
+            return graphs;
         }
         let mut graphs = Graphs::new(self.func);
         prune::remove_blocks_unless(self.func, |block| graphs.dom.is_reachable(block));
         graphs.revision = self.func.graph_revision();
         Rc::clone(self.graphs.insert(Rc::new(graphs)))
+    }
+
+    /// The dominators and loops, if they are at hand without any work.
+    pub fn known_graphs(&self) -> Option<Rc<Graphs>> {
+        self.graphs.clone().filter(|graphs| graphs.revision == self.func.graph_revision())
+    }
+
+    /// The loops whose exit blocks and exit parameters a later pass would only have to put back.
+    pub fn loops_to_keep_in_form(&mut self) -> Option<Rc<Graphs>> {
+        self.keeps_form.then(|| self.graphs())
+    }
+
+    /// Spares later loop passes the search for loops.
+    pub fn note_acyclic(&mut self) {
+        self.journal.is_acyclic = true;
     }
 
     /// Gives each loop a preheader, one back edge and exits of its own, where no indirect jump prevents it.

@@ -7,13 +7,15 @@
 //! It may leave unreachable blocks, shared exit blocks, and values that leave the loop unclosed, provided
 //! that they are not those of a neighbour.
 
+use super::analyses::Findings;
 use super::{Context, Graphs};
 use crate::pipeline::Args;
+use crate::tools::body::Bodies;
 use crate::{Level, Outcome, Target};
 use loopwright_cfg::DomTree;
 use loopwright_ir::{Block, Function, Globals, Value};
 use loopwright_loops::{Loop, LoopForest};
-use loopwright_memory::{AliasCache, Aliases};
+use loopwright_memory::Aliases;
 use loopwright_scev::Scev;
 use rustc_hash::FxHashSet;
 use std::fmt::Display;
@@ -33,6 +35,7 @@ pub(crate) struct LoopView<'a> {
     pub loops: &'a LoopForest<Block>,
     pub scev: &'a Scev<'a>,
     pub aliases: Aliases<'a>,
+    pub bodies: &'a Bodies,
     pub target: &'a Target,
     pub level: Level,
     /// The options of this pass.
@@ -123,6 +126,7 @@ impl Context<'_> {
                 }
             }
             if applied {
+                self.findings = None;
                 self.graphs();
             }
             if pending.is_empty() || !self.verify() {
@@ -144,28 +148,41 @@ impl Context<'_> {
         }
     }
 
+    /// Leaves every loop alone for one reason, without the work of putting it into form.
+    pub fn refuse_all(&mut self, reason: impl Display) {
+        let loops = &self.graphs().loops;
+        for lp in loops.loops() {
+            self.remark_with_body(loops.header(lp), loops.blocks(lp), Outcome::Missed, &reason);
+        }
+    }
+
     /// Plans layer after layer of pending loops, until one has a plan or none is left.
     fn plan_round<P, R>(
-        &self,
-        Graphs { dom, loops, .. }: &Graphs,
+        &mut self,
+        graphs: &Graphs,
         visit: Visit,
         pending: &mut FxHashSet<Block>,
         plan: impl Fn(&LoopView<'_>, Loop) -> Result<P, R>,
     ) -> Vec<(Block, Verdict<P, R>)> {
-        let aliases = AliasCache::default();
+        let (dom, loops) = (&graphs.dom, &*graphs.loops);
+        let kept = self.findings.take().filter(|findings| findings.revision == self.func.revision());
+        let mut findings = kept.unwrap_or_else(|| Findings::new(self.func, graphs));
         let too_deep = loops.loops().filter(|&lp| loops.height(lp) > MAX_HEIGHT).map(|lp| loops.header(lp));
         let mut verdicts: Vec<_> =
             too_deep.filter(|header| pending.remove(header)).map(|h| (h, Verdict::TooDeep)).collect();
         let mut planned = false;
         while !planned && !pending.is_empty() {
             for batch in next_layer(loops, visit, pending).chunks(LOOPS_PER_BATCH) {
+                let scev =
+                    Scev::resume(self.func, self.globals, dom, loops, std::mem::take(&mut findings.scev));
                 let view = LoopView {
                     func: self.func,
                     globals: self.globals,
                     dom,
                     loops,
-                    scev: &Scev::new(self.func, self.globals, dom, loops),
-                    aliases: aliases.view(self.func, self.globals),
+                    scev: &scev,
+                    aliases: findings.aliases.view(self.func, self.globals),
+                    bodies: &findings.bodies,
                     target: &self.target,
                     level: self.level,
                     args: self.args,
@@ -179,8 +196,12 @@ impl Context<'_> {
                     verdicts
                         .push((loops.header(lp), verdict.map_or_else(Verdict::Refused, Verdict::Planned)));
                 }
+                if loops.len() <= LOOPS_PER_BATCH {
+                    findings.scev = scev.into_memo();
+                }
             }
         }
+        self.findings = Some(findings);
         verdicts
     }
 }

@@ -3,18 +3,20 @@
 //! A pipeline is cut into stages. Inlining and the clean-up after it form a stage that runs bottom-up over
 //! the call graph, so that a callee is small when it is judged. Other stages take all functions at once.
 
+mod analyses;
 mod call_graph;
 mod context;
 mod each_loop;
 
-pub(crate) use context::{Context, Graphs};
+pub(crate) use analyses::Graphs;
+pub(crate) use context::Context;
 pub(crate) use each_loop::{LoopView, Plan, Visit};
 
 use crate::passes::Kind;
 use crate::passes::scalar::inline::PendingScopes;
 use crate::pipeline::Entry;
 use crate::{Error, Options, PassCost, Pipeline, Report};
-use call_graph::CallGraph;
+use call_graph::{CallGraph, Mentions};
 use context::{Journal, Shared};
 use loopwright_ir::{Function, Module, Symbol, SymbolKind, Traits};
 use std::cmp::Reverse;
@@ -53,17 +55,18 @@ pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> 
 
 fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Result<Report, Error> {
     let functions = std::mem::take(&mut module.functions);
-    let mut units: Vec<Option<Unit>> = functions
-        .into_iter()
-        .map(|func| {
-            Some(Unit { func, journal: Journal::default(), pending_scopes: PendingScopes::default() })
-        })
-        .collect();
+    let mut units: Vec<Option<Unit>> = functions.into_iter().map(|func| Some(Unit::new(func))).collect();
     let last_step = Mutex::new(None);
     let mut retired = Vec::new();
+    let starts_inlining =
+        |at: usize| pipeline.entries.get(at).is_some_and(|entry| entry.pass.kind.is_bottom_up());
     for stage in stages(&pipeline.entries) {
-        let inlines = pipeline.entries[stage.start].pass.kind.is_bottom_up();
-        let calls = CallGraph::new(&module.globals, if inlines { &units } else { &[] }, options);
+        let inlines = starts_inlining(stage.start);
+        if inlines {
+            let mut all: Vec<&mut Unit> = units.iter_mut().flatten().collect();
+            for_each(&mut all, options, |unit| unit.mentions.refresh(&unit.func, &module.globals));
+        }
+        let mut calls = CallGraph::new(&module.globals, if inlines { &units } else { &[] });
         let waves = if inlines { calls.bottom_up() } else { vec![(0..units.len()).collect()] };
         for mut wave in waves {
             if options.bisect_limit.is_none() {
@@ -74,7 +77,13 @@ fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Re
                 wave.iter().filter_map(|&at| Some((at, units[at].take()?, None))).collect();
             let (globals, last_step) = (&module.globals, &last_step);
             let shared = Shared { globals, options, pipeline, units: &units, calls: &calls, last_step };
-            for_each(&mut batch, options, |(_, unit, learnt)| *learnt = shared.run(unit, stage.clone()));
+            for_each(&mut batch, options, |(_, unit, learnt)| {
+                *learnt = shared.run(unit, stage.clone());
+                if inlines || starts_inlining(stage.end) {
+                    unit.mentions.refresh(&unit.func, globals);
+                }
+            });
+            let mut unused = Vec::new();
             for (at, mut unit, learnt) in batch {
                 unit.install_scopes(&mut module.globals);
                 if let Some(callable) = learnt {
@@ -82,11 +91,14 @@ fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Re
                 }
                 units[at] = Some(unit);
             }
-        }
-        if inlines {
-            let unused = CallGraph::new(&module.globals, &units, options).unused();
+            if inlines {
+                let bodies = wave.iter().filter_map(|&at| Some((at, &units[at].as_ref()?.mentions)));
+                unused = calls.update(bodies);
+            }
+            // Bodies go as soon as nothing refers to them, so that their callers grow into the same memory.
             retired.extend(unused.into_iter().filter_map(|at| Some((at, units[at].take()?.journal))));
         }
+        retired.extend(calls.unused().into_iter().filter_map(|at| Some((at, units[at].take()?.journal))));
     }
 
     let mut report = Report { last_step: last_step.into_inner().unwrap_or_default(), ..Report::default() };
@@ -110,6 +122,18 @@ struct Unit {
     func: Function,
     journal: Journal,
     pending_scopes: PendingScopes,
+    mentions: Mentions,
+}
+
+impl Unit {
+    fn new(func: Function) -> Self {
+        Self {
+            func,
+            journal: Journal::default(),
+            pending_scopes: PendingScopes::default(),
+            mentions: Mentions::default(),
+        }
+    }
 }
 
 /// A stage starts at `inline`, and again at the first loop pass after it.

@@ -5,8 +5,10 @@ use super::cost;
 use super::form::is_jump;
 use crate::driver::LoopView;
 use loopwright_ir::{Block, Disabled, Edge, Effects, Function, Inst, Traits, Type, Value};
-use loopwright_loops::Loop;
+use loopwright_loops::{Loop, LoopForest};
 use rustc_hash::FxHashSet;
+use std::cell::OnceCell;
+use std::rc::Rc;
 
 /// Reasons for a refusal that many passes share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,12 +43,36 @@ pub struct LoopBody {
     pub cost: usize,
     /// All that its instructions may do.
     pub effects: Effects,
-    members: FxHashSet<Block>,
+    members: Members,
+}
+
+#[derive(Clone, Debug)]
+enum Members {
+    /// The forest of the round that planned it, which answers without hashing.
+    Of(Rc<LoopForest<Block>>, Loop),
+    /// A copy, which no forest knows.
+    Listed(FxHashSet<Block>),
+}
+
+/// The bodies of a function's loops, each worked out once.
+pub struct Bodies {
+    loops: Rc<LoopForest<Block>>,
+    known: Vec<OnceCell<Result<LoopBody, Obstacle>>>,
+}
+
+impl Bodies {
+    pub fn new(loops: Rc<LoopForest<Block>>) -> Self {
+        Self { known: vec![OnceCell::new(); loops.len()], loops }
+    }
 }
 
 impl LoopBody {
     pub fn new(view: &LoopView<'_>, lp: Loop) -> Result<Self, Obstacle> {
-        let LoopView { func, loops, .. } = *view;
+        let Bodies { loops, known } = view.bodies;
+        known[lp.index()].get_or_init(|| Self::survey(view.func, loops, lp)).clone()
+    }
+
+    fn survey(func: &Function, loops: &Rc<LoopForest<Block>>, lp: Loop) -> Result<Self, Obstacle> {
         let is_inside = |edge: Edge| loops.contains(lp, func.source(edge));
         let (entry, back_edge) = match *func.incoming(loops.header(lp)) {
             [a, b] if is_inside(a) != is_inside(b) => {
@@ -92,7 +118,7 @@ impl LoopBody {
             size,
             cost,
             effects,
-            members: blocks.iter().copied().collect(),
+            members: Members::Of(Rc::clone(loops), lp),
         })
     }
 
@@ -143,11 +169,16 @@ impl LoopBody {
         func.source(self.back_edge)
     }
 
+    #[inline]
     pub fn contains(&self, block: Block) -> bool {
-        self.members.contains(&block)
+        match &self.members {
+            Members::Of(loops, lp) => loops.contains(*lp, block),
+            Members::Listed(blocks) => blocks.contains(&block),
+        }
     }
 
     /// Whether `value` is defined outside the loop.
+    #[inline]
     pub fn is_invariant(&self, func: &Function, value: Value) -> bool {
         func.def_block(value).is_none_or(|block| !self.contains(block))
     }
@@ -162,6 +193,13 @@ impl LoopBody {
         let blocks: Vec<Block> = self.blocks.iter().map(|&block| copies.block(block)).collect();
         let exits = self.exits.iter().filter_map(|&exit| copies.edge(exit)).collect();
         let back_edge = copies.edge(self.back_edge).unwrap_or(self.back_edge);
-        Self { members: blocks.iter().copied().collect(), blocks, entry, back_edge, exits, ..*self }
+        Self {
+            members: Members::Listed(blocks.iter().copied().collect()),
+            blocks,
+            entry,
+            back_edge,
+            exits,
+            ..*self
+        }
     }
 }

@@ -80,13 +80,14 @@ pub fn close_loops(func: &mut Function, dom: &DomTree<Block>, loops: &LoopForest
     let mut work: Vec<(Value, Loop)> = Vec::new();
     for &block in loops.roots().flat_map(|root| loops.blocks(root)) {
         let Some(lp) = loops.innermost(block) else { continue };
-        let values =
-            func.params(block).iter().copied().chain(func.insts(block).flat_map(|inst| func.results(inst)));
-        work.extend(
-            values
-                .filter(|&value| outside_uses(func, loops, lp, value).next().is_some())
-                .map(|value| (value, lp)),
-        );
+        let mut note = |value: Value| {
+            let is_outside = |user: Block| user != block && !loops.contains(lp, user);
+            if func.uses(value).any(|site| is_outside(func.use_block(site))) {
+                work.push((value, lp));
+            }
+        };
+        func.params(block).iter().for_each(|&param| note(param));
+        func.insts(block).for_each(|inst| func.results(inst).for_each(&mut note));
     }
     work.reverse();
     let mut regions_of: FxHashMap<Loop, Regions<'_>> = FxHashMap::default();

@@ -54,9 +54,18 @@ pub fn only_argument(func: &Function, block: Block, index: usize) -> Option<Valu
 
 /// Replaces the parameters of `block` that always get the same value. In an exit block this opens the loop.
 pub fn drop_trivial_params(func: &mut Function, block: Block) {
+    drop_trivial_params_unless(func, block, |_, _| false);
+}
+
+/// The same, but a parameter stays if `is_kept` holds of the value that it gets.
+pub fn drop_trivial_params_unless(
+    func: &mut Function,
+    block: Block,
+    is_kept: impl Fn(&Function, Value) -> bool,
+) {
     let mut trivial = FixedBitSet::new();
     for index in 0..func.params(block).len() {
-        if let Some(value) = only_argument(func, block, index) {
+        if let Some(value) = only_argument(func, block, index).filter(|&value| !is_kept(func, value)) {
             func.replace_uses(func.params(block)[index], value);
             trivial.grow(func.params(block).len());
             trivial.insert(index);

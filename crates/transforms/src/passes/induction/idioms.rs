@@ -10,7 +10,7 @@
 //! for a copy that reads ahead of what it writes.
 
 use super::counters::exit_branch;
-use crate::driver::{self, LoopView};
+use crate::driver::{self, Context, LoopView, Visit};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clone::keep_scope_declarations;
 use crate::tools::expand::Expander;
@@ -84,14 +84,18 @@ struct Stream {
     step: i128,
 }
 
-pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
-    let LoopView { func, scev, .. } = *view;
-    // The library's own functions would come to call themselves.
-    if view.globals.traits(func).contains(Traits::NO_BUILTINS)
-        || matches!(func.name(), "memset" | "memcpy" | "memmove")
+pub fn run(cx: &mut Context<'_>) {
+    if cx.globals.traits(cx.func).contains(Traits::NO_BUILTINS)
+        || matches!(cx.func.name(), "memset" | "memcpy" | "memmove")
     {
-        return Err(Reason::NoLibrary);
+        cx.refuse_all(Reason::NoLibrary);
+    } else {
+        cx.each_loop(Visit::InnerFirst, plan, apply);
     }
+}
+
+fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
+    let LoopView { func, scev, .. } = *view;
     if view.loops.blocks(lp).len() > 1 {
         return Err(Reason::OtherWork);
     }
@@ -218,7 +222,7 @@ fn stream(view: &LoopView<'_>, lp: Loop, access: Inst) -> Option<Stream> {
     (step.unsigned_abs() == location.size?.into()).then_some(Stream { start: affine.start, step })
 }
 
-pub fn apply(func: &mut Function, Plan { entry, exit, exit_args, mut recipe, calls }: Plan) {
+fn apply(func: &mut Function, Plan { entry, exit, exit_args, mut recipe, calls }: Plan) {
     let preheader = func.source(entry);
     keep_scope_declarations(func, &[func.target(entry)], preheader);
     for (op, args, notes) in calls {

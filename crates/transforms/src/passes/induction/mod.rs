@@ -42,7 +42,7 @@ pub(super) const PASSES: &[Pass] = &[
         summary: "replace loops that fill or copy memory by memset, memcpy or memmove",
         options: &[],
         kind: Kind::Loop,
-        run: |cx| cx.each_loop(Visit::InnerFirst, idioms::plan, idioms::apply),
+        run: idioms::run,
     },
     Pass {
         name: "strength-reduce",

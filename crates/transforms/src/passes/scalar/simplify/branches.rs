@@ -83,7 +83,7 @@ fn invoke_to_call(func: &mut Function, invoke: Inst, effects: Effects, normal: E
 
 /// Merges the blocks that only `block` jumps to into it, and bypasses it if it is empty. Returns whether
 /// that leaves something new to fold.
-pub fn tidy(func: &mut Function, block: Block, headers: &Headers) -> bool {
+pub fn tidy(func: &mut Function, block: Block, headers: &Headers<'_>) -> bool {
     let mut again = false;
     while func.has_block(block)
         && let &[edge] = func.outgoing(block)
@@ -101,7 +101,7 @@ pub fn tidy(func: &mut Function, block: Block, headers: &Headers) -> bool {
 }
 
 /// Bypasses `block` and the empty blocks after it, the last first, so that each edge moves once.
-fn bypass_row(func: &mut Function, block: Block, headers: &Headers) -> bool {
+fn bypass_row(func: &mut Function, block: Block, headers: &Headers<'_>) -> bool {
     let first = way_past(func, block, headers);
     let row = std::iter::successors(first, |&edge| way_past(func, func.target(edge), headers));
     let row: SmallVec<[Edge; 4]> = row.collect();
@@ -109,7 +109,7 @@ fn bypass_row(func: &mut Function, block: Block, headers: &Headers) -> bool {
 }
 
 /// The jump that is all there is to `block`, if the edges into the block can take its place.
-fn way_past(func: &Function, block: Block, headers: &Headers) -> Option<Edge> {
+fn way_past(func: &Function, block: Block, headers: &Headers<'_>) -> Option<Edge> {
     let &[onward] = func.outgoing(block) else { return None };
     let is_local = |&param: &Value| func.uses(param).all(|site| func.use_block(site) == block);
     let must_stay = func.first_inst(block) != func.terminator(block)
@@ -117,6 +117,7 @@ fn way_past(func: &Function, block: Block, headers: &Headers) -> Option<Edge> {
         || block == func.entry()
         || headers.contains(block)
         || headers.contains(func.target(onward))
+        || headers.is_kept_exit(func, block)
         || func.is_address_taken(block)
         || func.is_cold(block) && !func.is_cold(func.target(onward))
         || func.incoming(block).iter().any(|&edge| func.is_fixed(edge))

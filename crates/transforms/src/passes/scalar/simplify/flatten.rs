@@ -8,7 +8,7 @@ use crate::tools::prune::drop_trivial_params;
 use loopwright_ir::{BinOp, Block, Edge, Function, Op, UnOp, Value};
 use smallvec::SmallVec;
 
-pub fn to_selects(func: &mut Function, block: Block, headers: &Headers, target: &Target) {
+pub fn to_selects(func: &mut Function, block: Block, headers: &Headers<'_>, target: &Target) {
     let Some(branch) = func.terminator(block).filter(|&inst| func.op(inst) == Op::Branch) else { return };
     let &[first, second] = func.outgoing(block) else { return };
     let (max_speculated, max_selects) = target.speculation();
@@ -54,7 +54,7 @@ pub fn to_selects(func: &mut Function, block: Block, headers: &Headers, target: 
 
 /// The edge out of the block that `edge` alone enters and its cost, if all of it can run unconditionally;
 /// else `edge` itself.
-fn look_through(func: &Function, edge: Edge, headers: &Headers, max_speculated: usize) -> (Edge, usize) {
+fn look_through(func: &Function, edge: Edge, headers: &Headers<'_>, max_speculated: usize) -> (Edge, usize) {
     let side = func.target(edge);
     let is_quick = |op: Op| {
         !matches!(
