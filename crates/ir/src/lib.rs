@@ -33,7 +33,9 @@ pub use entities::{Block, Chain, Edge, Facts, Inst, Payload, ScopeSet, Symbol, T
 pub use function::{Constant, Function, Renumbering, Use, ValueDef};
 pub use int::Int;
 pub use module::{Callable, Data, Globals, Initializer, Linkage, Module, SymbolData, SymbolKind, Traits};
-pub use notes::{Attributes, Disabled, LoopHints, Notes, Request, Scope, ScopeSetData, TypeTagData};
+pub use notes::{
+    Attributes, Disabled, LoopHints, LoopId, LoopRole, Notes, Request, Scope, ScopeSetData, TypeTagData,
+};
 pub use op::{Access, BinOp, CastOp, Flags, FloatPred, IntPred, Op, OverflowOp, RecordKind, UnOp};
 pub use types::Type;
 pub use verify::{Problem, VerifyError, verify};

@@ -1,6 +1,6 @@
 //! What a front end says about instructions, values and loops, beyond what they compute.
 
-use crate::{Chain, Facts, Payload, ScopeSet, TypeNode, TypeTag};
+use crate::{Block, Chain, Facts, Payload, ScopeSet, Symbol, TypeNode, TypeTag};
 
 /// The annotations of one instruction, sorted by what makes them untrue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -174,6 +174,32 @@ bitflags::bitflags! {
     }
 }
 
+/// A loop of the input, however it has since been inlined, rotated or copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LoopId {
+    /// The function in which it was written.
+    pub function: Symbol,
+    /// Its header there, before any pass ran.
+    pub header: Block,
+}
+
+bitflags::bitflags! {
+    /// What a copy of a loop is for. Roles add up, as for the remainder of a fast version.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct LoopRole: u8 {
+        /// It runs when a test ahead of it has shown some assumptions to hold.
+        const FAST = 1;
+        /// It runs in place of the fast version when that test fails.
+        const ORIGINAL = 1 << 1;
+        /// It runs the iterations that an unrolled, jammed or split loop leaves over.
+        const REMAINDER = 1 << 2;
+        /// It steps from tile to tile.
+        const TILE = 1 << 3;
+        /// It runs for one outcome of an invariant condition.
+        const UNSWITCHED = 1 << 4;
+    }
+}
+
 /// What is known and wished of a loop. It is kept on the header block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -188,4 +214,8 @@ pub struct LoopHints {
     pub disabled: Disabled,
     /// The hints that only the bridge understands.
     pub payload: Option<Payload>,
+    /// The loop of the input that it is, or is a copy of. It is set only while passes run, and never stored.
+    pub source: Option<LoopId>,
+    /// What this copy of that loop is for. It lasts as long as `source`.
+    pub role: LoopRole,
 }

@@ -1,4 +1,6 @@
-//! Loopwright's transforms: [`optimize`] runs a [`Pipeline`] of passes over a module.
+//! Loopwright's transforms: [`optimize`] runs a [`Pipeline`] of passes over a module, and
+//! [`optimize_function`] over one function. The IR is re-exported as [`ir`], so this is the only dependency that a
+//! compiler with its own IR needs.
 //!
 //! Invariants:
 //! - No pass knows LLVM or Cranelift; a [`Target`] tells the cost models what comes after us.
@@ -15,9 +17,12 @@ mod report;
 mod target;
 mod tools;
 
-pub use driver::optimize;
+pub use driver::{optimize, optimize_function};
+pub use loopwright_ir as ir;
 pub use options::{Level, Options};
 pub use passes::{OptionKind, Pass, PassOption, passes};
 pub use pipeline::{Pipeline, PipelineError};
-pub use report::{Error, ImprovedLoop, Outcome, PassCost, Remark, Report, Step};
+pub use report::{
+    Culprit, Error, ImprovedLoop, Outcome, PassCost, Position, Remark, Report, SourceLoop, Step,
+};
 pub use target::{Architecture, Backend, Target};

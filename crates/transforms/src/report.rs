@@ -1,6 +1,6 @@
 //! What a run tells its caller.
 
-use loopwright_ir::{Function, Payload, VerifyError};
+use loopwright_ir::{Function, LoopId, LoopRole, Op, Payload, Symbol, VerifyError};
 use std::time::Duration;
 
 /// What happened in a run.
@@ -17,6 +17,8 @@ pub struct Report {
     pub last_step: Option<Step>,
     /// The loops that a pass improved, by function. Unlike the remarks, they are always recorded.
     pub improved: Vec<ImprovedLoop>,
+    /// With remarks, the loops of the input: by function, and each before those inside it.
+    pub source_loops: Vec<SourceLoop>,
 }
 
 impl Report {
@@ -27,12 +29,15 @@ impl Report {
     }
 }
 
-/// A loop to which a pass did more than prepare it for others, as rotation does.
+/// A loop to which a pass did more than prepare it for others, as rotation does. All copies of a loop of the
+/// input within one function count as one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ImprovedLoop {
     /// The function's name.
     pub function: String,
+    /// The loop of the input, which may have been written in another function.
+    pub source: LoopId,
     /// The passes that improved it, each once, in the order of events.
     pub passes: Vec<&'static str>,
 }
@@ -53,6 +58,54 @@ pub struct Remark {
     pub reason: String,
     /// The source location, which the bridge can spell out.
     pub location: Option<Payload>,
+    /// The locations of the calls through which we inlined it, innermost first.
+    pub inlined_at: Vec<Payload>,
+    /// The loop of the input that the remark is about; none if it is about a call or a whole function.
+    pub source: Option<LoopId>,
+    /// Which copy of that loop it is about.
+    pub role: LoopRole,
+    /// The first few instructions that stood in the way, if the reason has any.
+    pub culprits: Vec<Culprit>,
+}
+
+/// A loop of the input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SourceLoop {
+    /// What [`Remark::source`] calls it.
+    pub id: LoopId,
+    /// The loop directly around it in its function.
+    pub parent: Option<LoopId>,
+    /// The function's name.
+    pub function: String,
+    /// The label of its header.
+    pub header: String,
+    /// Where it was written.
+    pub position: Position,
+}
+
+/// An instruction that kept a pass from its work: a check, a call, or one of two accesses.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Culprit {
+    /// Its operation.
+    pub op: Op,
+    /// The function that it calls, if that is known.
+    pub callee: Option<Symbol>,
+    /// Where it was written.
+    pub position: Position,
+}
+
+/// Where something stands in the input, and in the program that the input was compiled from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Position {
+    /// The byte offset in the text that was read.
+    pub offset: u32,
+    /// The source location, which the bridge can spell out.
+    pub location: Option<Payload>,
+    /// The locations of the calls through which we inlined it, innermost first.
+    pub inlined_at: Vec<Payload>,
 }
 
 /// A number and its noun, for the text of a remark.

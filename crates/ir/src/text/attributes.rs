@@ -155,6 +155,7 @@ impl<'a> Reader<'a> {
             unroll_and_jam: self.request("unroll_and_jam")?,
             disabled: self.flag_set("disable")?.unwrap_or_default(),
             payload: self.payload("payload")?,
+            ..LoopHints::default()
         };
         self.finish()
     }

@@ -5,6 +5,7 @@ use loopwright_ir::{Constant, Function, Globals, Symbol, Value};
 use std::sync::OnceLock;
 
 /// References between the bodies of a module, which are named by their position.
+#[derive(Default)]
 pub(super) struct CallGraph {
     /// The position of each symbol's body.
     bodies: Vec<Option<usize>>,
@@ -120,7 +121,7 @@ impl CallGraph {
     }
 
     pub fn body(&self, symbol: Symbol) -> Option<usize> {
-        self.bodies[symbol.index()]
+        *self.bodies.get(symbol.index())?
     }
 
     /// Whether the body at `at` can go once its only reference does.

@@ -1,15 +1,19 @@
 //! What a pass gets to work with on one function.
 
-use super::Unit;
 use super::analyses::{Findings, Graphs};
 use super::call_graph::CallGraph;
+use super::{Unit, sources};
 use crate::passes::Kind;
 use crate::passes::scalar::inline::PendingScopes;
 use crate::pipeline::{Args, Entry};
 use crate::tools::{form, prune, version};
-use crate::{Error, ImprovedLoop, Level, Options, Outcome, PassCost, Pipeline, Remark, Report, Step, Target};
-use loopwright_cfg::Graph;
-use loopwright_ir::{Block, Callable, Function, Globals, Payload, Symbol, Traits, verify};
+use crate::{
+    Culprit, Error, ImprovedLoop, Level, Options, Outcome, PassCost, Pipeline, Position, Remark, Report,
+    SourceLoop, Step, Target,
+};
+use loopwright_ir::{
+    Block, Callable, Function, Globals, Inst, LoopHints, LoopId, LoopRole, Payload, Symbol, Traits, verify,
+};
 use loopwright_memory::infer_effects;
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -33,7 +37,8 @@ pub(super) struct Shared<'a> {
 #[derive(Default)]
 pub(super) struct Journal {
     remarks: Vec<Remark>,
-    improved: BTreeMap<Block, ImprovedLoop>,
+    improved: BTreeMap<LoopId, ImprovedLoop>,
+    source_loops: Vec<SourceLoop>,
     costs: Vec<(usize, PassCost)>,
     snapshots: Vec<Function>,
     error: Option<Error>,
@@ -56,6 +61,7 @@ impl Journal {
     pub fn add_to(self, report: &mut Report) -> Result<(), Error> {
         report.remarks.extend(self.remarks);
         report.improved.extend(self.improved.into_values());
+        report.source_loops.extend(self.source_loops);
         report.snapshots.extend(self.snapshots);
         for (at, cost) in self.costs {
             let total = &mut report.costs[at];
@@ -102,6 +108,12 @@ impl Shared<'_> {
         let Unit { func, journal, pending_scopes, .. } = unit;
         if self.globals.traits(func).contains(Traits::NO_OPTIMIZE) {
             return None;
+        }
+        if stage.start == 0 {
+            if self.options.remarks {
+                journal.source_loops = sources::source_loops(func);
+            }
+            sources::name_loops(func);
         }
         let symbol = func.symbol();
         let first = &self.pipeline.entries[stage.start];
@@ -218,41 +230,68 @@ impl<'a> Context<'a> {
 
     /// Records that the pass improves the loop at `header`.
     pub(super) fn count_improvement(&mut self, header: Block) {
-        let fresh = || ImprovedLoop { function: self.func.name().to_owned(), passes: Vec::new() };
-        let passes = &mut self.journal.improved.entry(header).or_insert_with(fresh).passes;
+        // A cycle that the input enters at several blocks can become a loop, which has no name yet.
+        let function = self.func.symbol();
+        let source = *self.func.loop_hints_mut(header).source.get_or_insert(LoopId { function, header });
+        let fresh = || ImprovedLoop { function: self.func.name().to_owned(), source, passes: Vec::new() };
+        let passes = &mut self.journal.improved.entry(source).or_insert_with(fresh).passes;
         if !passes.contains(&self.pass) {
             passes.push(self.pass);
         }
     }
 
-    /// Says what the pass did about the loop or the call at `block`. Call it before changing the block.
-    pub fn remark(&mut self, block: Block, outcome: Outcome, reason: impl Display) {
-        self.remark_with_body(block, &[], outcome, reason);
+    /// Says what the pass did about the whole function.
+    pub fn remark(&mut self, outcome: Outcome, reason: impl Display) {
+        if self.options.remarks {
+            let entry = self.func.entry();
+            self.add_remark(entry, sources::loop_position(self.func, entry, &[]), outcome, reason);
+        }
     }
 
-    /// A back edge from `body` gives the source location. Unlike the header's branch, it stands for the loop
-    /// statement after rotation too.
-    pub(super) fn remark_with_body(
+    /// Says what the pass did about `inst`. Call it before changing the instruction.
+    pub fn remark_on(&mut self, inst: Inst, outcome: Outcome, reason: impl Display) {
+        if self.options.remarks {
+            let culprit = sources::culprit(self.func, inst);
+            let remark = self.add_remark(self.func.block_of(inst), culprit.position.clone(), outcome, reason);
+            remark.culprits.extend((outcome == Outcome::Missed).then_some(culprit));
+        }
+    }
+
+    /// Says what the pass did about the loop of these blocks, the header first. Call it before changing them.
+    pub(super) fn remark_on_loop(
         &mut self,
-        block: Block,
         body: &[Block],
         outcome: Outcome,
         reason: impl Display,
+        culprits: Vec<Culprit>,
     ) {
         if self.options.remarks {
-            let func = &*self.func;
-            let latches =
-                body.iter().filter(|&&source| func.successors(source).any(|target| target == block));
-            let branch = latches.chain([&block]).filter_map(|&source| func.terminator(source));
-            self.journal.remarks.push(Remark {
-                pass: self.pass,
-                function: func.name().to_owned(),
-                header: func.block_label(block),
-                outcome,
-                reason: reason.to_string(),
-                location: branch.chain(func.insts(block)).find_map(|inst| func.notes(inst).location),
-            });
+            let LoopHints { source, role, .. } = self.func.loop_hints(body[0]);
+            let remark =
+                self.add_remark(body[0], sources::loop_position(self.func, body[0], body), outcome, reason);
+            (remark.source, remark.role, remark.culprits) = (source, role, culprits);
         }
+    }
+
+    fn add_remark(
+        &mut self,
+        block: Block,
+        at: Position,
+        outcome: Outcome,
+        reason: impl Display,
+    ) -> &mut Remark {
+        self.journal.remarks.push_mut(Remark {
+            pass: self.pass,
+            function: self.func.name().to_owned(),
+            header: self.func.block_label(block),
+            outcome,
+            reason: reason.to_string(),
+            location: at.location,
+            inlined_at: at.inlined_at,
+            source: None,
+            role: LoopRole::empty(),
+            culprits: Vec::new(),
+        })
     }
 
     /// The dominators and loops of the function as it is now, once its unreachable blocks are gone.

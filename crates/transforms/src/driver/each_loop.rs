@@ -8,12 +8,12 @@
 //! that they are not those of a neighbour.
 
 use super::analyses::Findings;
-use super::{Context, Graphs};
+use super::{Context, Graphs, sources};
 use crate::pipeline::Args;
 use crate::tools::body::Bodies;
-use crate::{Level, Outcome, Target};
+use crate::{Culprit, Level, Outcome, Target};
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, Function, Globals, Value};
+use loopwright_ir::{Block, Function, Globals, Inst, Value};
 use loopwright_loops::{Loop, LoopForest};
 use loopwright_memory::Aliases;
 use loopwright_scev::Scev;
@@ -26,6 +26,8 @@ const MAX_HEIGHT: usize = 10;
 const MAX_ROUNDS: usize = 40;
 /// Scalar evolution starts afresh after this many loops, so that its tables stay in the processor's cache.
 const LOOPS_PER_BATCH: usize = 128;
+/// A remark names no more instructions than a reader would look at.
+const MAX_CULPRITS: usize = 8;
 
 /// What `plan` can read.
 pub(crate) struct LoopView<'a> {
@@ -69,6 +71,24 @@ pub(crate) trait Plan {
     }
 }
 
+/// Why `plan` leaves a loop alone. It prints as the text of the remark.
+pub(crate) trait Refusal: Display {
+    /// The instructions that stand in the way. It is asked only when remarks are wanted, and right after
+    /// `plan`, so it can search for what would have been dear to collect.
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst>;
+}
+
+/// Why the driver itself leaves a loop alone.
+#[derive(Debug, thiserror::Error)]
+enum Limit {
+    #[error("the nest inside it is too deep")]
+    TooDeep,
+    #[error("the function's growth budget is used up")]
+    Budget,
+    #[error("the pass ran out of rounds")]
+    Rounds,
+}
+
 /// The order in which a pass sees loops.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Visit {
@@ -82,7 +102,7 @@ pub(crate) enum Visit {
 
 impl Context<'_> {
     /// Plans and applies a transform on each loop, in simplified and loop-closed form.
-    pub fn each_loop<P: Plan, R: Display>(
+    pub fn each_loop<P: Plan, R: Refusal>(
         &mut self,
         visit: Visit,
         plan: impl Fn(&LoopView<'_>, Loop) -> Result<P, R>,
@@ -95,25 +115,19 @@ impl Context<'_> {
             let graphs = self.graphs();
             let mut applied = false;
             let first_new_block = self.func.block_bound();
-            for (header, verdict) in self.plan_round(&graphs, visit, &mut pending, &plan) {
-                let body = graphs.loops.innermost(header).map_or(&[][..], |lp| graphs.loops.blocks(lp));
+            for (lp, verdict) in self.plan_round(&graphs, visit, &mut pending, &plan) {
+                let body = graphs.loops.blocks(lp);
+                let header = body[0];
                 match verdict {
-                    Verdict::TooDeep => {
-                        self.remark_with_body(header, body, Outcome::Missed, "the nest inside it is too deep")
+                    Verdict::TooDeep => self.miss(body, Limit::TooDeep),
+                    Verdict::Refused(reason, culprits) => {
+                        self.remark_on_loop(body, Outcome::Missed, reason, culprits)
                     }
-                    Verdict::Refused(reason) => self.remark_with_body(header, body, Outcome::Missed, reason),
-                    Verdict::Planned(plan) if plan.growth() > self.budget => {
-                        self.remark_with_body(
-                            header,
-                            body,
-                            Outcome::Missed,
-                            "the function's growth budget is used up",
-                        );
-                    }
+                    Verdict::Planned(plan) if plan.growth() > self.budget => self.miss(body, Limit::Budget),
                     Verdict::Planned(plan) if self.step(header) => {
                         self.budget -= plan.growth();
                         if self.options.remarks {
-                            self.remark_with_body(header, body, Outcome::Applied, plan.summary());
+                            self.remark_on_loop(body, Outcome::Applied, plan.summary(), Vec::new());
                         }
                         if plan.is_improvement() {
                             self.count_improvement(header);
@@ -138,10 +152,8 @@ impl Context<'_> {
             let revisited = |header: Block| visit == Visit::Repeatedly && header.index() >= first_new_block;
             pending = headers.filter(|&header| pending.contains(&header) || revisited(header)).collect();
             if round == MAX_ROUNDS {
-                for header in
-                    loops.loops().map(|lp| loops.header(lp)).filter(|header| pending.contains(header))
-                {
-                    self.remark(header, Outcome::Missed, "the pass ran out of rounds");
+                for lp in loops.loops().filter(|&lp| pending.contains(&loops.header(lp))) {
+                    self.miss(loops.blocks(lp), Limit::Rounds);
                 }
                 return;
             }
@@ -152,24 +164,27 @@ impl Context<'_> {
     pub fn refuse_all(&mut self, reason: impl Display) {
         let loops = &self.graphs().loops;
         for lp in loops.loops() {
-            self.remark_with_body(loops.header(lp), loops.blocks(lp), Outcome::Missed, &reason);
+            self.miss(loops.blocks(lp), &reason);
         }
     }
 
+    fn miss(&mut self, body: &[Block], reason: impl Display) {
+        self.remark_on_loop(body, Outcome::Missed, reason, Vec::new());
+    }
+
     /// Plans layer after layer of pending loops, until one has a plan or none is left.
-    fn plan_round<P, R>(
+    fn plan_round<P, R: Refusal>(
         &mut self,
         graphs: &Graphs,
         visit: Visit,
         pending: &mut FxHashSet<Block>,
         plan: impl Fn(&LoopView<'_>, Loop) -> Result<P, R>,
-    ) -> Vec<(Block, Verdict<P, R>)> {
+    ) -> Vec<(Loop, Verdict<P, R>)> {
         let (dom, loops) = (&graphs.dom, &*graphs.loops);
         let kept = self.findings.take().filter(|findings| findings.revision == self.func.revision());
         let mut findings = kept.unwrap_or_else(|| Findings::new(self.func, graphs));
-        let too_deep = loops.loops().filter(|&lp| loops.height(lp) > MAX_HEIGHT).map(|lp| loops.header(lp));
-        let mut verdicts: Vec<_> =
-            too_deep.filter(|header| pending.remove(header)).map(|h| (h, Verdict::TooDeep)).collect();
+        let too_deep = |&lp: &Loop| loops.height(lp) > MAX_HEIGHT && pending.remove(&loops.header(lp));
+        let mut verdicts: Vec<_> = loops.loops().filter(too_deep).map(|lp| (lp, Verdict::TooDeep)).collect();
         let mut planned = false;
         while !planned && !pending.is_empty() {
             for batch in next_layer(loops, visit, pending).chunks(LOOPS_PER_BATCH) {
@@ -193,8 +208,12 @@ impl Context<'_> {
                     pending.remove(&loops.header(lp));
                     let verdict = plan(&view, lp);
                     planned |= verdict.is_ok();
-                    verdicts
-                        .push((loops.header(lp), verdict.map_or_else(Verdict::Refused, Verdict::Planned)));
+                    let refuse = |reason: R| {
+                        let culprits =
+                            if self.options.remarks { culprits(&view, lp, &reason) } else { Vec::new() };
+                        Verdict::Refused(reason, culprits)
+                    };
+                    verdicts.push((lp, verdict.map_or_else(refuse, Verdict::Planned)));
                 }
                 if loops.len() <= LOOPS_PER_BATCH {
                     findings.scev = scev.into_memo();
@@ -206,9 +225,17 @@ impl Context<'_> {
     }
 }
 
+/// The search gets a scalar evolution of its own. Budgets make that analysis depend on earlier questions, and
+/// asking for remarks must not change the code.
+fn culprits(view: &LoopView<'_>, lp: Loop, reason: &impl Refusal) -> Vec<Culprit> {
+    let scev = &Scev::new(view.func, view.globals, view.dom, view.loops);
+    let blamed = reason.culprits(&LoopView { scev, aliases: view.aliases.clone(), ..*view }, lp);
+    blamed.into_iter().take(MAX_CULPRITS).map(|inst| sources::culprit(view.func, inst)).collect()
+}
+
 enum Verdict<P, R> {
     Planned(P),
-    Refused(R),
+    Refused(R, Vec<Culprit>),
     TooDeep,
 }
 

@@ -7,18 +7,19 @@ mod analyses;
 mod call_graph;
 mod context;
 mod each_loop;
+mod sources;
 
 pub(crate) use analyses::Graphs;
 pub(crate) use context::Context;
-pub(crate) use each_loop::{LoopView, Plan, Visit};
+pub(crate) use each_loop::{LoopView, Plan, Refusal, Visit};
 
 use crate::passes::Kind;
 use crate::passes::scalar::inline::PendingScopes;
 use crate::pipeline::Entry;
-use crate::{Error, Options, PassCost, Pipeline, Report};
+use crate::{Error, Options, PassCost, Pipeline, Report, Step};
 use call_graph::{CallGraph, Mentions};
 use context::{Journal, Shared};
-use loopwright_ir::{Function, Module, Symbol, SymbolKind, Traits};
+use loopwright_ir::{Function, Globals, Module, Symbol, SymbolKind, Traits};
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -51,6 +52,41 @@ pub fn optimize(module: &mut Module, pipeline: &Pipeline, options: &Options) -> 
     let report = run_stages(module, pipeline, options);
     set_skipped(module, false);
     report
+}
+
+/// Runs `pipeline` on one function that verifies, as a JIT would. Nothing is inlined and `globals` is only read,
+/// so several threads can each optimize a function of their own.
+///
+/// # Errors
+/// As for [`optimize`]. A handler for `harden` must be declared in `globals`.
+pub fn optimize_function(
+    func: &mut Function,
+    globals: &Globals,
+    pipeline: &Pipeline,
+    options: &Options,
+) -> Result<Report, Error> {
+    for Entry { pass, args } in &pipeline.entries {
+        if let Kind::Declaring(declare) = pass.kind {
+            let mut trial = Module::default();
+            trial.globals = globals.clone();
+            declare(&mut trial, args)?;
+            if let Some((_, missing)) = trial.globals.symbols().nth(globals.symbols().len()) {
+                return Err(Error::Handler { name: missing.name.clone() });
+            }
+        }
+    }
+    let last_step = Mutex::new(None);
+    let mut unit = Unit::new(std::mem::replace(func, Function::new(globals, func.symbol(), &[], &[])));
+    if !options.skip_functions.contains(unit.func.name()) {
+        let calls = &CallGraph::default();
+        let shared = Shared { globals, options, pipeline, units: &[], calls, last_step: &last_step };
+        for stage in stages(&pipeline.entries) {
+            shared.run(&mut unit, stage);
+        }
+    }
+    *func = unit.func;
+    sources::forget_names(func);
+    report(pipeline, options, last_step, [unit.journal])
 }
 
 fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Result<Report, Error> {
@@ -101,19 +137,29 @@ fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Re
         retired.extend(calls.unused().into_iter().filter_map(|at| Some((at, units[at].take()?.journal))));
     }
 
-    let mut report = Report { last_step: last_step.into_inner().unwrap_or_default(), ..Report::default() };
-    if options.time_passes {
-        report.costs =
-            pipeline.passes().map(|pass| PassCost { pass: pass.name, ..PassCost::default() }).collect();
-    }
     for (at, unit) in units.into_iter().enumerate() {
-        if let Some(Unit { func, journal, .. }) = unit {
+        if let Some(Unit { mut func, journal, .. }) = unit {
+            sources::forget_names(&mut func);
             module.functions.push(func);
             retired.push((at, journal));
         }
     }
     retired.sort_by_key(|&(at, _)| at);
-    retired.into_iter().try_for_each(|(_, journal)| journal.add_to(&mut report))?;
+    report(pipeline, options, last_step, retired.into_iter().map(|(_, journal)| journal))
+}
+
+fn report(
+    pipeline: &Pipeline,
+    options: &Options,
+    last_step: Mutex<Option<Step>>,
+    journals: impl IntoIterator<Item = Journal>,
+) -> Result<Report, Error> {
+    let mut report = Report { last_step: last_step.into_inner().unwrap_or_default(), ..Report::default() };
+    if options.time_passes {
+        report.costs =
+            pipeline.passes().map(|pass| PassCost { pass: pass.name, ..PassCost::default() }).collect();
+    }
+    journals.into_iter().try_for_each(|journal| journal.add_to(&mut report))?;
     Ok(report)
 }
 

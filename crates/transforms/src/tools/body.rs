@@ -1,10 +1,11 @@
 //! A loop as a plan keeps it: its parts by name, with no analysis borrowed.
 
+use super::blame;
 use super::clone::Copies;
 use super::cost;
 use super::form::is_jump;
-use crate::driver::LoopView;
-use loopwright_ir::{Block, Disabled, Edge, Effects, Function, Inst, Traits, Type, Value};
+use crate::driver::{LoopView, Refusal};
+use loopwright_ir::{Block, Disabled, Edge, Effects, Function, Inst, LoopRole, Op, Traits, Type, Value};
 use loopwright_loops::{Loop, LoopForest};
 use rustc_hash::FxHashSet;
 use std::cell::OnceCell;
@@ -25,6 +26,19 @@ pub enum Obstacle {
     Cold,
     #[error("the function is optimized for size")]
     OptimizedForSize,
+}
+
+impl Refusal for Obstacle {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::NotDuplicable => {
+                blame::with_effects(view, lp, Effects::NO_DUPLICATE | Effects::RETURNS_TWICE)
+            }
+            Self::Convergent => blame::with_effects(view, lp, Effects::CONVERGENT),
+            Self::NotSimplified => blame::insts(view, lp, |inst| view.func.op(inst) == Op::IndirectJump),
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// A loop in simplified, loop-closed form.
@@ -186,6 +200,11 @@ impl LoopBody {
     /// The instructions, each after those that dominate it.
     pub fn insts<'f>(&'f self, func: &'f Function) -> impl Iterator<Item = Inst> {
         self.blocks.iter().flat_map(|&block| func.insts(block))
+    }
+
+    /// Says what the loop and those inside it are now for.
+    pub fn add_role(&self, func: &mut Function, role: LoopRole) {
+        self.blocks.iter().for_each(|&block| func.loop_hints_mut(block).role |= role);
     }
 
     /// The same parts of a plain copy, which `entry` enters.

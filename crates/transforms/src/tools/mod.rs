@@ -1,5 +1,6 @@
 //! The editing tools that all passes share.
 
+pub(crate) mod blame;
 pub(crate) mod body;
 pub(crate) mod clone;
 pub(crate) mod cost;

@@ -30,7 +30,9 @@ use super::body::LoopBody;
 use super::clone::{Copies, clone_blocks};
 use super::prune::remove_unreachable;
 use crate::driver::LoopView;
-use loopwright_ir::{BinOp, Block, Condition, Disabled, Edge, Flags, Function, Inst, Op, Type, Use, Value};
+use loopwright_ir::{
+    BinOp, Block, Condition, Disabled, Edge, Flags, Function, Inst, LoopRole, Op, Type, Use, Value,
+};
 use loopwright_loops::Loop;
 
 /// The weights of the passing and the failing edge of a test that is expected to pass.
@@ -150,6 +152,8 @@ impl Fallback {
                 expect_first(func, arms);
                 func.set_cold(copy.preheader(func), true);
                 mark_slow(func, &copy.blocks);
+                copy.add_role(func, LoopRole::ORIGINAL);
+                body.add_role(func, LoopRole::FAST);
                 *self = Self::Behind(arms[1]);
             }
         }

@@ -12,8 +12,9 @@
 
 use super::proof::{Prover, Test};
 use super::site::{Edit, Role, Site};
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
 use crate::report::counted;
+use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::prune::sweep;
 use crate::tools::recipe::Term;
@@ -33,6 +34,20 @@ pub enum Reason {
     EarlyExit,
     #[error("no guard is invariant or follows a counter that the loop's exit limits")]
     NotAffine,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::Conditional | Self::NotAffine => Site::all(view, view.loops.blocks(lp))
+                .filter(|site| site.role == Role::Guard)
+                .map(|site| site.inst)
+                .collect(),
+            Self::EarlyExit => blame::uncounted_exits(view, lp),
+            Self::NoGuard => Vec::new(),
+        }
+    }
 }
 
 pub struct Plan {

@@ -15,7 +15,7 @@ use super::proof::{Prover, Test};
 use super::site::{Edit, Role, Site};
 use super::split::{self, Split};
 use crate::Level;
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
 use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::cost;
@@ -48,6 +48,19 @@ pub enum Reason {
     TooShort,
     #[error("the tests that could go are too small a part of the loop")]
     TooLittleGain,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::NotAffine => Site::all(view, view.loops.blocks(lp))
+                .filter(|site| matches!(site.role, Role::Check | Role::Guard))
+                .map(|site| site.inst)
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
 }
 
 pub struct Plan {

@@ -21,7 +21,7 @@ use crate::tools::clone::clone_blocks;
 use crate::tools::prune::sweep;
 use crate::tools::recipe::Term;
 use crate::tools::version::divert;
-use loopwright_ir::{BinOp, Block, Condition, Disabled, Flags, Function, IntPred, Op, Type, Value};
+use loopwright_ir::{BinOp, Block, Condition, Disabled, Flags, Function, IntPred, LoopRole, Op, Type, Value};
 use loopwright_loops::Loop;
 
 /// The instructions that count and hand over, for each copy.
@@ -206,6 +206,8 @@ pub fn apply(func: &mut Function, body: &LoopBody, Split { mut test, stretches, 
         test.reuse(func, body, copy_of);
         let head = copies.block(header);
         func.loop_hints_mut(head).disabled |= Disabled::RCE;
+        func.loop_hints_mut(head).role |=
+            if stretch.edits.is_empty() { LoopRole::REMAINDER } else { LoopRole::FAST };
         if stretch.edits.is_empty() {
             func.loop_hints_mut(head).disabled |= Disabled::GROWTH | Disabled::UNROLL;
         }
@@ -230,5 +232,6 @@ pub fn apply(func: &mut Function, body: &LoopBody, Split { mut test, stretches, 
     }
     func.redirect(body.entry, next, &start_state);
     func.at_end(last_gate).located(notes).jump(header, &last_state[..initial.len()]);
+    body.add_role(func, LoopRole::REMAINDER);
     func.loop_hints_mut(header).disabled |= Disabled::GROWTH | Disabled::UNROLL;
 }

@@ -48,9 +48,8 @@ pub(super) const PASSES: &[Pass] = &[Pass {
 
 fn run(cx: &mut Context<'_>) {
     let handler = cx.args.text("handler").and_then(|name| find(cx.globals, name));
-    let entry = cx.func.entry();
     if handler == Some(cx.func.symbol()) {
-        return cx.remark(entry, Outcome::Missed, "this is the handler");
+        return cx.remark(Outcome::Missed, "this is the handler");
     }
     let loads = match cx.args.text("loads") {
         Some("none") => Loads::None,
@@ -60,10 +59,10 @@ fn run(cx: &mut Context<'_>) {
     let graphs = cx.graphs();
     let plan = plan::plan(cx.func, cx.globals, &graphs.dom, loads);
     if plan.checks.is_empty() {
-        return cx.remark(entry, Outcome::Missed, "no computed value is stored, passed or branched on");
+        return cx.remark(Outcome::Missed, "no computed value is stored, passed or branched on");
     }
     let (copies, checks) = (plan.copied.count_ones(..), plan.checks.len());
-    cx.remark(entry, Outcome::Applied, format_args!("checks: {checks}, values copied: {copies}"));
+    cx.remark(Outcome::Applied, format_args!("checks: {checks}, values copied: {copies}"));
     let mut hider = hide::Hider::new(cx.globals);
     let shadows = shadow::add(cx.func, &mut hider, graphs.dom.preorder(), &plan);
     compare::insert(cx.func, &mut hider, &plan.checks, &shadows, handler);

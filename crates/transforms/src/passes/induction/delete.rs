@@ -8,14 +8,15 @@
 
 use super::counters::branch_of;
 use super::first_iteration::never_goes_round;
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
+use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clone::keep_scope_declarations;
 use crate::tools::expand::Expander;
 use crate::tools::fold::taken_edge;
 use crate::tools::prune::only_argument;
 use crate::tools::recipe::{Recipe, Term};
-use loopwright_ir::{Block, Constant, Edge, Effects, Function, Op, Type, Value, ValueDef};
+use loopwright_ir::{Block, Constant, Edge, Effects, Function, Inst, Op, Type, Value, ValueDef};
 use loopwright_loops::Loop;
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +31,18 @@ pub enum Reason {
     SeveralExits,
     #[error("a value of the loop is used after it")]
     ValueEscapes,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::HasEffects => blame::insts(view, lp, |inst| view.func.effects(inst).has_side_effects()),
+            Self::MayNotEnd => blame::uncounted_exits(view, lp),
+            Self::SeveralExits => blame::exits(view, lp, |_| true),
+            Self::ValueEscapes => blame::escaping(view, lp),
+        }
+    }
 }
 
 pub enum Plan {

@@ -11,7 +11,7 @@
 //! is this exit's count the least?
 
 use super::counters::{Counter, counters, exit_branch, live_values, remove_dead};
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
 use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
@@ -34,6 +34,15 @@ pub enum Reason {
     Obstacle(#[from] Obstacle),
     #[error("no exit test would free a counter, or become invariant, at a small cost")]
     NoGain,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::NoGain => Vec::new(),
+        }
+    }
 }
 
 enum Test {

@@ -10,7 +10,8 @@
 //! for a copy that reads ahead of what it writes.
 
 use super::counters::exit_branch;
-use crate::driver::{self, Context, LoopView, Visit};
+use crate::driver::{self, Context, LoopView, Refusal, Visit};
+use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clone::keep_scope_declarations;
 use crate::tools::expand::Expander;
@@ -33,15 +34,29 @@ pub enum Reason {
     #[error("the loop does more than fill or copy memory")]
     OtherWork,
     #[error("an access does not move by its own size")]
-    Gaps,
+    Gaps(Inst),
     #[error("the accesses may overlap")]
-    Overlap,
+    Overlap(Inst, Inst),
     #[error("the number of trips cannot be computed ahead of the loop")]
     NoCount,
     #[error("the loop makes too few trips")]
     FewTrips,
     #[error("a value of the loop is used after it")]
     ValueEscapes,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::OtherWork => blame::beyond_plain_accesses(view, lp),
+            Self::Gaps(access) => vec![access],
+            Self::Overlap(store, other) => vec![store, other],
+            Self::NoCount => blame::uncounted_exits(view, lp),
+            Self::ValueEscapes => blame::escaping(view, lp),
+            _ => Vec::new(),
+        }
+    }
 }
 
 pub struct Plan {
@@ -187,25 +202,29 @@ fn call_for(
     };
     let load_of =
         |transfer: &Transfer| if let Origin::Load(load) = transfer.origin { Some(load) } else { None };
-    let mut others = all.iter().filter(|other| other.store != transfer.store);
-    if !others.all(|other| is_apart(other.store) && load_of(other).is_none_or(is_apart)) {
-        return Err(Reason::Overlap);
+    let others = all.iter().filter(|other| other.store != transfer.store);
+    let mut accesses = others.flat_map(|other| [Some(other.store), load_of(other)]).flatten();
+    if let Some(other) = accesses.find(|&access| !is_apart(access)) {
+        return Err(Reason::Overlap(transfer.store, other));
     }
-    let written = stream(view, lp, transfer.store).ok_or(Reason::Gaps)?;
+    let written = stream(view, lp, transfer.store).ok_or(Reason::Gaps(transfer.store))?;
     let lowest = |recipe: &mut Recipe, Stream { start, step }| {
         let back = scev.mul(count, scev.constant_like(count, step.min(0)));
-        Expander::new(view, recipe, body.entry).expr_as(scev.add(start, back), Type::Ptr).ok_or(Reason::Gaps)
+        Expander::new(view, recipe, body.entry)
+            .expr_as(scev.add(start, back), Type::Ptr)
+            .ok_or(Reason::Gaps(transfer.store))
     };
     let (op, source) = match transfer.origin {
         Origin::Byte(byte) => (Op::MemSet, recipe.value(func, byte)),
         Origin::RepeatedByte(byte) => (Op::MemSet, recipe.int(Int::new(8, byte.into()))),
         Origin::Load(load) => {
-            let read = stream(view, lp, load).filter(|read| read.step == written.step).ok_or(Reason::Gaps)?;
+            let read =
+                stream(view, lp, load).filter(|read| read.step == written.step).ok_or(Reason::Gaps(load))?;
             let lead = scev.as_constant(scev.sub(scev.address(read.start), scev.address(written.start)));
             let op = match lead {
                 Some(lead) if lead.signed().signum() == written.step.signum() => Op::MemMove,
                 _ if is_apart(load) => Op::MemCopy,
-                _ => return Err(Reason::Overlap),
+                _ => return Err(Reason::Overlap(transfer.store, load)),
             };
             (op, lowest(recipe, read)?)
         }

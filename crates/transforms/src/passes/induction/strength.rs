@@ -12,8 +12,9 @@
 //! The new code has no flags, so it is right wherever the old addresses were, wrapped or not.
 
 use super::counters::{Counter, add_counter, branch_of, counters, live_values, remove_dead};
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
 use crate::report::counted;
+use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::{Expander, adds_no_poison};
 use crate::tools::recipe::{Recipe, Term};
@@ -32,6 +33,16 @@ pub enum Reason {
     Safepoint,
     #[error("no address or product would become cheaper within the register budget")]
     NothingToReduce,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::Safepoint => blame::with_effects(view, lp, Effects::SAFEPOINT),
+            Self::NothingToReduce => Vec::new(),
+        }
+    }
 }
 
 /// Loads and stores, with their displacements.

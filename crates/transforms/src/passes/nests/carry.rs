@@ -10,7 +10,8 @@
 //! iteration would have made the load that now stands ahead of the loop.
 
 use super::values::accessed_value;
-use crate::driver::{LoopView, Plan};
+use crate::driver::{LoopView, Plan, Refusal};
+use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
@@ -35,6 +36,16 @@ pub enum Reason {
     NoReuse,
     #[error("the loads are left for the vectorizer")]
     Vectorizable,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::Effects => blame::beyond_plain_accesses(view, lp),
+            _ => Vec::new(),
+        }
+    }
 }
 
 pub struct Carry {

@@ -16,8 +16,11 @@ mod tile;
 mod values;
 
 use super::{Kind, OptionKind, Pass, PassOption};
-use crate::driver::Visit;
+use crate::driver::{LoopView, Refusal, Visit};
+use crate::tools::blame;
 use crate::tools::body::Obstacle;
+use loopwright_ir::Inst;
+use loopwright_loops::Loop;
 
 pub(super) const PASSES: &[Pass] = &[
     Pass {
@@ -107,4 +110,23 @@ pub enum Reason {
     NoReuse,
     #[error("the loops run too few times")]
     FewTrips,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::Effects => blame::beyond_plain_accesses(view, lp),
+            Self::Exits => view.loops.nest(lp).flat_map(|inner| early_exits(view, inner)).collect(),
+            Self::UnknownCount => {
+                view.loops.nest(lp).flat_map(|inner| blame::uncounted_exits(view, inner)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn early_exits(view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+    let latch = view.loops.latch(view.func, lp);
+    blame::exits(view, lp, |exit| Some(view.func.source(exit)) != latch)
 }

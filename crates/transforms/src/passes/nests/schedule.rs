@@ -9,7 +9,7 @@ use super::test::Original;
 use super::values::Slice;
 use crate::driver::Plan;
 use crate::tools::clone::Cloner;
-use loopwright_ir::{BinOp, Disabled, Flags, Function, Value};
+use loopwright_ir::{BinOp, Disabled, Flags, Function, LoopRole, Value};
 
 pub struct Schedule {
     pub nest: Nest,
@@ -69,6 +69,7 @@ pub fn apply(func: &mut Function, schedule: Schedule) {
     emitter.builder().jump(exit, &exit_args);
     emitter.finish();
     if is_tiled {
+        original.add_role(func, LoopRole::ORIGINAL);
         // Small problems take the original, so it is still worth optimizing.
         nest.levels
             .iter()
@@ -217,6 +218,7 @@ impl Rebuilder<'_> {
             let left = self.emitter.binary(BinOp::Sub, last, start);
             ranges[depth] = Some((start, self.emitter.binary_int(BinOp::UMin, left, size - 1)));
             carried.clone_from(&lp.params);
+            self.emitter.func.loop_hints_mut(lp.header).role |= LoopRole::TILE;
             tile_loops.push(lp);
         }
         let mut open = Vec::new();

@@ -15,7 +15,7 @@
 //! Where the header cannot move, a latch that only steps a counter is folded into the exit test before it,
 //! which also leaves the loop tested at its bottom.
 
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clone::{Cloner, declares_scope, forget_scopes};
 use crate::tools::cost;
@@ -42,6 +42,15 @@ pub enum Reason {
     HeaderDoesNotExit,
     #[error("the header has size {0}, over the limit of {1}")]
     HeaderTooLarge(usize, usize),
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            _ => Vec::new(),
+        }
+    }
 }
 
 pub enum Plan {

@@ -13,8 +13,9 @@ mod users;
 pub mod widen;
 
 use super::counters::{counters, remove_dead};
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
 use crate::report::counted;
+use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
@@ -30,6 +31,16 @@ pub enum Reason {
     NothingToSimplify,
     #[error("an address that is worked out ahead of the loop would live across a safepoint")]
     Safepoint,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::Safepoint => blame::with_effects(view, lp, Effects::SAFEPOINT),
+            Self::NothingToSimplify => Vec::new(),
+        }
+    }
 }
 
 enum Edit {

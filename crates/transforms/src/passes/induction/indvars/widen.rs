@@ -9,7 +9,7 @@
 //! operations mirror the narrow ones, so that they can keep no-wrap flags for the back end. What still wants
 //! the narrow counter gets a truncation.
 
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
 use crate::passes::induction::counters::{Counter, add_counter, branch_of, counters, remove_dead};
 use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
@@ -32,6 +32,15 @@ pub enum Reason {
     NoNarrowCounter,
     #[error("no counter is extended, or it may wrap before it is")]
     NoExtension,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// The wide form of an operand.

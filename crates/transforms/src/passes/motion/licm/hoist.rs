@@ -64,13 +64,13 @@ impl Hoisting {
         let is_address =
             op == Op::Cast(CastOp::PtrToInt) || func.results(inst).any(|result| func.ty(result) == Type::Ptr);
         if survey.has_safepoint() && is_address {
-            return Err(Reason::Safepoint);
+            return Err(Reason::Safepoint(inst));
         } else if survey.cold.contains(&func.block_of(inst)) {
-            return Err(Reason::Cold);
+            return Err(Reason::Cold(inst));
         } else if !first.is_certain() && !self.is_harmless(survey, inst) {
-            return Err(Reason::MayNotRun);
+            return Err(Reason::MayNotRun(inst));
         } else if effects.may_leave() && !first.is_clean() {
-            return Err(Reason::OutOfOrder);
+            return Err(Reason::OutOfOrder(inst));
         }
         let is_undisturbed = match Location::destination(func, inst).map(Location::untyped) {
             Some(location) => {
@@ -80,7 +80,7 @@ impl Hoisting {
             // A guard reads memory only when it fails, which it does the first time or never.
             None => matches!(op, Op::Guard(_)) || !effects.reads() || !survey.memory.clobbers(inst),
         };
-        if is_undisturbed { Ok(!first.is_certain()) } else { Err(Reason::Clobbered) }
+        if is_undisturbed { Ok(!first.is_certain()) } else { Err(Reason::Clobbered(inst)) }
     }
 
     fn is_harmless(&self, survey: &Survey<'_>, inst: Inst) -> bool {

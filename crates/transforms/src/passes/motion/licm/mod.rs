@@ -17,11 +17,12 @@ mod promote;
 mod regroup;
 mod sink;
 
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
+use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use loopwright_ir::{Block, Disabled, Edge, Effects, Function, Inst, Notes, Op};
 use loopwright_loops::Loop;
-use loopwright_memory::LoopMemory;
+use loopwright_memory::{Location, LoopMemory};
 use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,17 +32,44 @@ pub enum Reason {
     #[error("nothing in the loop is invariant")]
     NothingInvariant,
     #[error("the loop may change the memory that an invariant access touches")]
-    Clobbered,
+    Clobbered(Inst),
     #[error("an invariant operation may not run, and is not safe to run regardless")]
-    MayNotRun,
+    MayNotRun(Inst),
     #[error("an invariant check comes after a side effect")]
-    OutOfOrder,
+    OutOfOrder(Inst),
     #[error("only cold blocks have invariant code")]
-    Cold,
+    Cold(Inst),
     #[error("an invariant address would live across a safepoint")]
-    Safepoint,
+    Safepoint(Inst),
     #[error("the loop has a call that returns twice")]
     ReturnsTwice,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::Clobbered(access) => [access].into_iter().chain(disturbers(view, lp, access)).collect(),
+            Self::MayNotRun(inst) | Self::OutOfOrder(inst) | Self::Cold(inst) | Self::Safepoint(inst) => {
+                vec![inst]
+            }
+            Self::ReturnsTwice => blame::with_effects(view, lp, Effects::RETURNS_TWICE),
+            Self::NothingInvariant => Vec::new(),
+        }
+    }
+}
+
+/// The other instructions of `lp` that may write what `access` touches, or read what it writes.
+fn disturbers(view: &LoopView<'_>, lp: Loop, access: Inst) -> Vec<Inst> {
+    let aliases = view.aliases.across(view.loops, lp);
+    let written = Location::destination(view.func, access).map(Location::untyped);
+    blame::insts(view, lp, |other| {
+        other != access
+            && match written {
+                Some(written) => aliases.may_write(other, written) || aliases.may_read(other, written),
+                None => aliases.may_clobber(other, access),
+            }
+    })
 }
 
 pub struct Plan {

@@ -8,7 +8,7 @@ use super::sharing::{Fate, Sharing};
 use super::{Flow, Jam};
 use crate::tools::clone::Cloner;
 use crate::tools::fold::build;
-use loopwright_ir::{BinOp, Disabled, Flags, Function, Inst, IntPred, Op, Request, Type, Value};
+use loopwright_ir::{BinOp, Disabled, Flags, Function, Inst, IntPred, LoopRole, Op, Request, Type, Value};
 
 struct Jammer<'a> {
     emitter: Emitter<'a>,
@@ -50,6 +50,7 @@ pub fn apply(func: &mut Function, Jam { mut nest, factor, flow, sharing }: Jam) 
         emitter.func.keep_only_edge(done);
     }
     emitter.finish();
+    original.add_role(func, LoopRole::REMAINDER);
     for header in [groups.header, original.header()] {
         let hints = func.loop_hints_mut(header);
         hints.unroll_and_jam = Request::None;

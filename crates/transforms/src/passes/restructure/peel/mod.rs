@@ -18,13 +18,13 @@ use super::counts::{CountedExit, Counts, Trips, max_trips};
 use super::replicate::{Replicator, Taken, add_join};
 use super::specialize::Knowledge;
 use crate::Level;
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::prune::drop_trivial_params;
 use crate::tools::recipe::Recipe;
 use conditions::{Comparison, Decision};
 use invariants::{Follower, Settled};
-use loopwright_ir::{Disabled, Function, Use};
+use loopwright_ir::{Disabled, Function, Inst, Use};
 use loopwright_loops::Loop;
 
 /// The most iterations that are peeled unasked.
@@ -42,6 +42,15 @@ pub enum Reason {
     FewTrips,
     #[error("the loop has a loop inside")]
     NotInnermost,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            _ => Vec::new(),
+        }
+    }
 }
 
 pub struct Plan {

@@ -10,11 +10,12 @@ mod simulate;
 
 use super::counts::{CountedExit, Counts, modulo};
 use super::replicate::{Replicator, Taken};
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
 use crate::report::counted;
+use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::recipe::Recipe;
-use loopwright_ir::{BinOp, Disabled, Function, Request, Type};
+use loopwright_ir::{BinOp, Disabled, Function, Inst, Request, Type};
 use loopwright_loops::Loop;
 use partial::{Partial, Place, Remainder};
 use std::cell::OnceCell;
@@ -44,6 +45,17 @@ pub enum Reason {
     Vectorizable,
     #[error("the loop would need a remainder, and that is turned off")]
     NeedsRemainder,
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            Self::NoCount => blame::uncounted_exits(view, lp),
+            Self::HasCall => blame::insts(view, lp, |inst| profit::is_hot_call(view.func, inst)),
+            _ => Vec::new(),
+        }
+    }
 }
 
 pub struct Plan {

@@ -19,7 +19,7 @@ use crate::passes::restructure::replicate::{Replicator, Stop, Taken, add_join};
 use crate::tools::body::LoopBody;
 use crate::tools::recipe::{Recipe, Term};
 use crate::tools::reduction::Reduction;
-use loopwright_ir::{Block, Disabled, Edge, Function, IntPred, Request, Value};
+use loopwright_ir::{Block, Disabled, Edge, Function, IntPred, LoopRole, Request, Value};
 
 /// How to unroll by a factor.
 pub struct Partial {
@@ -89,6 +89,8 @@ pub fn apply(func: &mut Function, body: &LoopBody, mut plan: Partial) {
                 let mut taken = vec![Taken::new(); plan.factor - 1 - usize::from(exit.is_at_latch)];
                 taken.push(Taken::from_slice(&[exit.leave]));
                 copier.last_iterations(func, rest, &taken);
+            } else {
+                body.add_role(func, LoopRole::REMAINDER);
             }
         }
     }
@@ -117,7 +119,9 @@ fn prolog(
         return Some(open);
     }
     let entry = copier.only_if(func, open, tests[0], join);
-    copier.repeat(func, entry, &[], Stop::After(count, 1))
+    let open = copier.repeat(func, entry, &[], Stop::After(count, 1));
+    func.loop_hints_mut(func.target(entry)).role |= LoopRole::REMAINDER;
+    open
 }
 
 impl Partial {

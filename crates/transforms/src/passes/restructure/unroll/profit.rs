@@ -5,7 +5,7 @@ use super::{Candidate, Reason};
 use crate::passes::restructure::counts::{average_trips, max_trips};
 use crate::passes::restructure::replicate::step_of;
 use crate::tools::reduction::Reduction;
-use loopwright_ir::{Effects, Op, Request, Value};
+use loopwright_ir::{Effects, Function, Inst, Op, Request, Value};
 
 /// The most trips that are unrolled completely, unless the source asks for it.
 const MAX_FULL_TRIPS: usize = 128;
@@ -118,12 +118,12 @@ pub(super) fn factor(candidate: Candidate<'_>) -> Result<usize, Reason> {
 }
 
 fn has_call(Candidate { view, body, .. }: Candidate<'_>) -> bool {
-    let func = view.func;
-    let is_call = |inst| {
-        matches!(func.op(inst), Op::MemCopy | Op::MemMove | Op::MemSet if !func.is_constant(func.args(inst)[2]))
-            || func.op(inst).is_call()
-    };
-    body.insts(func).any(|inst| is_call(inst) && !func.is_cold(func.block_of(inst)))
+    body.insts(view.func).any(|inst| is_hot_call(view.func, inst))
+}
+
+pub(super) fn is_hot_call(func: &Function, inst: Inst) -> bool {
+    let is_library_call = matches!(func.op(inst), Op::MemCopy | Op::MemMove | Op::MemSet if !func.is_constant(func.args(inst)[2]));
+    (is_library_call || func.op(inst).is_call()) && !func.is_cold(func.block_of(inst))
 }
 
 /// Whether a loop vectorizer could take the loop. It would make far worse code of an unrolled one.

@@ -23,7 +23,7 @@ use crate::tools::clone::Cloner;
 use crate::tools::cost;
 
 use crate::tools::version::version;
-use loopwright_ir::{BinOp, Block, Disabled, Edge, Effects, Function, Inst, IntPred, Op, Value};
+use loopwright_ir::{BinOp, Block, Disabled, Edge, Effects, Function, Inst, IntPred, LoopRole, Op, Value};
 use loopwright_loops::Loop;
 use loopwright_memory::{Location, LoopMemory};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -230,6 +230,7 @@ pub fn apply(func: &mut Function, body: &LoopBody, split: &Split) {
         _ => hoist(func, body, split.subject),
     };
     let tested = if split.freeze { func.at_end(body.preheader(func)).freeze(subject) } else { subject };
+    body.add_role(func, LoopRole::UNSWITCHED);
     if split.is_last {
         func.loop_hints_mut(body.header()).disabled |= Disabled::UNSWITCH;
     }

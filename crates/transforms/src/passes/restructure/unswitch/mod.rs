@@ -8,9 +8,9 @@ mod cloning;
 mod conditions;
 mod trivial;
 
-use crate::driver::{self, LoopView};
+use crate::driver::{self, LoopView, Refusal};
 use crate::tools::body::{LoopBody, Obstacle};
-use loopwright_ir::Function;
+use loopwright_ir::{Function, Inst};
 use loopwright_loops::Loop;
 
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +23,15 @@ pub enum Reason {
     NotTrivial,
     #[error("the copies would add {0} to the code's size, over the limit of {1}")]
     TooLarge(usize, usize),
+}
+
+impl Refusal for Reason {
+    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
+        match *self {
+            Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
+            _ => Vec::new(),
+        }
+    }
 }
 
 pub struct Plan {

@@ -169,10 +169,10 @@ pub(super) fn run(cx: &mut Context<'_>) {
     let mut summaries = FxHashMap::default();
     while let Some(site @ Site { call, depth, generation }) = sites.pop() {
         let Some(symbol) = cx.func.callee(call) else { continue };
-        let (block, name) = (cx.func.block_of(call), &cx.globals[symbol].name);
+        let name = &cx.globals[symbol].name;
         match judge(cx, site, symbol, room, &mut summaries) {
             Ok((callee, declared)) => {
-                cx.remark(block, Outcome::Applied, format_args!("inlined {name}"));
+                cx.remark_on(call, Outcome::Applied, format_args!("inlined {name}"));
                 cx.personality = cx.personality.or(declared.personality);
                 room.frame = room.frame.saturating_sub(summaries[&symbol].frame);
                 let calls = apply(cx, call, callee, declared, &summaries[&symbol]);
@@ -182,7 +182,7 @@ pub(super) fn run(cx: &mut Context<'_>) {
                     sites.extend(calls.map(|call| Site { call, depth, generation: generation + 1 }));
                 }
             }
-            Err(reason) if depth > 0 => cx.remark(block, Outcome::Missed, format_args!("{name}: {reason}")),
+            Err(reason) if depth > 0 => cx.remark_on(call, Outcome::Missed, format_args!("{name}: {reason}")),
             Err(_) => {}
         }
     }
