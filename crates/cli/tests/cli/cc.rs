@@ -14,10 +14,14 @@ fn folder() -> Option<Folder> {
 fn each_form_of_the_command_optimizes_and_adds_its_remarks() {
     let Some(folder) = folder() else { return };
     let folder = folder.with("a b/columns.c", "int other;").with("flags", "-O3 -g 'a b/columns.c' columns.c");
-    for (at, command) in
-        ["cc @flags", "c++ -O3 -g -x c++ - < columns.c", "clang-22 -O3 -g -flto=thin -c columns.c"]
-            .into_iter()
-            .enumerate()
+    for (at, command) in [
+        "cc @flags",
+        "cc -O3 -save-temps columns.c",
+        "c++ -O3 -g -x c++ - < columns.c",
+        "clang-22 -O3 -g -flto=thin -c columns.c",
+    ]
+    .into_iter()
+    .enumerate()
     {
         folder.shell(&format!("LOOPWRIGHT_FLAGS='--strict --remarks remarks' loopwright {command}"));
         assert_eq!(folder.read("remarks").matches("new order of").count(), at + 1, "{command}");
@@ -37,6 +41,7 @@ fn outputs_and_diagnostics_are_those_of_clang() {
         "-O3 --coverage -save-temps ../columns.c",
         "-O3 -S -fstack-usage ../bad.c ../columns.c",
         "-O2 -c ../asm.c",
+        "-O3 -Wextra -Wframe-larger-than=1 -c ../columns.c",
         "-O2 ../bad.c ../columns.c",
         "-O2 -fno-such-flag ../columns.c",
         "-O2 -E -dM -x c /dev/null",

@@ -161,16 +161,24 @@ impl Build<'_> {
         let improved = step.run(&raw, &mut messages).inspect_err(|_| say(&front.stderr))?;
         let ir = improved.as_ref().map_or(&raw, |improved| &improved.ir);
         let back = process::feed(&mut job.back_end().command(), ir)?;
-        if back.status.success() {
+        let has_warnings = String::from_utf8_lossy(&back.stderr).contains("warning: ");
+        // What has gone to a stream cannot be made again.
+        let is_final = job.output().is_none_or(|file| !is_removable(file));
+        if back.status.success() && (is_final || !has_warnings) {
             say(&[front.stderr, messages, back.stderr].concat());
             return Ok(back.status);
         }
-        // The fault may be the program's, as with bad inline assembly. Clang alone tells, and can show the line.
+        // The fault may be the program's, as with bad inline assembly or a large frame. The second half has no
+        // source, so only a whole compilation can show the line, or see that a pragma silences it.
         let whole = process::feed(&mut job.command(), &piped)?;
         say(&whole.stderr);
-        if whole.status.success() {
+        if whole.status.success() && !back.status.success() {
             step.report_failure(&raw, &process::complaint(&back), &mut messages)?;
-            say(&messages);
+        }
+        say(&messages);
+        if whole.status.success() && back.status.success() && improved.is_some() {
+            // Our object takes the place of the one that has just been made.
+            return Ok(process::feed(&mut job.back_end().command(), ir)?.status);
         }
         Ok(whole.status)
     }

@@ -127,8 +127,8 @@ impl Job {
     /// The level, if this is a compilation that is optimized for speed, and one that we can split.
     pub fn level(&self) -> Option<u8> {
         let words = || self.args.iter().filter_map(|arg| arg.to_str());
-        // A pipe could not be read again after a failure.
-        let is_repeatable = self.source().is_some_and(|source| source == Path::new("-") || source.is_file());
+        // A pipe could not be read again after a failure. A missing file is the output of an earlier job.
+        let is_repeatable = self.source().is_some_and(|source| source.is_file() || !source.exists());
         let is_fit = is_repeatable
             && self.output().is_some()
             && ACTIONS.iter().any(|action| self.has(action))
