@@ -31,6 +31,8 @@ pub fn dispatch(line: &[OsString]) -> Option<Result<ExitCode>> {
     Some(match first.to_str() {
         Some("cargo") => cargo::cargo(args),
         Some("cc") => cc::stand_in("clang", args),
+        // Given `CC="loopwright cc"`, the `cc` crate drops the second word when it asks what kind of compiler this is.
+        Some("-E") => cc::stand_in("clang", &line[1..]),
         Some("c++") => cc::stand_in("clang++", args),
         _ if is_c_compiler(first) => cc::launch(Path::new(first), args),
         _ if is_rust_compiler(first) => cargo::rustc::compile(first, args),

@@ -53,6 +53,7 @@ fn outputs_and_diagnostics_are_those_of_clang() {
         });
         assert_eq!((plain.out, plain.err), (ours.out, ours.err), "{flags}");
     }
+    assert_eq!(folder.shell("echo __clang__ | loopwright -E -P -").out, "1\n");
     assert_has(&folder.shell("! loopwright cc -O2 lone.c").err, &["linker command failed with exit code 1"]);
 }
 

@@ -80,6 +80,9 @@ impl Session {
             // The last crate is the user's own, while the first may only serve a build script.
             return reasons.pop().filter(|_| succeeded).map(|reason| format!("improved no loops: {reason}"));
         }
+        if counts.iter().all(|&loops| loops == 0) {
+            return Some(format!("improved no loops; to see why, set {}='--remarks -'", flags::VARIABLE));
+        }
         let counted = |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let loops = counted(counts.iter().sum(), "loop");
         let crates = counted(counts.iter().filter(|&&loops| loops > 0).count(), "crate");
