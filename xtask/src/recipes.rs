@@ -5,16 +5,17 @@ use std::path::Path;
 use xshell::{Shell, cmd};
 
 const CLANG: &str = "clang-22";
+const LLC: &str = "llc-22";
 
 pub fn run() -> anyhow::Result<()> {
     let shell = crate::shell()?;
     cmd!(shell, "cargo build --workspace --bins --examples").run()?;
     let built = crate::target_directory()?.join("debug");
     run_examples(&shell, &built.join("examples"))?;
-    if cmd!(shell, "{CLANG} --version").read().is_ok() {
-        run_shell_recipes(&shell, &built.join("loopwright"))
+    if [CLANG, LLC].iter().all(|program| cmd!(shell, "{program} --version").read().is_ok()) {
+        run_shell_recipes(&shell, &built)
     } else {
-        println!("skipped the recipes that link a program: {CLANG} is missing");
+        println!("skipped the recipes that link a program: {CLANG} or {LLC} is missing");
         Ok(())
     }
 }
@@ -32,7 +33,7 @@ fn run_examples(shell: &Shell, built: &Path) -> anyhow::Result<()> {
 }
 
 /// A recipe is an `sh` block that a `text` block follows, which holds what it must print.
-fn run_shell_recipes(shell: &Shell, loopwright: &Path) -> anyhow::Result<()> {
+fn run_shell_recipes(shell: &Shell, programs: &Path) -> anyhow::Result<()> {
     let page = shell.read_file("docs/recipes.md")?;
     let blocks: Vec<_> = page.split("```").skip(1).step_by(2).collect();
     let recipes: Vec<_> = blocks
@@ -45,10 +46,11 @@ fn run_shell_recipes(shell: &Shell, loopwright: &Path) -> anyhow::Result<()> {
     let examples = shell.create_dir(scratch.path().join("examples"))?;
     shell.read_dir("examples")?.iter().try_for_each(|file| shell.copy_file(file, &examples))?;
     let _inside = shell.push_dir(scratch.path());
+    let _path = shell.push_env("PATH", format!("{}:{}", programs.display(), shell.var("PATH")?));
+    let _strict = shell.push_env("LOOPWRIGHT_FLAGS", "--strict");
     for (recipe, expected) in recipes {
-        let script =
-            format!("clang() {{ {CLANG} \"$@\"; }}\nloopwright() {{ \"$LOOPWRIGHT\" \"$@\"; }}\n{recipe}");
-        let printed = cmd!(shell, "sh -ec {script}").env("LOOPWRIGHT", loopwright).read()?;
+        let script = format!("clang() {{ {CLANG} \"$@\"; }}\n{recipe}");
+        let printed = cmd!(shell, "sh -ec {script}").env_remove("CARGO_TARGET_DIR").read()?;
         ensure!(printed == expected.trim_end(), "this recipe printed `{printed}`:\n{recipe}");
         println!("ok {}", recipe.lines().next().unwrap_or_default());
     }
