@@ -1,4 +1,8 @@
 //! A pointer as a base, scaled indices and a constant, all modulo the pointer's width.
+//!
+//! This is the cheap path of alias analysis, and does not use the affine library. It serves every load and store
+//! of a function, in passes that edit as they go and so have neither loops nor scalar evolution. And it never
+//! needs a whole number: equality modulo the width is what decides whether two addresses meet.
 
 use crate::Base;
 use loopwright_ir::{BinOp, CastOp, Constant, Flags, Function, Op, Value};

@@ -77,6 +77,11 @@ impl<'a> Scev<'a> {
     pub fn into_memo(self) -> Memo {
         Memo { arena: self.arena, cache: self.cache }
     }
+
+    /// The function that it describes, with its dominators and loops.
+    pub fn subject(&self) -> (&'a Function, &'a DomTree<Block>, &'a LoopForest<Block>) {
+        (self.func, self.dom, self.loops)
+    }
 }
 
 /// What a [`Scev`] has found out, for a caller that may edit the function, and turns out not to.

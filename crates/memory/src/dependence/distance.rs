@@ -1,12 +1,13 @@
 //! How many iterations lie between two accesses to the same bytes.
 
+use loopwright_affine::Bounds;
 use std::fmt;
 
 /// For one loop, the second access's iteration less the first's: any number in a range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Distance {
-    pub(super) min: i128,
-    pub(super) max: i128,
+    min: i128,
+    max: i128,
 }
 
 /// Further than any two iterations are apart.
@@ -18,12 +19,7 @@ impl Distance {
 
     /// Whether the distance may be `distance`.
     pub fn allows(self, distance: i128) -> bool {
-        self.meets(distance, distance)
-    }
-
-    /// Whether the distance may lie from `min` to `max`.
-    fn meets(self, min: i128, max: i128) -> bool {
-        self.min.max(min) <= self.max.min(max)
+        (self.min..=self.max).contains(&distance)
     }
 
     /// Whether the second access may come in a later iteration: the direction `<`.
@@ -46,9 +42,8 @@ impl Distance {
         Self { min: -self.max, max: -self.min }
     }
 
-    /// What is left within `min..=max`.
-    pub(super) fn within(self, min: i128, max: i128) -> Option<Self> {
-        self.meets(min, max).then(|| Self { min: self.min.max(min), max: self.max.min(max) })
+    pub(super) fn between((min, max): Bounds) -> Self {
+        Self { min: min.unwrap_or(-FAR), max: max.unwrap_or(FAR) }
     }
 }
 

@@ -1,66 +1,42 @@
 //! Dependence analysis: in which iterations two accesses of a nest may touch the same bytes.
 //!
-//! An address is lifted to an exact linear form in iteration numbers ([`lift`]). The difference of two is cut
-//! into subscripts ([`subscripts`]), each of which narrows the distances ([`solve`]). What a step cannot
-//! prove, it assumes ([`condition`]), so an answer holds only where its assumptions do.
+//! ```text
+//!   for i in 0..n, j in 0..i:   store a[i*n + j];  load a[j*n + i]       the load is in iteration (i', j')
+//!
+//!   lift         8n*j' + 8i' - 8n*i - 8j      the difference of the addresses, in -7..=7 where they meet
+//!   subscripts   j' = i  and  i' = j          because i' - j stays within a row
+//!   solve        with j < i and j' < i'       no solution: the halves of the triangle are independent
+//! ```
+//! The affine library lifts the addresses and knows the iteration domain. What a step cannot prove, it adds to
+//! the clauses of a run-time test, so an answer holds only where those do.
 
-mod condition;
+mod assumptions;
 mod distance;
-mod lift;
-mod poly;
+mod footprint;
 mod solve;
 mod subscripts;
 
 pub use distance::Distance;
 
 use crate::{Alias, Aliases, Location};
-use condition::{Condition, Conditions, Extent};
-use lift::{Lifter, Linear};
+use assumptions::Lowering;
+use footprint::{Footprint, Footprints};
+use loopwright_affine::{Clause, Clauses, Symbols};
 use loopwright_ir::{Block, Inst, Op};
 use loopwright_loops::{Loop, LoopForest};
-use loopwright_scev::{Assumption, Expr, Kind, Scev};
-use poly::Poly;
-use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use loopwright_scev::{Assumption, Expr, Scev};
+use std::cell::{Ref, RefCell};
 use std::fmt;
-use subscripts::{Counter, Term};
 
 /// A load or a store of a nest.
 #[derive(Clone, Debug)]
 pub struct Reference {
     inst: Inst,
+    block: Block,
     location: Location,
     size: u32,
     is_store: bool,
     loops: Vec<Loop>,
-    form: Option<Form>,
-}
-
-/// An address that is `base + offset`, up to wrapping, if the conditions hold.
-#[derive(Clone, Debug)]
-struct Form {
-    base: Expr,
-    offset: Linear,
-    conditions: Conditions,
-}
-
-impl Form {
-    /// A pointer that is made from integers has no base of its own. The unknowns that are added unscaled stand
-    /// for one, so that different arrays are compared by their extents.
-    fn anchored(mut self, scev: &Scev<'_>) -> Self {
-        if scev.kind(self.base) == Kind::Anywhere {
-            for (coefficient, factors) in self.offset.constant.clone().terms() {
-                if let (1, &[factor]) = (coefficient, factors)
-                    && scev.width(factor.expr) == scev.width(self.base)
-                    && scev.loop_of(factor.expr).is_none()
-                {
-                    self.base = scev.add(self.base, factor.expr);
-                    self.offset.constant = &self.offset.constant - &factor.into();
-                }
-            }
-        }
-        self
-    }
 }
 
 impl Reference {
@@ -119,12 +95,16 @@ impl Dependence {
 
 /// The dependences among the loads and stores of one nest. Other instructions that touch memory are the
 /// caller's concern.
+///
+/// Each question has two forms. One states what it assumes as [`Assumption`]s of scalar evolution. The other adds
+/// it to [`Clauses`], of which the affine library makes a shorter test.
 pub struct Dependences<'a> {
-    lifter: Lifter<'a>,
+    scev: &'a Scev<'a>,
+    root: Loop,
     aliases: Aliases<'a>,
     references: Vec<Reference>,
     is_reducible: bool,
-    lowered: RefCell<FxHashMap<Condition, Option<Vec<Assumption>>>>,
+    footprints: RefCell<Footprints<'a>>,
 }
 
 impl fmt::Debug for Dependences<'_> {
@@ -136,26 +116,23 @@ impl fmt::Debug for Dependences<'_> {
 impl<'a> Dependences<'a> {
     /// Walks the nest of `root` once.
     pub fn new(scev: &'a Scev<'a>, aliases: &Aliases<'a>, loops: &'a LoopForest<Block>, root: Loop) -> Self {
-        let (func, lifter) = (aliases.func, Lifter::new(scev, loops, root));
+        let (func, footprints) = (aliases.func, Footprints::new(scev, root));
         let describe = |inst: Inst| {
-            let location = Location::of(func, inst)?;
-            let path = lifter.path(loops, loops.innermost(func.block_of(inst))?);
-            let parts = scev.expr(location.pointer).and_then(|address| scev.base_and_offset(address));
-            let form = parts.filter(|&(base, _)| scev.is_invariant(base, root)).and_then(|(base, offset)| {
-                let mut conditions = Conditions::default();
-                let offset = lifter.lift(offset, &path, &mut conditions)?;
-                Some(Form { base, offset, conditions }.anchored(scev))
-            });
-            let form = form.filter(|Form { offset, .. }| {
-                !offset.constant.is_lost() && !offset.strides.iter().any(Poly::is_lost)
-            });
+            let (location, block) = (Location::of(func, inst)?, func.block_of(inst));
             let (size, is_store) = (location.size? as u32, matches!(func.op(inst), Op::Store(_)));
-            Some(Reference { inst, location, size, is_store, loops: path, form })
+            Some(Reference {
+                inst,
+                block,
+                location,
+                size,
+                is_store,
+                loops: footprints.prover.loops_around(block),
+            })
         };
         let references =
             loops.blocks(root).iter().flat_map(|&block| func.insts(block)).filter_map(describe).collect();
         let (aliases, is_reducible) = (aliases.across(loops, root), !loops.has_irreducible_cycle(root));
-        Self { lifter, aliases, references, is_reducible, lowered: RefCell::default() }
+        Self { scev, root, aliases, references, is_reducible, footprints: footprints.into() }
     }
 
     /// The loads and stores, each after those that dominate it.
@@ -165,85 +142,119 @@ impl<'a> Dependences<'a> {
 
     /// The address of `reference`, if it is linear in the iterations.
     pub fn address(&self, reference: &Reference) -> Option<Subscripted> {
-        let (scev, Form { base, offset, conditions }) = (self.lifter.scev, reference.form.as_ref()?);
-        let bytes = |poly: &Poly| poly.to_expr(scev, scev.width(*base));
-        Some(Subscripted {
-            start: scev.add(*base, bytes(&offset.constant)),
-            strides: offset.strides.iter().map(bytes).collect(),
-            assumptions: self.lower(conditions)?,
-        })
+        let mut clauses = Clauses::default();
+        let address = self.address_assuming(reference, &mut clauses)?;
+        Some(Subscripted { assumptions: self.lower(clauses, [reference; 2])?, ..address })
+    }
+
+    /// Like [`address`](Self::address), but what it assumes is added to `clauses`.
+    pub fn address_assuming(&self, reference: &Reference, clauses: &mut Clauses) -> Option<Subscripted> {
+        let address = self.footprints.borrow_mut().address(reference)?;
+        let (symbols, width) = (self.symbols(), self.scev.width(address.base));
+        let bytes = |poly| assumptions::wrapped(self.scev, &symbols, poly, width);
+        let start = assumptions::pointer(self.scev, address.base, bytes(&address.start)?);
+        let strides = address.strides.iter().map(bytes).collect::<Option<_>>()?;
+        clauses.include(&address.clauses);
+        Some(Subscripted { start, strides, assumptions: Vec::new() })
     }
 
     /// The dependence from `first` to `second`, which may be the same access.
     pub fn between(&self, first: &Reference, second: &Reference) -> Dependence {
-        if self.aliases.alias(first.location.untyped(), second.location) == Alias::No {
-            return Dependence { distances: None, assumptions: Vec::new() };
+        let mut clauses = Clauses::default();
+        let distances = self.between_assuming(first, second, &mut clauses);
+        match self.lower(clauses, [first, second]) {
+            Some(assumptions) => Dependence { distances, assumptions },
+            None => Dependence { distances: Some(unknown([first, second])), assumptions: Vec::new() },
         }
-        let common = first.loops.iter().zip(&second.loops).take_while(|(a, b)| a == b).count();
-        let known = self.is_reducible.then(|| self.compare([first, second], common)).flatten();
-        let unknown = || Dependence { distances: Some(vec![Distance::ANY; common]), assumptions: Vec::new() };
-        known.filter(|dependence| dependence.distances != unknown().distances).unwrap_or_else(unknown)
     }
 
-    fn compare(&self, pair: [&Reference; 2], common: usize) -> Option<Dependence> {
-        let mut conditions = Conditions::default();
-        let extents = [self.extent(pair[0], &mut conditions)?, self.extent(pair[1], &mut conditions)?];
-        if extents[0].base == extents[1].base {
-            let mut conditions = conditions.clone();
-            let (distances, is_offset_unknown) = self.solve(pair, common, &mut conditions)?;
-            if distances.is_none() || !is_offset_unknown {
-                return Some(Dependence { distances, assumptions: self.lower(&conditions)? });
+    /// The [distances](Dependence::distances) from `first` to `second`. What they assume is added to `clauses`.
+    pub fn between_assuming(
+        &self,
+        first: &Reference,
+        second: &Reference,
+        clauses: &mut Clauses,
+    ) -> Option<Vec<Distance>> {
+        if self.aliases.alias(first.location.untyped(), second.location) == Alias::No {
+            return None;
+        }
+        let has_every_direction = |distances: &Vec<Distance>| {
+            distances.iter().all(|distance| distance.may_be_forward() && distance.may_be_backward())
+        };
+        match self.is_reducible.then(|| self.compare([first, second])).flatten() {
+            // So vague an answer is not worth a test.
+            Some((distances, needed))
+                if needed.is_empty() || !distances.as_ref().is_some_and(has_every_direction) =>
+            {
+                clauses.include(&needed);
+                distances
+            }
+            _ => Some(unknown([first, second])),
+        }
+    }
+
+    /// Drops the clauses that follow from others, or from the branches ahead of the nest, such as an earlier test.
+    pub fn simplify(&self, clauses: &mut Clauses) {
+        let prover = &mut self.footprints.borrow_mut().prover;
+        clauses.minimize(prover.symbols());
+        prover.drop_established(clauses);
+        // Scalar evolution also knows the limits of the loops around the nest.
+        clauses.retain(|clause| {
+            let mut lowering = Lowering::new(self.scev, self.root);
+            let is_simple =
+                matches!(clause, Clause::AnyOf(polys) if polys.iter().all(|poly| poly.degree() < 2));
+            !is_simple
+                || lowering.assume(prover.symbols(), clause).is_none()
+                || !lowering.assumptions.is_empty()
+        });
+    }
+
+    /// The symbols of which the clauses speak. Drop the borrow before the next question.
+    pub fn symbols(&self) -> Ref<'_, Symbols<Expr>> {
+        Ref::map(self.footprints.borrow(), |footprints| footprints.prover.symbols())
+    }
+
+    fn compare(&self, pair: [&Reference; 2]) -> Option<(Option<Vec<Distance>>, Clauses)> {
+        let footprints = &mut *self.footprints.borrow_mut();
+        let (first, second) = (footprints.of(pair[0])?, footprints.of(pair[1])?);
+        let mut clauses = first.clauses.clone();
+        clauses.include(&second.clauses);
+        let both = [&*first, &*second];
+        if first.address.is_in_same_array(&second.address) {
+            let mut clauses = clauses.clone();
+            footprints.require_no_wrap(both, &mut clauses)?;
+            let subscripts = subscripts::recover(footprints, both, &mut clauses);
+            let distances = solve::distances(footprints.prover.symbols(), both, &subscripts);
+            let is_offset_unknown = subscripts.first().is_none_or(|outermost| outermost.offset.degree() > 0);
+            if distances.is_none() || !(is_offset_unknown && walk_alike(both)) {
+                return Some((distances, clauses));
             }
         }
-        conditions.push(Condition::Apart(Box::new(extents)));
-        Some(Dependence { distances: None, assumptions: self.lower(&conditions)? })
+        footprints.require_apart(both, &mut clauses)?;
+        Some((None, clauses))
     }
 
-    /// The bytes that `reference` may touch. They are taken to be few enough that a difference of two
-    /// offsets does not wrap.
-    fn extent(&self, reference: &Reference, conditions: &mut Conditions) -> Option<Extent> {
-        let form = reference.form.as_ref()?;
-        conditions.include(&form.conditions);
-        let (start, last) = self.lifter.span(&form.offset, &reference.loops, conditions)?;
-        let end = &last + &i64::from(reference.size).into();
-        let bits = self.lifter.scev.width(form.base);
-        conditions.fits(start.clone(), bits)?;
-        conditions.fits(end.clone(), bits)?;
-        Some(Extent { base: form.base, start, end })
-    }
-
-    /// The distances of two accesses with one base, and whether they walk alike at an unknown offset, as they
-    /// do through two arrays in one allocation. Others would mostly fail a test for being apart.
-    fn solve(
-        &self,
-        [first, second]: [&Reference; 2],
-        common: usize,
-        conditions: &mut Conditions,
-    ) -> Option<(Option<Vec<Distance>>, bool)> {
-        let (a, b) = (&first.form.as_ref()?.offset, &second.form.as_ref()?.offset);
-        let subtracted = self.lifter.terms(a, &first.loops, conditions)?.into_iter();
-        let added = self.lifter.terms(b, &second.loops, conditions)?.into_iter();
-        let subtracted = subtracted.map(|term| Term { stride: -&term.stride, ..term });
-        let added = added.map(|term| Term { counter: Counter { second: true, ..term.counter }, ..term });
-        let window = (1 - i64::from(second.size), i64::from(first.size) - 1);
-        let terms = subtracted.chain(added).collect();
-        let subscripts = subscripts::recover(&b.constant - &a.constant, terms, window, conditions);
-        let mut distances = vec![Distance::ANY; common];
-        let meets = subscripts.iter().try_for_each(|subscript| solve::narrow(subscript, &mut distances));
-        let is_offset_unknown = subscripts.first().is_none_or(|subscript| subscript.constant.degree() > 0);
-        Some((
-            meets.map(|()| distances),
-            is_offset_unknown && a.strides == b.strides && a.constant != b.constant,
-        ))
-    }
-
-    fn lower(&self, conditions: &Conditions) -> Option<Vec<Assumption>> {
-        let (mut lowered, mut all) = (self.lowered.borrow_mut(), Vec::new());
-        for condition in &conditions.0 {
-            let entry = lowered.entry(condition.clone());
-            let assumptions = entry.or_insert_with(|| condition.lower(self.lifter.scev, self.lifter.root));
-            assumptions.as_ref()?.iter().for_each(|assumption| assumption.clone().add_to(&mut all));
+    fn lower(&self, mut clauses: Clauses, pair: [&Reference; 2]) -> Option<Vec<Assumption>> {
+        clauses.minimize(&self.symbols());
+        let mut lowering = Lowering::new(self.scev, self.root);
+        for clause in clauses.as_slice() {
+            if let Clause::Apart(extents) = clause {
+                let [a, b] = pair.map(|reference| self.footprints.borrow_mut().address(reference));
+                lowering.assume_apart(&self.symbols(), extents, [a?.base, b?.base])?;
+            } else {
+                lowering.assume(&self.symbols(), clause)?;
+            }
         }
-        Some(all)
+        Some(lowering.assumptions)
     }
+}
+
+/// Whether two accesses go side by side, as they do through two arrays in one allocation. Then it is likely that
+/// they are apart, whereas others with one base would mostly fail that test.
+fn walk_alike([first, second]: [&Footprint; 2]) -> bool {
+    first.address.strides == second.address.strides && first.address.start != second.address.start
+}
+
+fn unknown([first, second]: [&Reference; 2]) -> Vec<Distance> {
+    first.loops.iter().zip(&second.loops).take_while(|(a, b)| a == b).map(|_| Distance::ANY).collect()
 }

@@ -1,96 +1,110 @@
-//! The tests on one subscript: zero index, GCD, strong single index, and Banerjee's bounds.
+//! The exact test: one system of the subscripts and of both iteration domains, projected on the distances.
 
 use super::Distance;
-use super::poly::{Poly, gcd};
-use super::subscripts::Subscript;
+use super::footprint::Footprint;
+use super::subscripts::{Counter, Subscript};
+use loopwright_affine::{Atom, OutOfBudget, Poly, Symbols, System};
+use loopwright_scev::Expr;
 
-/// Larger numbers are not tested, so that sums of their products with iteration counts fit in 128 bits.
-const MAX_COEFFICIENT: i64 = 1 << 48;
-const MAX_CONSTANT: i128 = 1 << 120;
+/// A bound on a symbol that is further out comes from its type, and only makes the system larger.
+const FAR_BOUND: i128 = i32::MAX as i128;
 
-/// What one loop adds to a subscript: `first * t + second * t'`, with both iterations from 0 to `last`.
-#[derive(Clone, Copy, Default)]
-struct Share {
-    first: i128,
-    second: i128,
-    last: i128,
+/// What a variable of the system stands for. A product of atoms is a variable of its own, which forgets what
+/// relates it to its factors, and so can only add solutions.
+#[derive(PartialEq)]
+enum Variable {
+    /// The iteration of the second access less that of the first, in the loop at this depth.
+    Distance(usize),
+    /// A product of symbols, which both accesses share.
+    Shared(Vec<Atom>),
+    /// A product with counters, as this access sees them.
+    Own(usize, Vec<Atom>),
 }
 
-impl Share {
-    /// Its extremes where `t' - t` lies in `distance`. They are at the corners of that part of the square.
-    fn extremes(self, distance: Distance) -> Option<(i128, i128)> {
-        let Distance { min, max } = distance.within(-self.last, self.last)?;
-        let corners = [min, max, 0.clamp(min, max)].into_iter().flat_map(|d| {
-            [0.max(-d), self.last.min(self.last - d)].map(|t| self.first * t + self.second * (t + d))
-        });
-        Some((corners.clone().min()?, corners.max()?))
-    }
+#[derive(Default)]
+struct Problem {
+    system: System,
+    variables: Vec<Variable>,
 }
 
-/// Narrows the `distances` of the common loops to what `subscript` allows; none if that is nothing.
-pub(super) fn narrow(subscript: &Subscript<'_>, distances: &mut [Distance]) -> Option<()> {
-    if misses_symbolically(subscript) {
-        return None;
+/// For each loop around both accesses, the distances at which they meet. `None` if they never do.
+pub fn distances(
+    symbols: &Symbols<Expr>,
+    both: [&Footprint; 2],
+    subscripts: &[Subscript],
+) -> Option<Vec<Distance>> {
+    let [first, second] = both.map(|footprint| &footprint.reference.loops);
+    let mut problem = Problem::default();
+    let mut distances = Vec::new();
+    for (depth, (&lp, _)) in first.iter().zip(second).take_while(|(a, b)| a == b).enumerate() {
+        let [from, to] = [0, 1].map(|access| problem.counter(Counter { access, lp }));
+        distances.push(problem.variable(Variable::Distance(depth)));
+        problem.system.add_equality(&[(to, 1), (from, -1), (distances[depth], -1)], 0);
     }
-    let Some((shares, (low, high))) = numeric(subscript, distances.len()) else { return Some(()) };
-    let divisor = subscript.terms.iter().fold(0, |divisor, &(_, coefficient, _)| gcd(divisor, coefficient));
-    if divisor > 0 && high.div_euclid(divisor.into()) * i128::from(divisor) < low {
-        return None;
-    }
-    let distance_at = |distances: &[Distance], at: usize| distances.get(at).copied().unwrap_or(Distance::ANY);
-    let involved = || shares.iter().enumerate().filter(|(_, share)| share.first != 0 || share.second != 0);
-    // What the loop at `except` may add, given all that the others can.
-    let room = |distances: &[Distance], except: Option<usize>| {
-        involved().filter(|&(at, _)| Some(at) != except).try_fold((low, high), |(low, high), (at, share)| {
-            let (min, max) = share.extremes(distance_at(distances, at))?;
-            Some((low - max, high - min))
-        })
-    };
-    room(distances, None).filter(|&(low, high)| low <= 0 && high >= 0)?;
-    for (at, share) in involved() {
-        let Some(&distance) = distances.get(at) else { break };
-        let (low, high) = room(distances, Some(at))?;
-        distances[at] = if share.first == -share.second {
-            let (step, low, high) =
-                if share.second > 0 { (share.second, low, high) } else { (share.first, -high, -low) };
-            distance.within(-(-low).div_euclid(step), high.div_euclid(step))?
-        } else {
-            let directions = [(distance.min, -1), (0, 0), (1, distance.max)].into_iter();
-            let feasible =
-                |&part: &Distance| share.extremes(part).is_some_and(|(a, b)| a <= high && b >= low);
-            let mut parts = directions.filter_map(|(min, max)| distance.within(min, max)).filter(feasible);
-            let first = parts.next()?;
-            Distance { min: first.min, max: parts.next_back().unwrap_or(first).max }
-        };
-    }
-    Some(())
-}
-
-/// Whether the subscript's extremes, in which symbolic bounds may cancel, lie outside its window.
-fn misses_symbolically(subscript: &Subscript<'_>) -> bool {
-    let (mut low, mut high) = (subscript.constant.clone(), subscript.constant.clone());
-    for &(_, coefficient, last) in &subscript.terms {
-        let end = if coefficient < 0 { &mut low } else { &mut high };
-        *end = &*end + &(last * &Poly::from(coefficient));
-    }
-    low.bounds().is_some_and(|(min, _)| min > subscript.window.1.into())
-        || high.bounds().is_some_and(|(_, max)| max < subscript.window.0.into())
-}
-
-/// The share of each loop, the `common` ones first, and the range in which their sum must lie.
-fn numeric(subscript: &Subscript<'_>, common: usize) -> Option<(Vec<Share>, (i128, i128))> {
-    let (min, max) =
-        subscript.constant.bounds().filter(|&(min, max)| min > -MAX_CONSTANT && max < MAX_CONSTANT)?;
-    let mut shares = vec![Share::default(); common];
-    for &(counter, coefficient, last) in &subscript.terms {
-        if coefficient.abs() > MAX_COEFFICIENT {
-            return None;
+    for (access, footprint) in both.iter().enumerate() {
+        for poly in &footprint.domain {
+            let terms = problem.terms(poly, access);
+            problem.system.add_inequality(&terms, poly.constant_term());
         }
-        let at = if counter.depth < common { counter.depth } else { shares.len() };
-        shares.resize(shares.len().max(at + 1), Share::default());
-        let share = &mut shares[at];
-        share.last = last.bounds().map_or(i128::MAX, |(_, max)| max).clamp(0, u64::MAX.into());
-        *(if counter.second { &mut share.second } else { &mut share.first }) = coefficient.into();
     }
-    Some((shares, (i128::from(subscript.window.0) - max, i128::from(subscript.window.1) - min)))
+    subscripts.iter().for_each(|subscript| problem.add_subscript(subscript));
+    problem.bound_symbols(symbols);
+    problem.solve(&distances).unwrap_or_else(|OutOfBudget| Some(vec![Distance::ANY; distances.len()]))
+}
+
+impl Problem {
+    fn variable(&mut self, variable: Variable) -> usize {
+        self.variables.iter().position(|known| *known == variable).unwrap_or_else(|| {
+            self.variables.push(variable);
+            self.variables.len() - 1
+        })
+    }
+
+    fn counter(&mut self, Counter { access, lp }: Counter) -> usize {
+        self.variable(Variable::Own(access, vec![Atom::Counter(lp)]))
+    }
+
+    /// The terms of `poly` but for its constant, with the counters of `access`.
+    fn terms(&mut self, poly: &Poly, access: usize) -> Vec<(usize, i128)> {
+        let term = |(atoms, coefficient): (&[Atom], i128)| {
+            let has_counter = matches!(atoms.last()?, Atom::Counter(_));
+            let variable = if has_counter {
+                Variable::Own(access, atoms.to_vec())
+            } else {
+                Variable::Shared(atoms.to_vec())
+            };
+            Some((self.variable(variable), coefficient))
+        };
+        poly.terms().filter_map(term).collect()
+    }
+
+    fn add_subscript(&mut self, Subscript { terms, offset, window }: &Subscript) {
+        debug_assert!(offset.innermost_loop().is_none());
+        let mut sum = self.terms(offset, 0);
+        sum.extend(terms.iter().map(|&(counter, coefficient)| (self.counter(counter), coefficient)));
+        self.add_between(
+            sum,
+            (Some(window.0 - offset.constant_term()), Some(window.1 - offset.constant_term())),
+        );
+    }
+
+    fn bound_symbols(&mut self, symbols: &Symbols<Expr>) {
+        for at in 0..self.variables.len() {
+            let Variable::Shared(atoms) = &self.variables[at] else { continue };
+            let Some(span) = symbols.span(atoms) else { continue };
+            let near = |end: i128| (end.unsigned_abs() < FAR_BOUND as u128).then_some(end);
+            self.add_between(vec![(at, 1)], (near(span.0), near(span.1)));
+        }
+    }
+
+    fn add_between(&mut self, mut sum: Vec<(usize, i128)>, (low, high): (Option<i128>, Option<i128>)) {
+        low.into_iter().for_each(|low| self.system.add_inequality(&sum, -low));
+        sum.iter_mut().for_each(|term| term.1 = -term.1);
+        high.into_iter().for_each(|high| self.system.add_inequality(&sum, high));
+    }
+
+    fn solve(&self, distances: &[usize]) -> Result<Option<Vec<Distance>>, OutOfBudget> {
+        let projection = self.system.project(distances)?;
+        distances.iter().map(|&distance| Ok(projection.bounds(distance)?.map(Distance::between))).collect()
+    }
 }

@@ -1,5 +1,6 @@
 //! Distances, directions and run-time conditions between the two accesses of a nest.
 
+use loopwright_affine::Clauses;
 use loopwright_cfg::DomTree;
 use loopwright_ir::text::parse;
 use loopwright_ir::{Function, Module, Symbol, Value};
@@ -171,4 +172,114 @@ fn a_narrow_index_must_not_wrap() {
             (&start(i32::MIN), false),
         ],
     );
+}
+
+/// Stores `a[i][j]` and loads `a[j][i]`, in `n` rows of `n` doubles, for `j` from `first` up to `end`.
+fn mirror(first: &str, end: &str) -> String {
+    format!(
+        "fn @f(%a: ptr, %narrow: i16) {{
+        entry:
+            %n: i64 = zext %narrow
+            %any = icmp sgt %n, 0
+            br %any, rows(0), done
+        rows(%i: i64):
+            %i1 = add nsw %i, 1
+            %enters = icmp slt {first}, {end}
+            br %enters, enter, latch
+        enter:
+            jump columns({first})
+        columns(%j: i64):
+            %row = mul %i, %n
+            %cell = add %row, %j
+            %offset = shl %cell, 3
+            %to = ptradd %a, %offset
+            store %to, i64 1
+            %other_row = mul %j, %n
+            %other_cell = add %other_row, %i
+            %other_offset = shl %other_cell, 3
+            %from = ptradd %a, %other_offset
+            %x: i64 = load %from
+            %j1 = add nsw %j, 1
+            %more = icmp slt %j1, {end}
+            br %more, columns(%j1), latch
+        latch:
+            %again = icmp slt %i1, %n
+            br %again, rows(%i1), done
+        done:
+            ret
+        }}"
+    )
+}
+
+#[test]
+fn the_halves_of_a_triangle_are_independent() {
+    check(&mirror("0", "%i"), "none", &[]);
+    check(&mirror("%i1", "%n"), "none", &[]);
+}
+
+#[test]
+fn halves_that_include_the_diagonal_meet_only_there() {
+    check(&mirror("0", "%i1"), "0 0", &[]);
+    check(&mirror("%i", "%n"), "0 0", &[]);
+}
+
+#[test]
+fn a_whole_square_meets_its_mirror_in_every_direction() {
+    check(&mirror("0", "%n"), "* *", &[]);
+}
+
+/// Whether the store and the load still need a test, after a branch on `%tested`.
+fn needs_test_after(test: &str) -> bool {
+    let body = "%to = ptradd %p, %j
+        store %to, i8 1
+        %from = ptradd %q, %j
+        %x: i8 = load %from";
+    let ahead = format!(
+        "%a: i64 = ptrtoint %p
+        %b: i64 = ptrtoint %q
+        {test}
+        %below = icmp sge %b, %a_end
+        %above = icmp sge %a, %b_end
+        %apart = or %below, %above
+        %exact = xor %wraps, true
+        %tested = and %apart, %exact
+        br %tested, passed, done
+        passed: jump rows(0)"
+    );
+    let Module { functions, globals, .. } =
+        &parse(&nest("20", body).replace("jump rows(0)", &ahead)).unwrap();
+    let (func, dom) = (&functions[0], DomTree::new(&functions[0]));
+    let loops = LoopForest::new(func, &dom);
+    let (scev, root) = (Scev::new(func, globals, &dom, &loops), loops.roots().next().unwrap());
+    let dependences = Dependences::new(&scev, &Aliases::new(func, globals), &loops, root);
+    let [store, load] = dependences.references() else { panic!("there are not two accesses") };
+    let mut clauses = Clauses::default();
+    assert_eq!(dependences.between_assuming(store, load, &mut clauses), None);
+    dependences.simplify(&mut clauses);
+    !clauses.is_empty()
+}
+
+#[test]
+fn what_an_earlier_test_has_established_is_not_tested_again() {
+    let ends = |bytes: u32, wraps: &str| {
+        format!(
+            "%a_end, %a_wraps = sadd_overflow %a, {bytes}
+            %b_end, %b_wraps = sadd_overflow %b, {bytes}
+            %wraps = or %a_wraps, {wraps}"
+        )
+    };
+    assert!(!needs_test_after(&ends(20, "%b_wraps")));
+    assert!(!needs_test_after(&ends(32, "%b_wraps")));
+    assert!(needs_test_after(&ends(19, "%b_wraps")));
+    assert!(needs_test_after(&ends(20, "%a_wraps")));
+}
+
+#[test]
+fn constant_addresses_in_one_global_cancel() {
+    let body = "%bytes = mul %j, 4
+        %to = ptradd @table+8, %bytes
+        store %to, i32 1
+        %from = ptradd @table, %bytes
+        %x: i32 = load %from";
+    check(&format!("data @table [size(100)]\n{}", nest("20", body)), "* 2", &[]);
 }

@@ -2,6 +2,10 @@
 //!
 //! Ranges answer most questions. The rest are restated as linear inequalities over whole numbers (`lift`), with
 //! the conditions that dominate the place (`facts`), and solved by a short search (`linear`).
+//!
+//! The affine library cannot do this job. It is built on this crate, and these proofs are asked for in the middle
+//! of building expressions and counts. They are also asked far more often, at any place and not only in a nest,
+//! so they must be cheap and may assume nothing.
 
 mod facts;
 mod lift;

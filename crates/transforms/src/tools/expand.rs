@@ -95,6 +95,11 @@ impl<'a> Expander<'a> {
         }
     }
 
+    /// Whether the code for `expr` may be poison.
+    pub fn may_be_poison(&self, expr: Expr) -> bool {
+        !suspects(self.view, expr, self.at).is_empty()
+    }
+
     fn has_frozen_part(&self, expr: Expr) -> bool {
         !self.frozen.is_empty() && self.scev.any_part(expr, |part| self.frozen.contains(&part))
     }

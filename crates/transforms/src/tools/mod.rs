@@ -2,6 +2,7 @@
 
 pub(crate) mod blame;
 pub(crate) mod body;
+pub(crate) mod clauses;
 pub(crate) mod clone;
 pub(crate) mod cost;
 pub(crate) mod expand;

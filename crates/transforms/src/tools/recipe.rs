@@ -126,6 +126,14 @@ impl Recipe {
         self.binary(op, a, b)
     }
 
+    /// All `terms` put together by `op`, for which order and repetition do not matter. `identity` if there are none.
+    pub fn fold(&mut self, op: BinOp, mut terms: Vec<Term>, identity: impl Into<Int>) -> Term {
+        terms.sort_unstable();
+        terms.dedup();
+        let identity = self.int(identity);
+        terms.into_iter().fold(identity, |all, term| self.binary(op, all, term))
+    }
+
     pub fn icmp(&mut self, pred: IntPred, a: Term, b: Term) -> Term {
         self.op(Op::ICmp(pred), Flags::empty(), &[a, b], Type::I1)
     }

@@ -1,10 +1,13 @@
 //! Passes that take checks out of loops.
 
+mod hoist;
 mod predicate;
-mod proof;
 mod rce;
 mod site;
 mod split;
+mod test;
+mod trace;
+mod window;
 
 use super::{Kind, OptionKind, Pass, PassOption};
 use crate::driver::Visit;

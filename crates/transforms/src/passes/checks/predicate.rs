@@ -10,8 +10,8 @@
 //! It must still fail with the state that it names, so it leaves the loop only if the first iteration reaches it
 //! before any effect. Otherwise it stays, and tests a value that is computed once.
 
-use super::proof::{Prover, Test};
 use super::site::{Edit, Role, Site};
+use super::test::{StagedTest, TestBuilder};
 use crate::driver::{self, LoopView, Refusal};
 use crate::report::counted;
 use crate::tools::blame;
@@ -52,7 +52,7 @@ impl Refusal for Reason {
 
 pub struct Plan {
     body: LoopBody,
-    test: Test,
+    test: StagedTest,
     edits: Vec<Edit>,
     failure: Failure,
 }
@@ -99,23 +99,23 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     }
     let body = LoopBody::new(view, lp)?;
     let sites: Vec<Site> = Site::all(view, &body.blocks).collect();
-    let mut prover = Prover::new(view, lp, false);
-    let limits: Vec<Inst> = loops.nest(lp).filter_map(|inner| Some(prover.limit(inner)?.exit)).collect();
+    let mut builder = TestBuilder::new(view, lp, false);
+    let limits: Vec<Inst> = loops.nest(lp).filter_map(|inner| builder.prover.limiting_exit(inner)).collect();
     let ends_early = |site: &Site| {
         site.role == Role::Exit
             && !limits.contains(&site.inst)
-            && !site.parts.iter().all(|&part| prover.follows_counter(part))
+            && !site.parts.iter().all(|&part| builder.prover.goal(part, site.block).is_some())
     };
     if !view.force && sites.iter().any(ends_early) {
         return Err(Reason::EarlyExit);
     }
 
     let mut terms = |values: &[Value]| {
-        values.iter().map(|&value| prover.first_value(value)).collect::<Option<Vec<Term>>>()
+        values.iter().map(|&value| builder.hoister().first_value(value)).collect::<Option<Vec<Term>>>()
     };
     let failure =
         earlier.and_then(|edge| Some(Failure::Exit(func.target(edge), terms(func.edge_args(edge))?)));
-    let failure = failure.or_else(|| leading_guard(view, lp, &mut prover, &sites));
+    let failure = failure.or_else(|| leading_guard(view, lp, &mut builder, &sites));
     let may_fail_early = |site: &Site| {
         let is_for_this_run = |part: Condition| {
             !view.is_invariant(lp, part.value) || is_drawn_anew(view, part.value, body.preheader(func))
@@ -139,14 +139,14 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let mut edits = Vec::new();
     for site in regular {
         let is_done = |part: Condition| failure.is_none() && view.is_invariant(lp, part.value);
-        edits.extend(site.clone().settle(|part| !is_done(part) && prover.ensure(part, site.block)));
+        edits.extend(site.clone().settle(|part| !is_done(part) && builder.ensure(part, site.block)));
     }
     if edits.is_empty() {
         return Err(Reason::NotAffine);
     }
     let failure = match failure {
         Some(failure) => {
-            prover.take_other_loads();
+            builder.hoist_other_loads();
             failure
         }
         None => {
@@ -161,7 +161,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
             Failure::InPlace((0..edits.len()).map(leads).collect())
         }
     };
-    Ok(Plan { body, test: prover.finish(&[]).ok_or(Reason::NotAffine)?, edits, failure })
+    Ok(Plan { body, test: builder.finish(&[]).ok_or(Reason::NotAffine)?, edits, failure })
 }
 
 /// Whether `site` runs in every iteration of its loop, and each loop around it in every one of the next, unless
@@ -211,12 +211,21 @@ fn is_drawn_anew(view: &LoopView<'_>, condition: Value, block: Block) -> bool {
 }
 
 /// The failure of a guard that the first iteration reaches before anything else happens.
-fn leading_guard(view: &LoopView<'_>, lp: Loop, prover: &mut Prover<'_>, sites: &[Site]) -> Option<Failure> {
+fn leading_guard(
+    view: &LoopView<'_>,
+    lp: Loop,
+    builder: &mut TestBuilder<'_>,
+    sites: &[Site],
+) -> Option<Failure> {
     let func = view.func;
     let site = sites.iter().find(|site| site.role == Role::Guard)?;
-    prover.position(site.inst).filter(|position| position.conditions == 0 && !position.after_effects)?;
-    let mut terms =
-        |values: &[Value]| values.iter().map(|&value| prover.first_value(value)).collect::<Option<_>>();
+    builder
+        .hoister()
+        .position(site.inst)
+        .filter(|position| position.conditions == 0 && !position.after_effects)?;
+    let mut terms = |values: &[Value]| {
+        values.iter().map(|&value| builder.hoister().first_value(value)).collect::<Option<_>>()
+    };
     if func.op(site.inst) != Op::Branch {
         return Some(Failure::Guard(site.inst, terms(&func.args(site.inst)[1..])?));
     }
@@ -263,7 +272,7 @@ pub fn apply(func: &mut Function, Plan { body, mut test, mut edits, failure }: P
 }
 
 /// Emits `test` so that the loop is entered in any case, and returns whether it passed.
-fn emit_as_value(func: &mut Function, body: &LoopBody, test: &mut Test) -> Value {
+fn emit_as_value(func: &mut Function, body: &LoopBody, test: &mut StagedTest) -> Value {
     let no = func.int_constant(false);
     let (mut passed, mut join) = (func.int_constant(true), None);
     let is_staged = test.is_staged();

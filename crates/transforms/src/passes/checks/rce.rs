@@ -11,9 +11,9 @@
 //! test shows that it will not fail, or from a stretch of the iterations (see [`split`](super::split)). Legal
 //! because every run in which it does fail is left to the original code.
 
-use super::proof::{Prover, Test};
 use super::site::{Edit, Role, Site};
 use super::split::{self, Split};
+use super::test::{StagedTest, TestBuilder};
 use crate::Level;
 use crate::driver::{self, LoopView, Refusal};
 use crate::report::counted;
@@ -71,7 +71,7 @@ pub struct Plan {
 }
 
 enum Strategy {
-    Version(Test, Fallback, Vec<Edit>),
+    Version(StagedTest, Fallback, Vec<Edit>),
     Split(Split),
 }
 
@@ -108,14 +108,14 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
         return Err(Reason::NoCheck);
     }
     let body = LoopBody::new(view, lp)?;
-    let mut prover = Prover::new(view, lp, false);
+    let mut builder = TestBuilder::new(view, lp, false);
     let mut proved = Vec::new();
     // Scalar evolution has the same answer for each loop around a check, so it is asked once.
     let is_outermost = view.loops.parent(lp).is_none();
     for site in sites.iter_mut().filter(|site| is_check(site) || view.force) {
         let Site { block, inst, .. } = *site;
         proved.extend(
-            site.settle(|part| prover.implies(part, block) || is_outermost && is_decided(view, part, inst)),
+            site.settle(|part| builder.implies(part, block) || is_outermost && is_decided(view, part, inst)),
         );
     }
     sites.retain(|site| !site.parts.is_empty());
@@ -132,7 +132,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
 }
 
 /// Whether scalar evolution shows that `part` has its outcome at `inst`. It knows of more operations than the
-/// prover, such as masks and minima.
+/// affine library, such as masks and minima.
 fn is_decided(view: &LoopView<'_>, part: Condition, inst: Inst) -> bool {
     let Some((pred, a, b)) = part.comparison(view.func) else { return false };
     // The remainder has been computed, so its divisor is not zero.
@@ -183,19 +183,19 @@ fn choose(
 
 fn plan_version(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> Result<Strategy, Reason> {
     let loops = view.loops;
-    let mut prover = Prover::new(view, lp, view.args.flag("overlap").unwrap_or(true));
+    let mut builder = TestBuilder::new(view, lp, view.args.flag("overlap").unwrap_or(true));
     let (mut edits, mut kept) = (Vec::new(), Vec::new());
     for site in sites.iter().filter(|site| is_check(site)) {
-        let limit = loops.innermost(site.block).and_then(|inner| prover.limit(inner));
-        if limit.is_none_or(|limit| limit.exit != site.inst) {
+        let limit = loops.innermost(site.block).and_then(|inner| builder.prover.limiting_exit(inner));
+        if limit != Some(site.inst) {
             let mut rest = site.clone();
-            edits.extend(rest.settle(|part| prover.ensure(part, site.block)));
+            edits.extend(rest.settle(|part| builder.ensure(part, site.block)));
             kept.extend(rest.parts.iter().any(|part| !part.is_widenable(view.func)).then_some(site.block));
         }
     }
     if edits.is_empty() {
         let reason = if kept.is_empty() { Reason::NoCheck } else { Reason::NotAffine };
-        return Err(if prover.is_exhausted() { Reason::OutOfBudget } else { reason });
+        return Err(if builder.prover.is_exhausted() { Reason::OutOfBudget } else { reason });
     }
     let removed_from = |inner: Loop| {
         edits.iter().filter(|edit| loops.contains(inner, view.func.block_of(edit.inst))).count()
@@ -214,7 +214,9 @@ fn plan_version(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) 
     }
     if !view.force {
         check_size(view, body, 1)?;
-        if loops.height(lp) == 0 && prover.most_iterations(lp).is_some_and(|most| most < FEW_ITERATIONS) {
+        if loops.height(lp) == 0
+            && builder.prover.most_iterations(lp).is_some_and(|most| most < FEW_ITERATIONS)
+        {
             return Err(Reason::TooShort);
         }
         gainers.retain(|&inner| is_gain(view, inner, removed_from(inner)));
@@ -223,10 +225,10 @@ fn plan_version(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) 
         }
     }
     // Once the stores have been bounded, hoisting passes could not repeat that for the other loads.
-    if prover.has_overlap_test() {
-        prover.take_other_loads();
+    if builder.has_overlap_test() {
+        builder.hoist_other_loads();
     }
-    let test = prover.finish(&[]).ok_or(Reason::NotAffine)?;
+    let test = builder.finish(&[]).ok_or(Reason::NotAffine)?;
     Ok(Strategy::Version(test, Fallback::find(view, lp, body), edits))
 }
 

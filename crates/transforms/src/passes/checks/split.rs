@@ -11,9 +11,10 @@
 //! Staying in the loop is one of the known outcomes, so a copy needs no other counted exit, and the original
 //! runs the iteration that ends the loop or fails. Legal because each iteration still runs once, in order.
 
-use super::proof::{Prover, Test, Trend, Window};
 use super::rce::{FEW_ITERATIONS, Reason, check_size, is_gain};
 use super::site::{Edit, Role, Site};
+use super::test::{StagedTest, TestBuilder};
+use super::window::{Trend, Window};
 use crate::Level;
 use crate::driver::LoopView;
 use crate::tools::body::LoopBody;
@@ -28,7 +29,7 @@ use loopwright_loops::Loop;
 const OVERHEAD: usize = 10;
 
 pub struct Split {
-    test: Test,
+    test: StagedTest,
     stretches: Vec<Stretch>,
     settles_choice: bool,
 }
@@ -66,11 +67,11 @@ struct Draft {
 
 impl Draft {
     /// Settles the parts of `site` that leave the window at least `shortest` iterations.
-    fn add(&mut self, prover: &mut Prover<'_>, site: &Site, shortest: i128) -> bool {
+    fn add(&mut self, test: &mut TestBuilder<'_>, site: &Site, shortest: i128) -> bool {
         let edit = site.clone().settle(|part| {
-            let Some(mut window) = prover.window(part) else { return false };
+            let Some(mut window) = test.window(part, site.block) else { return false };
             window.intersect(&self.window);
-            let fits = !prover.is_shorter(&window, shortest);
+            let fits = !test.is_shorter(&window, shortest);
             if fits {
                 (self.window, self.removed) = (window, self.removed + 1);
             }
@@ -104,30 +105,30 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
         check_size(view, body, weight)?;
     }
     let shortest = if view.force { 1 } else { FEW_ITERATIONS };
-    let mut prover = Prover::new(view, lp, false);
+    let mut test = TestBuilder::new(view, lp, false);
     let own = || sites.iter().filter(|site| view.loops.innermost(site.block) == Some(lp));
     let mut main = Draft::default();
     // Iterations before the window are worth a loop only if the original would get through them.
     let mut has_prelude = false;
     for site in own().filter(|site| site.role != Role::Choice) {
-        let was_late = prover.may_start_late(&main.window);
-        main.add(&mut prover, site, shortest);
-        has_prelude |= !was_late && prover.may_start_late(&main.window) && !site.runs_always(view, lp);
+        let was_late = test.may_start_late(&main.window);
+        main.add(&mut test, site, shortest);
+        has_prelude |= !was_late && test.may_start_late(&main.window) && !site.runs_always(view, lp);
     }
     let choices: Vec<Site> = own()
         .filter(|site| site.role == Role::Choice)
-        .filter_map(|site| orient(view, &mut prover, site))
+        .filter_map(|site| orient(view, &mut test, site))
         .collect();
     let (mut second, mut settles_choice) = (None::<Draft>, false);
     for site in &choices {
-        let (mut other, was_late) = (main.clone(), prover.may_start_late(&main.window));
-        if main.add(&mut prover, site, shortest) {
+        let (mut other, was_late) = (main.clone(), test.may_start_late(&main.window));
+        if main.add(&mut test, site, shortest) {
             settles_choice = true;
-            has_prelude |= !was_late && prover.may_start_late(&main.window);
+            has_prelude |= !was_late && test.may_start_late(&main.window);
             match &mut second {
-                Some(second) => drop(second.add(&mut prover, site, shortest)),
-                None if site.parts.len() == 1 && ends(&mut prover, site) => {
-                    second = other.add(&mut prover, &site.flipped(func), shortest).then_some(other);
+                Some(second) => drop(second.add(&mut test, site, shortest)),
+                None if site.parts.len() == 1 && ends(&mut test, site) => {
+                    second = other.add(&mut test, &site.flipped(func), shortest).then_some(other);
                 }
                 None => {}
             }
@@ -145,11 +146,11 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
     }
     let mut stretches = Vec::new();
     for Draft { window, edits, .. } in [main].into_iter().chain(second) {
-        let (start, end) = prover.ends(&window).ok_or(Reason::NotAffine)?;
+        let (start, end) = test.ends(&window).ok_or(Reason::NotAffine)?;
         stretches.push(Stretch { start, end, edits });
     }
     let terms: Vec<Term> = stretches.iter().flat_map(|stretch| [stretch.start, stretch.end]).collect();
-    let mut test = prover.finish(&terms).ok_or(Reason::NotAffine)?;
+    let mut test = test.finish(&terms).ok_or(Reason::NotAffine)?;
     if has_prelude {
         let end = stretches[0].start;
         stretches.insert(0, Stretch { start: test.recipe.int_like(end, 0), end, edits: Vec::new() });
@@ -158,21 +159,23 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
 }
 
 /// A choice with the outcome that the main loop should have: the one that comes first, unless that ends at once.
-fn orient(view: &LoopView<'_>, prover: &mut Prover<'_>, site: &Site) -> Option<Site> {
+fn orient(view: &LoopView<'_>, test: &mut TestBuilder<'_>, site: &Site) -> Option<Site> {
     let &[part] = &site.parts[..] else { return Some(site.clone()) };
     part.comparison(view.func).filter(|(pred, ..)| !pred.is_equality())?;
-    let first = match prover.window(part)?.trend() {
+    let first = match test.window(part, site.block)?.trend() {
         Trend::Steady => return None,
         Trend::Ends(_) => site.clone(),
         Trend::Begins => site.flipped(view.func),
     };
-    let is_brief =
-        matches!(prover.window(*first.parts.first()?)?.trend(), Trend::Ends(Some(..FEW_ITERATIONS)));
+    let is_brief = matches!(
+        test.window(*first.parts.first()?, site.block)?.trend(),
+        Trend::Ends(Some(..FEW_ITERATIONS))
+    );
     Some(if is_brief { first.flipped(view.func) } else { first })
 }
 
-fn ends(prover: &mut Prover<'_>, site: &Site) -> bool {
-    prover.window(site.parts[0]).is_some_and(|window| matches!(window.trend(), Trend::Ends(_)))
+fn ends(test: &mut TestBuilder<'_>, site: &Site) -> bool {
+    test.window(site.parts[0], site.block).is_some_and(|window| matches!(window.trend(), Trend::Ends(_)))
 }
 
 pub fn apply(func: &mut Function, body: &LoopBody, Split { mut test, stretches, .. }: Split) {

@@ -15,6 +15,7 @@ use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
+use loopwright_affine::Clauses;
 use loopwright_ir::{Effects, Flags, Function, Inst, Op};
 use loopwright_loops::Loop;
 use loopwright_memory::{Dependences, Reference};
@@ -119,9 +120,10 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Carry, Reason> {
 fn is_undisturbed(deps: &Dependences<'_>, load: usize, source: usize) -> bool {
     let references = deps.references();
     let may_hit = |store: &Reference, iterations_later: i128| {
-        let dependence = deps.between(store, &references[load]);
-        !dependence.assumptions().is_empty()
-            || dependence.distances().is_some_and(|distances| distances[0].allows(iterations_later))
+        let mut clauses = Clauses::default();
+        let distances = deps.between_assuming(store, &references[load], &mut clauses);
+        deps.simplify(&mut clauses);
+        !clauses.is_empty() || distances.is_some_and(|distances| distances[0].allows(iterations_later))
     };
     let mut stores = references.iter().enumerate().filter(|(_, reference)| reference.is_store());
     !stores.any(|(at, store)| (at > source && may_hit(store, 1)) || (at < load && may_hit(store, 0)))

@@ -9,6 +9,7 @@
 //! same accesses in the same order, and floating-point results do not change.
 
 use super::Reason;
+use super::dependences::NestDependences;
 use super::distribute::Distribution;
 use super::locality::{Walk, walks};
 use super::nest::{Nest, chain};
@@ -16,13 +17,13 @@ use super::schedule::Schedule;
 use crate::driver::LoopView;
 use loopwright_ir::Disabled;
 use loopwright_loops::Loop;
-use loopwright_memory::{Dependences, Distance};
+use loopwright_memory::Distance;
 use std::cmp::Reverse;
 
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Schedule, Reason> {
     let mut nest = Nest::new(view, &chain(view, lp)?, Disabled::INTERCHANGE)?;
-    let deps = Dependences::new(view.scev, &view.aliases, view.loops, lp);
-    let parts = Distribution::new(view, &mut nest, &deps)?;
+    let deps = NestDependences::new(view, lp);
+    let parts = Distribution::new(view, &nest, &deps)?;
     let walks = walks(view, &nest, &parts, &deps);
     let depths = 0..nest.levels.len();
     let costs: Vec<u64> = depths.clone().map(|depth| cost_as_innermost(view, &walks, depth)).collect();
@@ -50,6 +51,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Schedule, Reason> {
         }
         nest.test.require_at_least(nest.levels[new].last, enough);
     }
+    deps.finish(&mut nest.test)?;
     Ok(Schedule { tiles: vec![None; order.len()], nest, parts, order })
 }
 
@@ -74,6 +76,9 @@ fn nearest_legal(wishes: &[usize], dependences: &[Vec<Distance>]) -> Vec<usize> 
 }
 
 /// Whether `next`, right inside the loops `placed`, could carry a dependence against its old direction.
+///
+/// `a[i][j] = a[i - 1][j + 1]` has the distances `(1, -1)`. The loop of `i` carried it forward, and that of `j`
+/// would carry it backward. A placed loop whose distance cannot be 0 has settled the order already.
 fn reverses(distances: &[Distance], placed: &[usize], next: usize) -> bool {
     let new = distances[next];
     let may_have_carried =

@@ -1,9 +1,10 @@
 //! How the accesses of a nest move through memory.
 
+use super::dependences::NestDependences;
 use super::distribute::Distribution;
 use super::nest::{Nest, Place};
 use crate::driver::LoopView;
-use loopwright_memory::{Dependences, Reference, Subscripted};
+use loopwright_memory::{Reference, Subscripted};
 use loopwright_scev::Expr;
 
 /// Accesses of the band that walk through one array together.
@@ -15,14 +16,21 @@ pub struct Walk {
     pub writes: bool,
 }
 
-pub fn walks(view: &LoopView<'_>, nest: &Nest, parts: &Distribution, deps: &Dependences<'_>) -> Vec<Walk> {
+pub fn walks(
+    view: &LoopView<'_>,
+    nest: &Nest,
+    parts: &Distribution,
+    deps: &NestDependences<'_>,
+) -> Vec<Walk> {
     let (scev, line) = (view.scev, u64::from(view.target.cache_line));
     let is_in_band = |&(reference, place): &(&Reference, Place)| {
-        place == Place::Body || parts.band.insts.contains(&reference.inst()) || parts.is_home(reference)
+        place == Place::Body
+            || parts.band.insts.contains(&reference.inst())
+            || parts.is_cell(reference.inst())
     };
     let mut walks: Vec<(Option<Subscripted>, Walk)> = Vec::new();
     for (reference, _) in nest.accesses(deps.references()).into_iter().filter(is_in_band) {
-        let shape = deps.address(reference);
+        let shape = deps.guess_address(reference);
         let is_near = |a: Expr, b: Expr| {
             scev.as_constant(scev.sub(a, b)).is_some_and(|gap| gap.signed().unsigned_abs() < line.into())
         };

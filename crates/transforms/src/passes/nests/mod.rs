@@ -1,9 +1,10 @@
 //! Reordering loop nests.
 //!
 //! Each pass describes a nest ([`nest`]), builds new loops beside it ([`emit`]), and enters them if a test of
-//! what the dependence analysis had to assume succeeds ([`test`]). The original stays for the other case.
+//! what the dependence analysis had to assume succeeds ([`test`]). The nest's fallback serves in the other case.
 
 mod carry;
+mod dependences;
 mod distribute;
 mod emit;
 mod interchange;

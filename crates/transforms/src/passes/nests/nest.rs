@@ -11,7 +11,7 @@
 //! of an inner loop is. The description follows the arm toward that loop, and the run-time test checks it.
 
 use super::Reason;
-use super::test::Test;
+use super::test::NestTest;
 use crate::driver::LoopView;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::recipe::Term;
@@ -62,7 +62,7 @@ pub enum Place {
 pub struct Nest {
     /// From the outside in. The last has neither fore nor aft code.
     pub levels: Vec<Level>,
-    pub test: Test,
+    pub test: NestTest,
     places: FxHashMap<Inst, Place>,
     bound: FxHashMap<Value, Value>,
 }
@@ -104,7 +104,7 @@ impl Nest {
         if view.loops.has_irreducible_cycle(loops[0]) {
             return Err(Reason::Branches);
         }
-        let test = Test::new(view, loops[0], &bodies[0]);
+        let test = NestTest::new(view, loops[0], &bodies[0]);
         let mut nest =
             Self { levels: Vec::new(), test, places: FxHashMap::default(), bound: FxHashMap::default() };
         for (&lp, body) in loops.iter().zip(bodies) {

@@ -151,11 +151,11 @@ impl Rebuilder<'_> {
     }
 
     /// The address at which an accumulator lives. It is computed in aft code, which has yet to come.
-    fn home(&mut self, cloner: &mut Cloner<'_>, index: usize) -> Value {
+    fn cell(&mut self, cloner: &mut Cloner<'_>, index: usize) -> Value {
         let accumulator = &self.parts.accumulators[index];
-        let address = self.emitter.func.args(accumulator.home)[0];
+        let address = self.emitter.func.args(accumulator.cell)[0];
         let slice = Slice::of(self.emitter.func, &self.nest, [address]);
-        self.leave(cloner, accumulator.thread.depth - 1, &slice);
+        self.leave(cloner, accumulator.scalar.depth - 1, &slice);
         cloner.value(self.emitter.func, self.nest.source(address))
     }
 
@@ -165,13 +165,13 @@ impl Rebuilder<'_> {
         let stores = parts.prologue.store_depth(self.emitter.func, &self.nest);
         let mut cloner = self.emitter.cloner(&self.nest);
         let mut open = Vec::new();
-        for depth in 0..initialized().map(|(_, a)| a.thread.depth).fold(stores, usize::max) {
+        for depth in 0..initialized().map(|(_, a)| a.scalar.depth).fold(stores, usize::max) {
             let counted = self.open(depth, None, &[]);
             self.enter(&mut cloner, depth, &counted, &parts.prologue);
-            for (index, accumulator) in initialized().filter(|(_, a)| a.thread.depth == depth + 1) {
-                let address = self.home(&mut cloner, index);
-                let first = cloner.value(self.emitter.func, accumulator.thread.first);
-                self.emitter.store_like(accumulator.home, address, first);
+            for (index, accumulator) in initialized().filter(|(_, a)| a.scalar.depth == depth + 1) {
+                let address = self.cell(&mut cloner, index);
+                let first = cloner.value(self.emitter.func, accumulator.scalar.first);
+                self.emitter.store_like(accumulator.cell, address, first);
             }
             open.push(counted);
         }
@@ -184,19 +184,19 @@ impl Rebuilder<'_> {
         let mut cloner = self.emitter.cloner(&self.nest);
         let mut open = Vec::new();
         // A store may want the last result of loops that lie deeper than any store.
-        let threads = parts.accumulators.iter().map(|accumulator| &accumulator.thread);
-        let wanted = threads.filter(|thread| parts.epilogue.inputs.contains(&thread.next));
-        for depth in 0..wanted.map(|thread| thread.depth).fold(stores, usize::max) {
+        let scalars = parts.accumulators.iter().map(|accumulator| &accumulator.scalar);
+        let wanted = scalars.filter(|scalar| parts.epilogue.inputs.contains(&scalar.next));
+        for depth in 0..wanted.map(|scalar| scalar.depth).fold(stores, usize::max) {
             let counted = self.open(depth, None, &[]);
             self.enter(&mut cloner, depth, &counted, &parts.epilogue);
             open.push(counted);
         }
         for (depth, counted) in open.iter().enumerate().rev() {
             for (index, accumulator) in parts.accumulators.iter().enumerate() {
-                if accumulator.thread.depth == depth + 1 {
-                    let address = self.home(&mut cloner, index);
-                    let result = self.emitter.load_like(accumulator.home, address);
-                    cloner.bind(accumulator.thread.next, result);
+                if accumulator.scalar.depth == depth + 1 {
+                    let address = self.cell(&mut cloner, index);
+                    let result = self.emitter.load_like(accumulator.cell, address);
+                    cloner.bind(accumulator.scalar.next, result);
                 }
             }
             self.leave(&mut cloner, depth, &parts.epilogue);
@@ -257,18 +257,18 @@ impl Rebuilder<'_> {
             .reductions
             .iter()
             .zip(reductions)
-            .for_each(|(thread, &value)| cloner.bind(thread.params[0], value));
-        let homes: Vec<Value> = (0..parts.accumulators.len()).map(|index| self.home(cloner, index)).collect();
-        for (accumulator, &home) in parts.accumulators.iter().zip(&homes) {
-            cloner.bind(accumulator.thread.params[0], self.emitter.load_like(accumulator.home, home));
+            .for_each(|(scalar, &value)| cloner.bind(scalar.params[0], value));
+        let cells: Vec<Value> = (0..parts.accumulators.len()).map(|index| self.cell(cloner, index)).collect();
+        for (accumulator, &cell) in parts.accumulators.iter().zip(&cells) {
+            cloner.bind(accumulator.scalar.params[0], self.emitter.load_like(accumulator.cell, cell));
         }
         let params = self.nest.innermost().params.iter();
         let params: Vec<Value> = params.map(|param| cloner.value(self.emitter.func, param.value)).collect();
         self.emitter.body(cloner, &self.nest, &params, &parts.updates);
-        for (accumulator, &home) in parts.accumulators.iter().zip(&homes) {
-            if self.nest.place(accumulator.home) != Some(Place::Body) {
-                let next = cloner.value(self.emitter.func, accumulator.thread.next);
-                self.emitter.store_like(accumulator.home, home, next);
+        for (accumulator, &cell) in parts.accumulators.iter().zip(&cells) {
+            if self.nest.place(accumulator.cell) != Some(Place::Body) {
+                let next = cloner.value(self.emitter.func, accumulator.scalar.next);
+                self.emitter.store_like(accumulator.cell, cell, next);
             }
         }
     }

@@ -3,21 +3,19 @@
 use super::Reason;
 use crate::driver::LoopView;
 use crate::tools::body::LoopBody;
+use crate::tools::clauses::{Operand, TestCode};
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
 use crate::tools::version::Fallback;
+use loopwright_affine::{Clauses, Symbols};
 use loopwright_ir::{BinOp, Edge, Function, Int, IntPred, Type, Value};
 use loopwright_loops::Loop;
-use loopwright_scev::{Assumption, Expr};
+use loopwright_scev::Expr;
 
-/// The most assumptions that are tested for one nest.
-const MAX_ASSUMPTIONS: usize = 160;
-
-pub struct Test {
+pub struct NestTest {
     pub recipe: Recipe,
     root: Loop,
     entry: Edge,
-    assumptions: Vec<Assumption>,
     fallback: Fallback,
     /// Whether the new nest is right, and whether it is also the faster one.
     is_legal: Term,
@@ -33,19 +31,11 @@ pub enum Original {
     Kept,
 }
 
-impl Test {
+impl NestTest {
     pub fn new(view: &LoopView<'_>, root: Loop, body: &LoopBody) -> Self {
         let (mut recipe, fallback) = (Recipe::default(), Fallback::find(view, root, body));
         let yes = recipe.int(true);
-        Self {
-            recipe,
-            root,
-            entry: body.entry,
-            assumptions: Vec::new(),
-            fallback,
-            is_legal: yes,
-            is_wanted: yes,
-        }
+        Self { recipe, root, entry: body.entry, fallback, is_legal: yes, is_wanted: yes }
     }
 
     /// Code for an expression, if it is invariant in the nest.
@@ -60,7 +50,9 @@ impl Test {
         let count = view.scev.count_assuming(lp, &mut assumptions).ok();
         let count = count.filter(|&count| view.scev.width(count) <= 64).ok_or(Reason::UnknownCount)?;
         let count = self.expand(view, count).ok_or(Reason::Triangular)?;
-        self.assume(view, &assumptions).map_err(|_| Reason::UnknownCount)?;
+        let is_testable = assumptions.iter().all(|assumption| assumption.is_invariant(view.scev, self.root));
+        let holds = Expander::new(view, &mut self.recipe, self.entry).assumptions(&assumptions);
+        self.add_to_test(holds.filter(|_| is_testable)).ok_or(Reason::UnknownCount)?;
         Ok(self.recipe.resize(count, Type::I64, false))
     }
 
@@ -86,19 +78,25 @@ impl Test {
     }
 
     /// Enters the new nest only if these hold.
-    pub fn assume(&mut self, view: &LoopView<'_>, assumptions: &[Assumption]) -> Result<(), Reason> {
-        let known = self.assumptions.len();
-        assumptions.iter().for_each(|assumption| assumption.clone().add_to(&mut self.assumptions));
-        let new = &self.assumptions[known..];
-        if self.assumptions.len() > MAX_ASSUMPTIONS {
-            return Err(Reason::CostlyTest);
-        }
-        if !new.iter().all(|assumption| assumption.is_invariant(view.scev, self.root)) {
-            return Err(Reason::Dependence);
-        }
-        let holds = Expander::new(view, &mut self.recipe, self.entry).assumptions(new);
-        self.is_legal = self.recipe.binary(BinOp::And, self.is_legal, holds.ok_or(Reason::Dependence)?);
-        if self.is_hopeless() { Err(Reason::Dependence) } else { Ok(()) }
+    pub fn require_clauses(
+        &mut self,
+        view: &LoopView<'_>,
+        symbols: &Symbols<Expr>,
+        clauses: &Clauses,
+    ) -> Result<(), Reason> {
+        let operand = |recipe: &mut Recipe, &expr: &Expr| {
+            let mut expander = Expander::new(view, recipe, self.entry);
+            Some(Operand { term: expander.expr(expr)?, may_be_poison: expander.may_be_poison(expr) })
+        };
+        let code = TestCode::new(&mut self.recipe, view.func.offset_type(), operand);
+        let holds = code.all(symbols, clauses.as_slice(), Vec::new());
+        self.add_to_test(holds).ok_or(Reason::Dependence)
+    }
+
+    /// Fails if there is no code for the condition, or if the test could then never pass.
+    fn add_to_test(&mut self, holds: Option<Term>) -> Option<()> {
+        self.is_legal = self.recipe.binary(BinOp::And, self.is_legal, holds?);
+        (!self.is_hopeless()).then_some(())
     }
 
     /// Whether the test is known to fail.

@@ -9,6 +9,7 @@
 //! The sizes are mostly unknown, so the run-time test also asks whether the data outgrows the cache.
 
 use super::Reason;
+use super::dependences::NestDependences;
 use super::distribute::Distribution;
 use super::locality::{Walk, walks};
 use super::nest::{Nest, chain};
@@ -17,7 +18,7 @@ use crate::driver::LoopView;
 use crate::tools::recipe::Term;
 use loopwright_ir::{BinOp, Disabled};
 use loopwright_loops::Loop;
-use loopwright_memory::{Dependences, Distance};
+use loopwright_memory::Distance;
 
 /// Keeps the product of two sizes within 64 bits.
 const SIZE_LIMIT: i128 = 1 << 31;
@@ -31,8 +32,8 @@ struct Reuse<'w> {
 
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Schedule, Reason> {
     let mut nest = Nest::new(view, &chain(view, lp)?, Disabled::TILE)?;
-    let deps = Dependences::new(view.scev, &view.aliases, view.loops, lp);
-    let parts = Distribution::new(view, &mut nest, &deps)?;
+    let deps = NestDependences::new(view, lp);
+    let parts = Distribution::new(view, &nest, &deps)?;
     if !parts.dependences.iter().all(|distances| is_permutable(distances)) {
         return Err(Reason::Dependence);
     }
@@ -54,9 +55,12 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Schedule, Reason> {
     if nest.test.is_hopeless() {
         return Err(Reason::FitsCache);
     }
+    deps.finish(&mut nest.test)?;
     Ok(Schedule { order: (0..depths).collect(), nest, parts, tiles })
 }
 
+/// Whether a dependence keeps its direction in every order of the loops. One at the distances `(1, -1)` does not:
+/// the later access may lie in a tile that comes earlier.
 fn is_permutable(distances: &[Distance]) -> bool {
     let others = |at: usize| distances.iter().enumerate().filter(move |&(other, _)| other != at);
     !(0..distances.len())

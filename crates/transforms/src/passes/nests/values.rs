@@ -71,7 +71,7 @@ pub fn body_operands(func: &Function, nest: &Nest) -> Vec<Value> {
 }
 
 /// A value that the innermost loop updates, and that the loops around it, from `depth` on, only hand along.
-pub struct Thread {
+pub struct CarriedScalar {
     pub depth: usize,
     /// Its parameter in each of those loops, from the inside out.
     pub params: Vec<Value>,
@@ -79,19 +79,19 @@ pub struct Thread {
     pub next: Value,
 }
 
-impl Thread {
+impl CarriedScalar {
     pub fn of(nest: &Nest, inner: &Param) -> Self {
         let depth = nest.levels.len() - 1;
-        let mut thread = Self { depth, params: vec![inner.value], first: inner.first, next: inner.next };
+        let mut scalar = Self { depth, params: vec![inner.value], first: inner.first, next: inner.next };
         for level in nest.levels[..depth].iter().rev() {
-            let continues = |param: &&Param| param.value == thread.first && param.next == thread.next;
+            let continues = |param: &&Param| param.value == scalar.first && param.next == scalar.next;
             let Some(outer) = level.params.iter().find(continues).filter(|param| param.step.is_none()) else {
                 break;
             };
-            thread.params.push(outer.value);
-            (thread.depth, thread.first) = (thread.depth - 1, outer.first);
+            scalar.params.push(outer.value);
+            (scalar.depth, scalar.first) = (scalar.depth - 1, outer.first);
         }
-        thread
+        scalar
     }
 
     /// The operations that update the value, if it is a reduction of which only the last value of an iteration

@@ -111,7 +111,7 @@ impl Jammer<'_> {
     }
 
     fn is_reduced(&self, param: &Param) -> bool {
-        self.flow.reductions.iter().any(|thread| thread.params[0] == param.value)
+        self.flow.reductions.iter().any(|scalar| scalar.params[0] == param.value)
     }
 
     fn inner_loop(&mut self, iteration: Value) {

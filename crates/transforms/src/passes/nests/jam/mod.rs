@@ -18,12 +18,13 @@ mod sharing;
 pub use build::apply;
 
 use super::Reason;
+use super::dependences::NestDependences;
 use super::nest::{Nest, Place, chain, insts};
-use super::values::{Slice, Thread, body_operands};
+use super::values::{CarriedScalar, Slice, body_operands};
 use crate::driver::{LoopView, Plan};
-use loopwright_ir::{Disabled, Function, Inst, Op, Request};
+use loopwright_ir::{Disabled, Function, Inst, Op, Request, Value};
 use loopwright_loops::Loop;
-use loopwright_memory::{Dependences, Distance};
+use loopwright_memory::{Distance, Reference};
 use rustc_hash::FxHashMap;
 use sharing::{Accesses, Sharing};
 
@@ -47,7 +48,7 @@ struct Flow {
     /// The aft code that the next copy's fore code waits for, and which therefore runs early.
     early: Slice,
     /// The values that pass through both loops, and the operations that update them.
-    reductions: Vec<Thread>,
+    reductions: Vec<CarriedScalar>,
     updates: Vec<Inst>,
 }
 
@@ -68,8 +69,8 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Jam, Reason> {
     }
     let mut nest = Nest::new(view, &loops, Disabled::UNROLL_AND_JAM)?;
     let flow = Flow::of(view.func, &nest)?;
-    let deps = Dependences::new(view.scev, &view.aliases, view.loops, lp);
-    let (conflicts, legal) = check_memory(view, &mut nest, &deps)?;
+    let deps = NestDependences::new(view, lp);
+    let (conflicts, legal) = check_memory(&nest, &deps)?;
     let trips = nest.constant_last(0).and_then(|last| usize::try_from(last + 1).ok());
     if trips == Some(1) {
         return Err(Reason::FewTrips);
@@ -86,63 +87,90 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Jam, Reason> {
         Some(factor) => factor.min(limit),
         None => profit::choose_factor(view, &nest, &accesses, limit, trips)?,
     };
-    let sharing = accesses.share(factor).planned(view, &mut nest, &accesses)?;
+    let sharing = accesses.share(factor).planned(view, &mut nest)?;
+    let is_shared =
+        |reference: &&Reference| accesses.list.iter().any(|access| access.inst == reference.inst());
+    deps.references().iter().filter(is_shared).for_each(|reference| deps.rely_on_address(reference));
+    deps.finish(&mut nest.test)?;
     nest.test.require_at_least(nest.root().last, factor as u128 - 1);
     Ok(Jam { nest, factor, flow, sharing })
 }
 
 impl Flow {
     fn of(func: &Function, nest: &Nest) -> Result<Self, Reason> {
-        let (outer, inner) = (nest.root(), nest.innermost());
-        let threads =
-            inner.params.iter().filter(|param| param.step.is_none()).map(|param| Thread::of(nest, param));
-        let reductions: Vec<Thread> = threads.filter(|thread| thread.depth == 0).collect();
-        let updates = reductions.iter().map(|thread| thread.reduction(func, nest));
+        // A scalar that passes through both loops is updated by the copies in turn, so it must be a reduction.
+        let carried = nest.innermost().params.iter().filter(|param| param.step.is_none());
+        let scalars = carried.map(|param| CarriedScalar::of(nest, param));
+        let reductions: Vec<CarriedScalar> = scalars.filter(|scalar| scalar.depth == 0).collect();
+        let updates = reductions.iter().map(|scalar| scalar.reduction(func, nest));
         let updates = updates.collect::<Option<Vec<_>>>().ok_or(Reason::Recurrence)?.concat();
 
-        let is_reduced = |value| reductions.iter().any(|thread| thread.params.contains(&value));
-        let starts = inner.params.iter().filter(|param| !is_reduced(param.value)).map(|param| param.first);
+        let mut flow = Self { early: Slice::default(), reductions, updates };
+        flow.early = flow.awaited_aft_code(func, nest);
+        let is_legal = flow.can_run_early(func, nest) && !flow.shows_partial_result(func, nest);
+        if is_legal { Ok(flow) } else { Err(Reason::Recurrence) }
+    }
+
+    fn is_reduced(&self, param: Value) -> bool {
+        self.reductions.iter().any(|scalar| scalar.params.contains(&param))
+    }
+
+    /// The code for the next values of those outer parameters that the next copy needs before its aft code. In
+    /// `for i: { for j: a[i][j] = t; t = t * 3 }`, that is the product. It may need further parameters in turn.
+    fn awaited_aft_code(&self, func: &Function, nest: &Nest) -> Slice {
+        let (outer, inner) = (nest.root(), nest.innermost());
+        let starts =
+            inner.params.iter().filter(|param| !self.is_reduced(param.value)).map(|param| param.first);
         let fore: Vec<Inst> = insts(&outer.fore).collect();
         let mut needs: Vec<_> = body_operands(func, nest).into_iter().chain(starts).collect();
         let mut awaited = Vec::new();
-        let early = loop {
+        loop {
             let inputs = Slice::with(func, nest, &fore, &needs).inputs;
             let params = outer.params.iter().filter(|param| inputs.contains(&param.value));
             let nexts: Vec<_> = params.map(|param| param.next).collect();
             if nexts == awaited {
-                break Slice::of(func, nest, awaited);
+                return Slice::of(func, nest, awaited);
             }
+            debug_assert!(nexts.len() > awaited.len(), "the set only grows, so the search ends");
             needs.extend(&nexts);
             awaited = nexts;
-        };
+        }
+    }
+
+    /// Whether the awaited code can run ahead of the inner loop: it needs no result of that, and loads nothing.
+    ///
+    /// This rules out `for i: { s = 0; for j: s += a[i][j] * t; t = s }`.
+    fn can_run_early(&self, func: &Function, nest: &Nest) -> bool {
         let is_aft_load =
             |&inst: &Inst| nest.place(inst) == Some(Place::Aft(0)) && matches!(func.op(inst), Op::Load(_));
+        self.early.inputs.iter().all(|&input| nest.innermost().body.is_invariant(func, input))
+            && !self.early.insts.iter().any(is_aft_load)
+    }
+
+    /// Whether anything sees a reduction between two outer iterations, where it now has parts of later ones.
+    ///
+    /// This rules out `for i: { for j: s += a[i][j]; b[i] = s }`.
+    fn shows_partial_result(&self, func: &Function, nest: &Nest) -> bool {
+        let outer = nest.root();
         let aft = Slice::with(func, nest, &insts(&outer.aft).collect::<Vec<_>>(), &[]);
-        let others = outer.params.iter().filter(|param| param.step.is_none() && !is_reduced(param.value));
+        let others =
+            outer.params.iter().filter(|param| param.step.is_none() && !self.is_reduced(param.value));
         let carried = Slice::of(func, nest, others.map(|param| param.next));
         let exit = Slice::of(func, nest, func.edge_args(outer.body.exits[0]).iter().copied());
-        let shows_partial_result = |thread: &Thread| {
-            [&aft, &carried].iter().any(|slice| slice.inputs.contains(&thread.next))
-                || [&aft, &carried, &exit].iter().any(|slice| slice.inputs.contains(&thread.params[1]))
-                || reductions.iter().filter(|other| other.params[1] == thread.params[1]).count() > 1
-        };
-        let waits_for_inner_loop = early.inputs.iter().any(|&input| !inner.body.is_invariant(func, input));
-        if waits_for_inner_loop
-            || early.insts.iter().any(is_aft_load)
-            || reductions.iter().any(shows_partial_result)
-        {
-            return Err(Reason::Recurrence);
-        }
-        Ok(Self { early, reductions, updates })
+        self.reductions.iter().any(|scalar| {
+            let (before, after) = (scalar.params[1], scalar.next);
+            [&aft, &carried].iter().any(|slice| slice.inputs.contains(&after))
+                || [&aft, &carried, &exit].iter().any(|slice| slice.inputs.contains(&before))
+                || self.reductions.iter().filter(|other| other.params[1] == before).count() > 1
+        })
     }
 }
 
 /// The conflicts within the inner loop, and the greatest legal factor.
-fn check_memory(
-    view: &LoopView<'_>,
-    nest: &mut Nest,
-    deps: &Dependences<'_>,
-) -> Result<(Conflicts, usize), Reason> {
+///
+/// With `a[i][j] = a[i - 3][j + 1]`, the fourth copy would read a cell before the first has written it, so the
+/// factor is at most 3.
+fn check_memory(nest: &Nest, deps: &NestDependences<'_>) -> Result<(Conflicts, usize), Reason> {
     let mut accesses = nest.accesses(deps.references());
     accesses.sort_by_key(|&(_, place)| (matches!(place, Place::Aft(_)), place == Place::Body));
     let (mut conflicts, mut legal) = (Conflicts::default(), MAX_FACTOR);
@@ -151,20 +179,21 @@ fn check_memory(
             if a_place == b_place && a_place != Place::Body {
                 continue;
             }
-            let dependence = deps.between(a, b);
-            nest.test.assume(view, dependence.assumptions())?;
-            let overtakes = |gap: i128| match dependence.distances() {
-                Some(&[outer, inner]) => {
+            let Some(distances) = deps.between(a, b)? else { continue };
+            let overtakes = |gap: i128| match distances[..] {
+                // Both are in the inner loop. The copy that is `gap` later runs first if its inner iteration is earlier.
+                [outer, inner] => {
                     (outer.allows(gap) && inner.may_be_backward())
                         || (outer.allows(-gap) && inner.may_be_forward())
                 }
-                distances => distances.is_some_and(|distances| distances[0].allows(-gap)),
+                // All copies of `a` now run before all copies of `b`.
+                _ => distances[0].allows(-gap),
             };
             legal = (1..legal).find(|&gap| overtakes(gap as i128)).unwrap_or(legal);
             if legal == 1 {
                 return Err(Reason::Dependence);
             }
-            if let Some(&[outer, inner]) = dependence.distances() {
+            if let [outer, inner] = distances[..] {
                 conflicts.insert((a.inst(), b.inst()), [outer, inner]);
                 conflicts.insert((b.inst(), a.inst()), [outer.reversed(), inner.reversed()]);
             }

@@ -2,7 +2,7 @@
 
 use super::super::Reason;
 use super::super::nest::{Nest, Place};
-use super::super::values::{Slice, Thread, body_operands};
+use super::super::values::{CarriedScalar, Slice, body_operands};
 use super::sharing::{Accesses, Fate, Register, Sharing};
 use crate::driver::LoopView;
 use loopwright_ir::{BinOp, Function, Op, Type, Value};
@@ -46,7 +46,7 @@ fn has_slow_chain(func: &Function, nest: &Nest, accesses: &Accesses<'_>) -> bool
         |register: &&Register| register.last_store.is_some() && !accesses.of(register.first).is_store;
     let written = |factor| accesses.share(factor).registers.iter().filter(is_updated).count();
     !accesses.list.is_empty()
-        && (carried.any(|param| Thread::of(nest, param).depth > 0 && is_slow(param.next))
+        && (carried.any(|param| CarriedScalar::of(nest, param).depth > 0 && is_slow(param.next))
             || written(2) > written(1))
 }
 

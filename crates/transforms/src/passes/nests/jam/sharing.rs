@@ -5,13 +5,14 @@
 //! does not move from lives in a register.
 
 use super::super::Reason;
+use super::super::dependences::NestDependences;
 use super::super::nest::{Nest, Place};
 use super::super::values::accessed_value;
 use super::Conflicts;
 use crate::driver::LoopView;
 use crate::tools::recipe::Term;
 use loopwright_ir::{Inst, Type};
-use loopwright_memory::{Dependences, Subscripted};
+use loopwright_memory::Subscripted;
 use loopwright_scev::{Expr, Kind, Scev};
 
 pub struct Access {
@@ -69,7 +70,7 @@ pub struct Sharing<T = Term> {
 }
 
 impl<'a> Accesses<'a> {
-    pub fn new(view: &LoopView<'a>, nest: &Nest, deps: &Dependences<'_>, conflicts: Conflicts) -> Self {
+    pub fn new(view: &LoopView<'a>, nest: &Nest, deps: &NestDependences<'_>, conflicts: Conflicts) -> Self {
         let (func, body) = (view.func, &nest.innermost().body);
         let is_straight = body.blocks.iter().all(|&b| b == body.latch(func) || func.outgoing(b).len() == 1);
         let inside = nest.accesses(deps.references()).into_iter().filter(|&(_, place)| place == Place::Body);
@@ -79,7 +80,7 @@ impl<'a> Accesses<'a> {
                 inst,
                 is_store,
                 ty: func.ty(accessed_value(func, inst)),
-                address: deps.address(reference),
+                address: deps.guess_address(reference),
             }
         });
         Self {
@@ -184,16 +185,8 @@ impl<'a> Accesses<'a> {
 }
 
 impl Sharing<Expr> {
-    /// Plans the code for the streams, and the tests on which their forms rest.
-    pub fn planned(
-        self,
-        view: &LoopView<'_>,
-        nest: &mut Nest,
-        accesses: &Accesses<'_>,
-    ) -> Result<Sharing, Reason> {
-        for address in accesses.list.iter().filter_map(|access| access.address.as_ref()) {
-            nest.test.assume(view, &address.assumptions)?;
-        }
+    /// Plans the code for the streams.
+    pub fn planned(self, view: &LoopView<'_>, nest: &mut Nest) -> Result<Sharing, Reason> {
         let mut expand = |expr| nest.test.expand(view, expr);
         let streams = self.streams.iter().map(|stream| {
             Some(Stream {

@@ -30,10 +30,10 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn new(view: &LoopView<'_>, region: Loop) -> Self {
+    pub fn new(view: &LoopView<'_>, root: Loop) -> Self {
         let mut trace = Self::default();
-        if !view.loops.has_irreducible_cycle(region) {
-            let mut next = Some(view.loops.header(region));
+        if !view.loops.has_irreducible_cycle(root) {
+            let mut next = Some(view.loops.header(root));
             while let Some(block) = next {
                 next = trace.follow(view, block);
             }

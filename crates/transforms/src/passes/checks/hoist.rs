@@ -1,0 +1,379 @@
+//! Computes values of a nest ahead of it, also those that take a load or a division.
+//!
+//! ```text
+//!   for i in 0..n {                       if v == null: fail the test
+//!       check v != null                   len = v.len
+//!       check i < v.len          =>       if n > len, or a store hits v.len: fail the test
+//!       v.data[i] = 0
+//!   }
+//! ```
+//! Such an operation is a [`Hoist`]. It is safe to run ahead once the checks that the first iteration passes
+//! before it have been made there too. A load stands for all its executions if no store of the nest hits it,
+//! which alias analysis shows or the prover adds to the test.
+
+use super::trace::{Position, Trace};
+use crate::driver::LoopView;
+use crate::tools::clauses::{Operand, TestCode};
+use crate::tools::known::is_well_defined;
+use crate::tools::recipe::{Recipe, Term};
+use loopwright_affine::{Hoists, Invariant, Invariants, Purpose};
+use loopwright_ir::{BinOp, Condition, Effects, Flags, Inst, Int, IntPred, Op, Value, ValueDef};
+use loopwright_loops::Loop;
+use loopwright_memory::{Location, LoopMemory};
+use loopwright_scev::Sign;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+/// The most stores that one load is tested against.
+const MAX_CONFLICTS: usize = 4;
+/// How far back the definitions of a frozen value are searched for poison.
+const POISON_DEPTH: u32 = 5;
+/// The longest chain of definitions that is followed.
+const MAX_DEPTH: u32 = 32;
+
+/// What a value is in the first iteration.
+#[derive(Clone, Copy, Debug)]
+pub struct First {
+    pub term: Term,
+    pub hoists: Hoists,
+    /// Whether later iterations may have another value.
+    pub varies: bool,
+}
+
+/// An instruction that is undefined for some operands, or reads memory, and how it can run ahead of the nest.
+#[derive(Clone, Debug)]
+pub struct Hoist {
+    pub inst: Inst,
+    pub args: SmallVec<[Term; 2]>,
+    pub result: Term,
+    /// What must hold before it runs.
+    pub requires: Vec<Term>,
+    /// Whether the nest would then run it as well, so that its promises hold.
+    pub is_certain: bool,
+    /// The stores that may change what it reads.
+    pub conflicts: Vec<Inst>,
+    /// Itself, and the earlier hoists that it rests on.
+    closure: Hoists,
+}
+
+/// What can be computed ahead of one nest.
+pub struct Hoister<'a> {
+    view: &'a LoopView<'a>,
+    root: Loop,
+    /// Whether a load may count as invariant on the condition that no store overlaps it.
+    tests_overlap: bool,
+    pub recipe: Recipe,
+    /// Each after those that it rests on. The index is its bit in [`Hoists`].
+    hoists: Vec<Hoist>,
+    /// The `freeze`s that were looked through, since they do nothing.
+    pub idle_freezes: Vec<Inst>,
+    /// The invariants that are surely not poison.
+    well_defined: FxHashSet<Term>,
+    firsts: FxHashMap<Value, Option<First>>,
+    depth: u32,
+    memory: OnceCell<LoopMemory<'a>>,
+    trace: OnceCell<Rc<Trace>>,
+}
+
+impl Invariants for Hoister<'_> {
+    type Key = Term;
+
+    const PURPOSE: Purpose = Purpose::Checks;
+
+    fn is_invariant(&mut self, value: Value) -> bool {
+        self.view.is_invariant(self.root, value) || self.invariant(value).is_some()
+    }
+
+    fn describe(&mut self, value: Value) -> Option<Invariant<Term>> {
+        let (First { term, hoists, .. }, scev) = (self.invariant(value)?, self.view.scev);
+        if self.is_well_defined(value) {
+            self.well_defined.insert(term);
+        }
+        // The promises of a load in the nest need not hold where it is hoisted to.
+        let expr = self.view.is_invariant(self.root, value).then(|| scev.expr(value)).flatten();
+        let range = expr.filter(|&expr| !scev.is_pointer(expr)).map(|expr| scev.range(expr));
+        let span = range.map(|range| (range.min(Sign::Signed).signed(), range.max(Sign::Signed).signed()));
+        Some(Invariant { key: term, offset: 0, constant: self.recipe.as_int(term), span, hoists })
+    }
+
+    /// A `freeze` that may do something may differ from a copy of it.
+    fn thaw(&mut self, freeze: Inst) -> Option<Value> {
+        let operand = self.view.func.args(freeze)[0];
+        self.is_never_poison(operand, POISON_DEPTH).then(|| {
+            self.idle_freezes.push(freeze);
+            operand
+        })
+    }
+
+    fn conflicts(&self, index: u32) -> Option<(Inst, Vec<Inst>)> {
+        self.hoists.get(index as usize).map(|hoist| (hoist.inst, hoist.conflicts.clone()))
+    }
+}
+
+impl<'a> Hoister<'a> {
+    pub fn new(view: &'a LoopView<'a>, root: Loop, tests_overlap: bool) -> Self {
+        Self {
+            view,
+            root,
+            tests_overlap,
+            recipe: Recipe::default(),
+            hoists: Vec::new(),
+            idle_freezes: Vec::new(),
+            well_defined: FxHashSet::default(),
+            firsts: FxHashMap::default(),
+            depth: 0,
+            memory: OnceCell::new(),
+            trace: OnceCell::new(),
+        }
+    }
+
+    /// A place for code over the invariants that have been described.
+    pub fn code(&mut self) -> TestCode<'_, impl FnMut(&mut Recipe, &Term) -> Option<Operand>> {
+        let well_defined = &self.well_defined;
+        TestCode::new(&mut self.recipe, self.view.func.offset_type(), |_: &mut Recipe, term: &Term| {
+            Some(Operand { term: *term, may_be_poison: !well_defined.contains(term) })
+        })
+    }
+
+    /// The members of a set, in an order in which they can run.
+    pub fn members(&self, set: Hoists) -> impl Iterator<Item = &Hoist> {
+        self.hoists.iter().enumerate().filter(move |(index, _)| set >> index & 1 == 1).map(|(_, hoist)| hoist)
+    }
+
+    /// `value`, if it is the same throughout the nest.
+    pub fn invariant(&mut self, value: Value) -> Option<First> {
+        self.first(value).filter(|first| !first.varies)
+    }
+
+    /// `value` in the first iteration, if computing it ahead is harmless.
+    pub fn first_value(&mut self, value: Value) -> Option<Term> {
+        self.first(value).filter(|first| first.hoists == 0).map(|first| first.term)
+    }
+
+    /// `value` in the first iteration.
+    fn first(&mut self, value: Value) -> Option<First> {
+        if self.view.is_invariant(self.root, value) {
+            return Some(First { term: self.recipe.value(self.view.func, value), hoists: 0, varies: false });
+        }
+        if let Some(&known) = self.firsts.get(&value) {
+            return known;
+        }
+        self.firsts.insert(value, None);
+        self.depth += 1;
+        let first = (self.depth <= MAX_DEPTH).then(|| self.compute_first(value)).flatten();
+        self.depth -= 1;
+        self.firsts.insert(value, first);
+        first
+    }
+
+    /// Whether `condition` holds in the first iteration, as a term that is safe to branch on.
+    pub fn first_outcome(&mut self, condition: Condition) -> Option<First> {
+        let func = self.view.func;
+        let mut all = First { term: self.recipe.int(true), hoists: 0, varies: false };
+        // A widenable condition may be taken to be true.
+        for part in condition.conjuncts(func).filter(|part| !part.is_widenable(func)) {
+            let First { term, hoists, varies } = self.first(part.value)?;
+            let term = if self.is_well_defined(part.value) { term } else { self.recipe.freeze(term) };
+            let term = self.recipe.binary_int(BinOp::Xor, term, (!part.truth).into());
+            let term = self.recipe.binary(BinOp::And, all.term, term);
+            all = First { term, hoists: all.hoists | hoists, varies: all.varies | varies };
+        }
+        Some(all)
+    }
+
+    /// What is promised of a value inside the nest does not count.
+    fn is_well_defined(&self, value: Value) -> bool {
+        let LoopView { func, globals, .. } = *self.view;
+        is_well_defined(func, self.view.is_invariant(self.root, value).then_some(globals), value)
+    }
+
+    pub fn position(&self, inst: Inst) -> Option<Position> {
+        self.trace().positions.get(&inst).copied()
+    }
+
+    pub fn trace(&self) -> Rc<Trace> {
+        Rc::clone(self.trace.get_or_init(|| Rc::new(Trace::new(self.view, self.root))))
+    }
+
+    /// The first and the next value of parameter `index` of the header of `lp`.
+    fn first_and_next(&self, lp: Loop, index: usize) -> Option<(Value, Value)> {
+        let LoopView { func, loops, .. } = *self.view;
+        let &[a, b] = func.incoming(loops.header(lp)) else { return None };
+        let (entry, back) = if loops.contains(lp, func.source(a)) { (b, a) } else { (a, b) };
+        Some((func.edge_args(entry)[index], func.edge_args(back)[index]))
+    }
+
+    fn compute_first(&mut self, value: Value) -> Option<First> {
+        let LoopView { func, loops, .. } = *self.view;
+        let inst = match func.def(value) {
+            ValueDef::Param(block, index) => {
+                let Some(lp) = loops.loop_with_header(block) else {
+                    let &[edge] = func.incoming(block) else { return None };
+                    return self.invariant(func.edge_args(edge)[index]);
+                };
+                let (start, _) = self.first_and_next(lp, index)?;
+                return Some(First { varies: true, ..self.first(start)? });
+            }
+            ValueDef::Result(inst, 0) if func.results(inst).len() == 1 => inst,
+            _ => return None,
+        };
+        let (op, effects) = (func.op(inst), func.effects(inst));
+        let is_opaque = op.is_call() || matches!(op, Op::Opaque(..) | Op::OpaqueTerminator(..));
+        if is_opaque || !(effects - Effects::READS_ARGS).is_pure() {
+            return None;
+        }
+        if op == Op::Freeze {
+            return self.thaw(inst).and_then(|operand| self.first(operand));
+        }
+        let (mut args, mut hoists, mut varies) = (SmallVec::<[Term; 2]>::new(), 0, false);
+        for &arg in func.args(inst) {
+            let arg = self.first(arg)?;
+            args.push(arg.term);
+            (hoists, varies) = (hoists | arg.hoists, varies | arg.varies);
+        }
+        if effects.is_empty() && !matches!(op, Op::Load(_)) {
+            return Some(First {
+                term: self.recipe.op(op, Flags::empty(), &args, func.ty(value)),
+                hoists,
+                varies,
+            });
+        }
+        if varies { None } else { self.hoist(inst, args, hoists) }
+    }
+
+    /// Plans to run `inst` ahead of the nest, on `args` that need the hoists `closure`.
+    fn hoist(&mut self, inst: Inst, args: SmallVec<[Term; 2]>, mut closure: Hoists) -> Option<First> {
+        let func = self.view.func;
+        let location = Location::of(func, inst);
+        let conflicts =
+            location.map_or(Some(Vec::new()), |location| self.conflicting_stores(inst, location))?;
+        let twin = self.hoists.iter().find(|other| self.stands_for(other, inst, &args));
+        let twin = twin.map(|twin| (twin.result, twin.closure));
+        let is_harmless = twin.is_some() || closure == 0 && self.can_load_anywhere(inst);
+
+        let mut requires = Vec::new();
+        // Unless it is harmless, it must be one that the first iteration runs, and waits for the same checks.
+        if !is_harmless {
+            for &condition in &self.trace().conditions[..self.position(inst)?.conditions] {
+                requires.push(self.first_outcome(condition)?);
+            }
+        }
+        // What a load yields may decide whether later ones are safe, and that comes before the test for overlap.
+        // So the stores that the first iteration makes ahead of it must miss it already.
+        if let Some(position) = (!conflicts.is_empty()).then(|| self.position(inst)).flatten() {
+            for &store in
+                self.trace().writers[..position.writers].iter().filter(|store| conflicts.contains(store))
+            {
+                requires.push(self.first_misses(store, args[0], location?.size?)?);
+            }
+        }
+        if requires.iter().any(|first| self.recipe.as_int(first.term).is_some_and(Int::is_zero)) {
+            return None;
+        }
+
+        let own = Hoists::checked_shl(1, self.hoists.len() as u32)?;
+        closure |= requires.iter().fold(twin.map_or(0, |twin| twin.1), |all, first| all | first.hoists);
+        debug_assert!(closure < own, "a hoist rests on earlier ones only");
+        closure |= own;
+        let result = twin.map_or_else(|| self.recipe.input(func.ty(func.result(inst))), |twin| twin.0);
+        let requires = requires.iter().map(|first| first.term).collect();
+        self.hoists.push(Hoist {
+            inst,
+            args,
+            result,
+            requires,
+            is_certain: !is_harmless,
+            conflicts,
+            closure,
+        });
+        Some(First { term: result, hoists: closure, varies: false })
+    }
+
+    /// Whether the result of `hoist` can serve for `inst` on `args` too.
+    fn stands_for(&self, hoist: &Hoist, inst: Inst, args: &[Term]) -> bool {
+        let func = self.view.func;
+        let (notes, own) = (func.notes(hoist.inst), func.notes(inst));
+        // A broken promise makes poison, which a twin without that promise does not yield.
+        let promises_no_more = notes.facts.is_none() || notes.facts == own.facts;
+        func.op(hoist.inst) == func.op(inst)
+            && hoist.args[..] == *args
+            && self.recipe.ty(hoist.result) == func.ty(func.result(inst))
+            && notes.kept == own.kept
+            && promises_no_more
+    }
+
+    /// The stores that may hit `load`, unless there are too many or anything else may write there.
+    fn conflicting_stores(&self, load: Inst, location: Location) -> Option<Vec<Inst>> {
+        let LoopView { func, loops, .. } = *self.view;
+        let memory = self.memory.get_or_init(|| {
+            LoopMemory::new(&self.view.aliases, loops, self.root).with_ranges(self.view.scev)
+        });
+        let limit = if self.tests_overlap { MAX_CONFLICTS } else { 0 };
+        let stores: Vec<Inst> = memory.writers_of(location).take(limit + 1).collect();
+        // At a fixed distance, the store is meant to hit.
+        let may_miss = |&store: &Inst| {
+            matches!(func.op(store), Op::Store(_))
+                && memory.aliases().distance(func.args(store)[0], func.args(load)[0]).is_none()
+        };
+        let moves_objects = memory.effects().contains(Effects::SAFEPOINT) && !location.invariant;
+        (stores.len() <= limit && stores.iter().all(may_miss) && !moves_objects).then_some(stores)
+    }
+
+    fn can_load_anywhere(&self, inst: Inst) -> bool {
+        let func = self.view.func;
+        let (Op::Load(access), Some(location), Some(memory)) =
+            (func.op(inst), Location::of(func, inst), self.memory.get())
+        else {
+            return false;
+        };
+        func.flags(inst).contains(Flags::CAN_MOVE) && self.view.is_invariant(self.root, location.pointer)
+            || self.view.loops.preheader(func, self.root).is_some_and(|preheader| {
+                memory.aliases().is_dereferenceable(location, access.align(), preheader)
+            })
+    }
+
+    /// Whether the first execution of `store` misses `size` bytes at `address`.
+    fn first_misses(&mut self, store: Inst, address: Term, size: u64) -> Option<First> {
+        let written = Location::of(self.view.func, store)?;
+        let target = self.first(written.pointer)?;
+        let (recipe, bits) = (&mut self.recipe, self.view.func.pointer_bits());
+        let mut ends_before = |start: Term, size: u64, other: Term| {
+            let size = recipe.int(Int::new(bits, size.into()));
+            let end = recipe.ptr_add(start, size);
+            recipe.icmp(IntPred::Ule, end, other)
+        };
+        let (below, above) =
+            (ends_before(target.term, written.size?, address), ends_before(address, size, target.term));
+        let apart = recipe.binary(BinOp::Or, below, above);
+        Some(First { term: recipe.freeze(apart), ..target })
+    }
+
+    fn is_never_poison(&self, value: Value, depth: u32) -> bool {
+        let LoopView { func, globals, loops, .. } = *self.view;
+        let all = |values: &[Value]| depth > 0 && values.iter().all(|&v| self.is_never_poison(v, depth - 1));
+        is_well_defined(func, Some(globals), value)
+            || match func.def(value) {
+                ValueDef::Result(inst, 0) => {
+                    matches!(func.op(inst), Op::Binary(BinOp::Add | BinOp::Sub | BinOp::Mul))
+                        && func.flags(inst).is_empty()
+                        && all(func.args(inst))
+                }
+                ValueDef::Param(block, index) => loops.loop_with_header(block).is_some_and(|lp| {
+                    let Some((start, next)) = self.first_and_next(lp, index) else { return false };
+                    let Some((Op::Binary(BinOp::Add | BinOp::Sub), &[counter, step])) = func.def_op(next) else {
+                        return false;
+                    };
+                    // A counter that has overflowed does not get past the branch that compares it.
+                    let latch = loops.latch(func, lp).and_then(|latch| func.terminator(latch));
+                    let is_compared = latch.filter(|&inst| func.op(inst) == Op::Branch).is_some_and(|branch| {
+                        matches!(func.def_op(func.args(branch)[0]), Some((Op::ICmp(_), args)) if args.contains(&next))
+                    });
+                    let is_plain = func.def_inst(next).is_some_and(|inst| func.flags(inst).is_empty());
+                    counter == value && (is_plain || is_compared) && all(&[start, step])
+                }),
+                _ => false,
+            }
+    }
+}
