@@ -136,6 +136,7 @@ impl Distribution {
     }
 
     /// A store, of no other accumulator, that takes each new value of `scalar` or something made from its last.
+    /// Of several, as in `c[k][j] = c[j][k] = s`, the band does best with the one that moves least.
     fn find_cell(&self, view: &LoopView<'_>, nest: &Nest, scalar: &CarriedScalar) -> Option<Inst> {
         let func = view.func;
         let takes_result = |&store: &Inst| {
@@ -144,7 +145,16 @@ impl Distribution {
                 && !self.is_cell(store)
                 && Slice::of(func, nest, [stored]).inputs.contains(&scalar.next)
         };
-        let in_aft_code = || stores_in(func, &nest.levels[scalar.depth - 1].aft).find(takes_result);
+        let around = &nest.levels[scalar.depth - 1];
+        let stride = |&store: &Inst| {
+            let address = view.scev.affine(view.scev.expr(func.args(store)[0])?, around.lp)?;
+            Some(view.scev.as_constant(address.step)?.signed().unsigned_abs())
+        };
+        let in_aft_code = || {
+            stores_in(func, &around.aft)
+                .filter(takes_result)
+                .min_by_key(|store| stride(store).unwrap_or(u128::MAX))
+        };
         writes_through(view, nest, scalar).or_else(in_aft_code).filter(|&store| !self.is_cell(store))
     }
 
