@@ -21,8 +21,9 @@ use cranelift_codegen::ir::{self as clif, Inst, InstructionData, Opcode, ValueDe
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use loopwright_ir::{CastOp, Effects, Flags, Op, Payload, Type, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
 use smallvec::SmallVec;
+use std::hash::{Hash, Hasher};
 
 /// What a value is computed from, from the plainest to the least plain.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,15 +90,29 @@ fn comparison(func: &clif::Function, condition: clif::Value) -> Option<Inst> {
     inst.filter(|&inst| func.dfg.insts[inst].opcode() == Opcode::Icmp)
 }
 
-/// The stack slot or the base value that an access goes to, with the offset of the access.
-fn place(func: &clif::Function, address: clif::Value, offset: i32) -> (clif::entities::AnyEntity, i64) {
-    let address = func.dfg.resolve_aliases(address);
-    match func.dfg.value_def(address).inst().map(|inst| func.dfg.insts[inst]) {
-        Some(InstructionData::StackAddr { stack_slot, offset: start, .. }) => {
-            (stack_slot.into(), i64::from(start) + i64::from(offset))
+/// A hash of how the base of an access is computed, since a JIT computes it anew each time, with the offset
+/// of the access. A collision only gives one more value a shadow.
+fn place(func: &clif::Function, address: clif::Value, offset: i32) -> (u64, i64) {
+    const DEPTH: usize = 3;
+    let (dfg, mut offset) = (&func.dfg, i64::from(offset));
+    let (mut hasher, mut pending) = (FxHasher::default(), vec![(address, DEPTH)]);
+    while let Some((value, depth)) = pending.pop() {
+        let value = dfg.resolve_aliases(value);
+        match dfg.value_def(value).inst().map(|inst| (dfg.insts[inst], dfg.inst_args(inst))) {
+            Some((InstructionData::StackAddr { stack_slot, offset: start, .. }, _)) if depth == DEPTH => {
+                stack_slot.hash(&mut hasher);
+                offset += i64::from(start);
+            }
+            Some((mut data, args @ ([] | [_] | [_, _]))) if depth > 0 && !data.opcode().is_call() => {
+                pending.extend(args.iter().map(|&arg| (arg, depth - 1)));
+                // The operands are hashed by their own spelling, and not by their numbers.
+                data.arguments_mut(&mut Default::default()).fill(clif::Value::new(0));
+                InstructionData::hash(&data, &mut hasher, &dfg.value_lists);
+            }
+            _ => value.hash(&mut hasher),
         }
-        _ => (address.into(), offset.into()),
     }
+    (hasher.finish(), offset)
 }
 
 impl Shadows {
@@ -166,12 +181,15 @@ impl Shadows {
                 pending.extend(dfg.inst_args(inst).iter().map(|&arg| (arg, need)));
                 continue;
             }
-            // An input may be a flag, or the outcome of a comparison that was made elsewhere. Other arithmetic on the
-            // way is left alone, so that counters stay counters: it serves the guarded address too.
+            // An input may be a flag, or the outcome of a computation that was made elsewhere. What may be a counter
+            // is left alone, so that it stays one: it serves the guarded address too.
             let mut carriers = vec![value];
             while let Some(carrier) = carriers.pop() {
-                for fed in feeds.take(func, carrier) {
-                    if self.0[fed].is_compared || dfg.value_type(fed) == clif::types::I8 {
+                let all_fed = feeds.take(func, carrier);
+                let may_count = all_fed.iter().any(|&fed| self.0[fed].source == Source::Joined);
+                for fed in all_fed {
+                    let is_flag = self.0[fed].is_compared || dfg.value_type(fed) == clif::types::I8;
+                    if is_flag || !may_count && self.0[fed].source != Source::Constant {
                         self.0[fed].is_passed = true;
                         pending.push((fed, Need::Condition));
                     } else {
@@ -199,7 +217,7 @@ impl Shadows {
 #[derive(Default)]
 struct Feeds {
     params: FxHashMap<clif::Value, Vec<clif::Value>>,
-    places: FxHashMap<(clif::entities::AnyEntity, i64), Vec<clif::Value>>,
+    places: FxHashMap<(u64, i64), Vec<clif::Value>>,
 }
 
 impl Feeds {

@@ -16,12 +16,15 @@
 //! [`barriers`] keeps Cranelift from undoing that in the code that the passes leave.
 
 mod counters;
+mod places;
 
 use counters::Counters;
 use loopwright_cfg::DomTree;
-use loopwright_ir::{BinOp, Block, CastOp, Effects, Flags, Function, Inst, Op, Value, ValueDef};
+use loopwright_ir::{BinOp, Block, Constant, Effects, Flags, Function, Inst, Op, Value, ValueDef};
 use loopwright_loops::LoopForest;
-use rustc_hash::{FxHashMap, FxHashSet};
+use places::{Stored, split};
+use rustc_hash::FxHashSet;
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 
 /// Makes the polls of a function that was just imported volatile.
@@ -79,21 +82,22 @@ fn find(func: &Function) -> Vec<Inst> {
     let mut search = Search {
         func,
         counters: Counters::new(func, &dom, &loops),
-        stored: FxHashMap::default(),
+        stored: Stored::default(),
         pending: Vec::new(),
         seen: FxHashSet::default(),
         polls: Vec::new(),
     };
-    let mut decisions = Vec::new();
+    let (mut decisions, needed) = (Vec::new(), LazyCell::new(|| needed_values(func)));
     for block in func.blocks().filter(|&block| search.counters.repeats(block)) {
         for inst in func.insts(block) {
-            if let (Op::Store(_), &[address, value]) = (func.op(inst), func.args(inst)) {
-                search.stored.entry(place(func, address)).or_default().push(value);
-            }
+            search.stored.add(func, inst);
             let stays_in = if func.op(inst).is_terminator() { depth_kept(func, &loops, block) } else { 0 };
             decisions.extend(deciding_values(func, inst).iter().map(|&value| (stays_in, value)));
+            decisions.extend(diverting_value(func, inst).map(|value| (0, value)));
             // A runtime may also take away the page that the loop reads for no other purpose.
-            if is_plain_load(func, inst) && func.effects(inst).may_leave() && !func.is_used(func.result(inst))
+            if is_plain_load(func, inst)
+                && func.effects(inst).may_leave()
+                && !needed[func.result(inst).index()]
             {
                 decisions.push((0, func.result(inst)));
             }
@@ -128,20 +132,35 @@ fn depth_kept(func: &Function, loops: &LoopForest<Block>, block: Block) -> usize
     depths.min().unwrap_or(0)
 }
 
-/// An address as a base and a constant offset.
-fn place(func: &Function, mut address: Value) -> (Value, i128) {
-    const MAX_STEPS: usize = 8;
-    let mut offset = 0;
-    for _ in 0..MAX_STEPS {
-        match func.def_op(address) {
-            Some((Op::PtrAdd, &[base, bytes])) if let Some(bytes) = func.as_int(bytes) => {
-                (address, offset) = (base, offset + bytes.signed());
+/// The condition that gives `inst`, an access that may trap, a fixed address such as null in place of its own.
+fn diverting_value(func: &Function, inst: Inst) -> Option<Value> {
+    let traps = matches!(func.op(inst), Op::Load(_) | Op::Store(_)) && func.effects(inst).may_leave();
+    let address = *func.args(inst).first().filter(|_| traps)?;
+    let (Op::Select, &[condition, a, b]) = func.def_op(split(func, address).0)? else { return None };
+    let is_number = |arm| matches!(func.as_constant(split(func, arm).0), Some(Constant::Bits(_)));
+    (is_number(a) || is_number(b)).then_some(condition)
+}
+
+/// By value: whether it reaches an effect or a terminator's operand.
+fn needed_values(func: &Function) -> Vec<bool> {
+    let is_root = |&inst: &Inst| {
+        let effects = func.effects(inst);
+        func.op(inst).is_terminator() || effects.writes() || effects.may_leave()
+    };
+    let roots = func.blocks().flat_map(|block| func.insts(block)).filter(is_root);
+    let mut pending: Vec<Value> = roots.flat_map(|inst| func.args(inst)).copied().collect();
+    let mut needed = vec![false; func.value_bound()];
+    while let Some(value) = pending.pop() {
+        match func.def(value) {
+            _ if std::mem::replace(&mut needed[value.index()], true) => {}
+            ValueDef::Result(inst, _) => pending.extend(func.args(inst)),
+            ValueDef::Param(block, index) => {
+                pending.extend(func.incoming(block).iter().map(|&edge| func.edge_args(edge)[index]));
             }
-            Some((Op::Cast(CastOp::IntToPtr | CastOp::PtrToInt), &[same])) => address = same,
-            _ => break,
+            _ => {}
         }
     }
-    (address, offset)
+    needed
 }
 
 /// What a value is to the decision that it feeds.
@@ -157,8 +176,7 @@ enum Role {
 struct Search<'a> {
     func: &'a Function,
     counters: Counters<'a>,
-    /// What the cycles store at each place. A flag may pass through a stack slot on its way to the branch.
-    stored: FxHashMap<(Value, i128), Vec<Value>>,
+    stored: Stored,
     pending: Vec<(Value, Role)>,
     seen: FxHashSet<(Value, Role)>,
     polls: Vec<Inst>,
@@ -205,9 +223,9 @@ impl Search<'_> {
             }
             (Op::Binary(BinOp::And | BinOp::Or | BinOp::Xor) | Op::Cast(_), args) => self.push(args, role),
             (_, args) => {
-                if inherited == Role::Decides && is_plain_load(func, inst) {
-                    self.polls.push(inst);
-                    let earlier = self.stored.remove(&place(func, args[0])).unwrap_or_default();
+                if role == Role::Decides && is_plain_load(func, inst) {
+                    self.polls.extend((inherited == Role::Decides).then_some(inst));
+                    let earlier = self.stored.take(func, inst);
                     self.push(&earlier, Role::Decides);
                 }
                 self.push(args, inherited);

@@ -49,6 +49,12 @@ fn polls() -> Vec<String> {
         "POLL jump block3(v20); block3(v21: i64):",
         "POLL store notrap region0 v4, v0; v21 = iadd v20, v4",
         "POLL v22 = stack_addr.i64 ss0; store notrap region1 v20, v22; v21 = load.i64 notrap region1 v22",
+        "POLL v22 = stack_addr.i64 ss0; store notrap region1 v20, v22; v21 = load.i32 notrap region1 v22+4",
+        "POLL v22 = stack_addr.i64 ss0; store notrap big region1 v20, v22; v21 = load.i64 notrap big region1 v22",
+        "POLL v22 = iadd v3, v2; store notrap region1 v20, v22; v23 = iadd v3, v2; v21 = load.i64 notrap region1 v23",
+        "POLL v22 = iadd v3, v10; store notrap region1 v20, v22; v21 = load.i64 notrap region1 v22",
+        "POLL v22 = load.i64 notrap region0 v3; store notrap region1 v20, v22; v23 = load.i64 notrap region0 v3
+            v21 = load.i64 notrap region1 v23",
         "@0001 v21 = load.i64 v0",
         "@0001 v21 = load.i64 notrap can_move v0",
         "@0001 v21 = load.i64 notrap big v0",
@@ -78,6 +84,10 @@ fn polls() -> Vec<String> {
         "brif v3, block3, block4; block3:; POLL brif v20, block9, block4; block4:; brif v2, block3, block2(v11)",
         // A page that the runtime takes away.
         "@0001 v20 = load.i64 v0; jump block2(v11)",
+        "@0001 v20 = uload8.i32 v0; jump block2(v11)",
+        "@0001 v20 = load.i64 v0; v21 = iadd v20, v5; jump block3(v21); block3(v22: i64):; jump block2(v11)",
+        // The flag makes an access fault.
+        "POLL v21 = select v20, v4, v3; v22 = load.i64 v21; v23 = iadd v22, v11; jump block2(v23)",
     ];
     leaving.iter().map(|body| format!("{body}; {LEAVE}")).chain(others.map(String::from)).collect()
 }
@@ -148,6 +158,8 @@ fn other_loads_leave_the_loop() {
             brif v22, block2(v11), block2(v23)",
         "jump block3(v4); block3(v22: i64):; POLL v21 = icmp uge v10, v20; trapnz v21, user1; v23 = iadd v22, v5
             v24 = icmp slt v23, v3; brif v24, block3(v23), block2(v23)",
+        // One that is stored beside a flag.
+        "POLL store notrap region1 v20, v3; v21 = load.i64 notrap region1 v3+8; brif v21, block9, block2(v11)",
         // One that decides nothing, and one that cannot change.
         "POLL v21 = bxor v11, v20; jump block2(v21)",
         "@0001 v21 = load.i64 notrap readonly v0; brif v21, block9, block2(v11)",

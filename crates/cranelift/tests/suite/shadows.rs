@@ -68,6 +68,17 @@ fn a_guard_keeps_all_that_computes_its_condition() {
         (Icmp, "v21 = icmp ugt v20, v1; trapnz v21, user1; v22 = icmp ugt v20, v1; v30 = uextend.i32 v22"),
         (Icmp, "v21 = icmp ugt v20, v1; trapnz v21, user1; v30 = select v21, v4, v2"),
         (Load, "trapnz v20, user1; v30 = iadd v20, v2"),
+        (
+            Icmp,
+            "v21 = icmp ugt v20, v1; trapnz v21, user1; v22 = iadd v3, v10; store notrap v21, v22
+            v23 = iadd v3, v10; v30 = load.i8 notrap v23",
+        ),
+        (Load, "trapnz v20, user1; v21 = ireduce.i32 v20; jump block3(v21); block3(v30: i32):"),
+        (
+            Load,
+            "v21 = icmp ne v20, v4; trapnz v21, user1; store notrap v20, v3+16; v22 = load.i64 notrap v3+16
+            v30 = icmp ugt v22, v5",
+        ),
         (Load, "v21 = icmp ne v20, v4; trapnz v21, user1; v30 = icmp ugt v20, v5"),
         (Umin, "v21 = icmp ugt v20, v4; trapnz v21, user1; v22 = umin v20, v5; v30 = icmp ne v22, v20"),
         (
