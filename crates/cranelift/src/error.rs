@@ -83,6 +83,28 @@ pub(crate) fn refuse<T>(what: impl Into<String>) -> Result<T, Refusal> {
     Err(Refusal(what.into()))
 }
 
+/// Runs `work`, in which Cranelift may panic on the input. The panic hook stays silent about that, and about
+/// nothing else, since the caller reports an error.
+#[cfg(any(feature = "reader", feature = "jit", feature = "object"))]
+pub(crate) fn unless_panicking<T>(work: impl FnOnce() -> T) -> Option<T> {
+    thread_local!(static IS_EXPECTED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    static SILENCE: std::sync::Once = std::sync::Once::new();
+    if cfg!(panic = "unwind") && !std::thread::panicking() {
+        SILENCE.call_once(|| {
+            let earlier = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                if !IS_EXPECTED.get() {
+                    earlier(panic);
+                }
+            }));
+        });
+    }
+    IS_EXPECTED.set(true);
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+    IS_EXPECTED.set(false);
+    outcome.ok()
+}
+
 /// Runs the checks of Cranelift's verifier that need no target.
 pub(crate) fn verify(func: &Function) -> Result<(), VerifierErrors> {
     // Without a target it gives up at the instructions for special registers, so it sees stand-ins.

@@ -40,8 +40,8 @@ impl ClifFile {
         let invalid = |line, message| Error::Invalid { message, offset: Some(start_of(line)) };
         let portable = without_targets(text);
         // The reader has assertions that some malformed texts reach.
-        let parsed = std::panic::catch_unwind(|| parse_test(&portable, ParseOptions::default()))
-            .map_err(|_| invalid(1, "Cranelift's reader failed on this text".to_owned()))?
+        let parsed = error::unless_panicking(|| parse_test(&portable, ParseOptions::default()))
+            .ok_or_else(|| invalid(1, "Cranelift's reader failed on this text".to_owned()))?
             .map_err(|error| invalid(error.location.line_number, error.message))?;
         let first = parsed.functions.first().map(|(_, details)| details.location.line_number);
         let mut file = Self {

@@ -52,6 +52,10 @@ pub struct Linking {
     pub passing: Passing,
     /// What keeps its definition from being emitted.
     pub obstacle: Option<String>,
+    /// Likewise, but only a linker or a tool that reads an object file would miss it.
+    pub object_obstacle: Option<String>,
+    /// For a function, whether it starts with a call of `mcount`, as `-pg` asks.
+    pub is_profiled: bool,
 }
 
 impl Linking {
@@ -131,6 +135,8 @@ pub enum Convention {
     Preserving,
     /// That of Windows on x86-64.
     Win64,
+    /// One that is not understood, and so an obstacle.
+    Other,
 }
 
 /// How one value is passed.

@@ -214,6 +214,104 @@ define i32 @main() sspstrong "frame-pointer"="all" {
 }
 
 #[test]
+fn the_jit_needs_no_linker_and_no_foreign_convention() {
+    let module = r#"
+module asm ".section .note.GNU-stack,\22\22,@progbits"
+@handlers = global [2 x ptr] [ptr @step, ptr @rare]
+define preserve_nonecc void @step(i64 %n) "patchable-function-entry"="4" {
+  call void @print(i64 %n)
+  ret void
+}
+define preserve_mostcc void @rare() {
+  ret void
+}
+define i32 @main() "split-stack" {
+  %f = load volatile ptr, ptr @handlers
+  call preserve_nonecc void %f(i64 5)
+  ret i32 0
+}"#;
+    let folder = Folder::new().with("a.ll", [PRINT, module].concat());
+    assert_eq!(folder.succeed("run a.ll --jit").out.trim_end(), "5");
+    let folder = folder.with("b.ll", [PRINT, module, "\ndeclare ptr @dlsym(ptr, ptr)"].concat());
+    folder.fail("run b.ll --jit", 1, &["preserve_nonecc"]);
+}
+
+#[test]
+fn a_profiled_function_calls_mcount() {
+    let module = r#"
+define i64 @twice(i64 %n) "instrument-function-entry-inlined"="mcount" {
+  %r = add i64 %n, %n
+  ret i64 %r
+}"#;
+    let other = r#"int calls; void mcount(void) { calls++; } long twice(long);
+int main(void) { long n = twice(twice(3)); __builtin_printf("%ld %d", n, calls); }"#;
+    linked(module, other, "12 2");
+}
+
+/// Each pair of functions would take far more than a stack if its calls were no jumps.
+#[test]
+fn musttail_takes_no_stack() {
+    let module = "
+@next = global ptr @ping
+define i64 @ping(i64 %n, i64 %sum) {
+  %done = icmp eq i64 %n, 0
+  br i1 %done, label %end, label %more
+more:
+  %m = sub i64 %n, 1
+  %s = add i64 %sum, 2
+  %f = load volatile ptr, ptr @next
+  %r = musttail call i64 %f(i64 %m, i64 %s)
+  ret i64 %r
+end:
+  ret i64 %sum
+}
+define i128 @many(i64 %n, i64 %b, i64 %c, i64 %d, i64 %e, i128 %w, i64 %f, i8 signext %x, i8 signext %y) {
+  %done = icmp eq i64 %n, 0
+  br i1 %done, label %end, label %more
+more:
+  %m = sub i64 %n, 1
+  %v = add i128 %w, 18446744073709551616
+  %r = musttail call i128 @many(i64 %m, i64 %b, i64 %c, i64 %d, i64 %e, i128 %v, i64 %f, i8 signext %y, i8 signext %x)
+  ret i128 %r
+end:
+  %low = zext i8 %x to i128
+  %all = or i128 %w, %low
+  ret i128 %all
+}
+define void @swap(ptr sret([3 x i64]) %out, i64 %n, ptr byval([3 x i64]) %a, ptr byval([3 x i64]) %b) {
+  %done = icmp eq i64 %n, 0
+  br i1 %done, label %end, label %more
+more:
+  %m = sub i64 %n, 1
+  musttail call void @swap(ptr sret([3 x i64]) %out, i64 %m, ptr byval([3 x i64]) %b, ptr byval([3 x i64]) %a)
+  ret void
+end:
+  call void @llvm.memcpy.p0.p0.i64(ptr %out, ptr %a, i64 24, i1 false)
+  ret void
+}
+declare i64 @seventh(i64, i64, i64, i64, i64, i64, i64)
+define i64 @forward(i64 %a, i64 %b, i64 %c, i64 %d, i64 %e, i64 %f, i64 %g) {
+  %r = musttail call i64 @seventh(i64 %g, i64 %b, i64 %c, i64 %d, i64 %e, i64 %f, i64 %a)
+  ret i64 %r
+}";
+    let other = r#"
+struct big { long a, b, c; } swap(long, struct big, struct big);
+long ping(long, long), forward(long, long, long, long, long, long, long);
+__int128 many(long, long, long, long, long, __int128, long, signed char, signed char);
+long seventh(long a, long b, long c, long d, long e, long f, long g) { return a * 10 + g; }
+int main(void) {
+    __int128 wide = many(5000001, 0, 0, 0, 0, 0, 0, 3, 4);
+    struct big last = swap(5000001, (struct big){1, 2, 3}, (struct big){4, 5, 6});
+    __builtin_printf("%ld %ld %ld ", ping(5000000, 0), (long)(wide >> 64), (long)wide);
+    __builtin_printf("%ld %ld %ld", last.a, last.c, forward(1, 2, 3, 4, 5, 6, 7));
+}"#;
+    let folder = linked(module, other, "10000000 5000001 4 4 6 71");
+    assert_eq!(folder.succeed("run a.ll --jit --entry ping -- 5000000 0").out.trim_end(), "10000000");
+    let wide = folder.succeed("run a.ll --jit --entry many -- 1 0 0 0 0 0 0 3 4");
+    assert_eq!(wide.out.trim_end(), ((1_u128 << 64) + 4).to_string());
+}
+
+#[test]
 fn intrinsics_that_c_headers_use() {
     let module = "
 define internal void @classes(double %x) noinline {
@@ -271,6 +369,11 @@ fn what_is_not_understood_is_refused_with_its_line() {
             "`fentry-call`",
         ),
         (format!("@p = global ptr @f\ndefine internal ghccc void @f() {body}"), 2, "address of @f"),
+        (
+            "define win64cc void @f() {\n  musttail call win64cc void @f()\n  ret void\n}".to_owned(),
+            3,
+            "`musttail`",
+        ),
         (calling("call swiftcc void %p()"), 3, "`swiftcc`"),
         (calling("call void @g(ptr swiftself %p)"), 3, "`swiftself`"),
         (calling("call void @g() [ \"ptrauth\"(i32 0, i64 0) ]"), 3, "ptrauth"),
@@ -300,5 +403,6 @@ fn what_cranelift_cannot_compile_is_located() {
     for (second, words, place) in cases {
         let folder = Folder::new().with("a.clif", function("f", "i32", "ineg v0") + &second);
         folder.fail("compile a.clif -o a.o", 1, &[words, place]);
+        assert!(folder.attempt("compile a.clif -o a.o").err.starts_with("error"));
     }
 }

@@ -16,10 +16,10 @@ use cranelift_codegen::isa::CallConv;
 use loopwright_ir::Type;
 use loopwright_ir::native::{Convention, Mode, Passing};
 
-const IS_X86_64: bool = cfg!(target_arch = "x86_64");
+pub(super) const IS_X86_64: bool = cfg!(target_arch = "x86_64");
 /// The registers for arguments on x86-64, and those in which LLVM and Cranelift agree to return results.
-const INT_ARGS: usize = 6;
-const FLOAT_ARGS: usize = 8;
+pub(super) const INT_ARGS: usize = 6;
+pub(super) const FLOAT_ARGS: usize = 8;
 const INT_RESULTS: usize = if IS_X86_64 { 3 } else { 8 };
 const FLOAT_RESULTS: usize = if IS_X86_64 { 2 } else { 8 };
 /// Cranelift allows 128 MiB of arguments, and counts them in 32 bits.

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::{Content, Program, backend};
+use super::{Program, backend};
 use crate::Error;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, MemFlagsData, Signature};
@@ -41,9 +41,9 @@ impl Program {
         let mut jit = Jit { module: None, functions: FxHashMap::default() };
         let module = jit.module.insert(JITModule::new(builder));
         for (item, id) in self.items.iter().zip(self.link(module)?.ids) {
-            match (&item.content, id) {
-                (Content::Code(func), FuncOrDataId::Func(id)) => {
-                    let entry = Entry { id, signature: func.signature.clone(), caller: None };
+            match (item.signature(), id) {
+                (Some(signature), FuncOrDataId::Func(id)) => {
+                    let entry = Entry { id, signature: signature.clone(), caller: None };
                     jit.functions.insert(item.name.clone(), entry);
                 }
                 _ if item.linkage == Linkage::Import && module.get_address(&id.into()).is_null() => {

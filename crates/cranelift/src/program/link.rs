@@ -5,10 +5,10 @@
 
 use super::{Content, Item, Program, Variable, abi, backend};
 use crate::Error;
+use crate::error::unless_panicking;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{self as clif, ExternalName, GlobalValueData, UserExternalName};
 use cranelift_module::{DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleReloc};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 fn is_object(module: &dyn Module) -> bool {
     module.isa().flags().is_pic()
@@ -94,13 +94,15 @@ impl Program {
 
 fn compile(module: &dyn Module, context: &mut Context, item: &Item, id: FuncId) -> Result<Code, Error> {
     // The back ends panic on some of the instructions that they lack.
-    let outcome = catch_unwind(AssertUnwindSafe(|| {
+    let outcome = unless_panicking(|| {
         context.compile(module.isa(), &mut Default::default()).cloned().map_err(|failure| failure.inner)
-    }));
-    let compiled = outcome.map_err(|_| item.refusal("code on which Cranelift panics"))?.map_err(|error| {
-        let detail = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-        item.refusal(&format!("code that Cranelift rejects ({})", detail.trim_end()))
-    })?;
+    });
+    let compiled =
+        outcome.ok_or_else(|| item.refusal("code on which Cranelift panics"))?.map_err(|error| {
+            let detail =
+                std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+            item.refusal(&format!("code that Cranelift rejects ({})", detail.trim_end()))
+        })?;
     let (bytes, relocations) = (compiled.code_buffer().to_vec(), compiled.buffer.relocs());
     let least = compiled.buffer.alignment.max(module.isa().function_alignment().minimum);
     let relocations =
@@ -125,10 +127,9 @@ fn declare(module: &mut dyn Module, item: &Item) -> Result<FuncOrDataId, Error> 
         Content::Variable(variable) => (!variable.constant, variable.thread_local),
         &Content::ExternalVariable { thread_local }
         | &Content::Alias { is_code: false, thread_local, .. } => (true, thread_local),
-        content => {
+        _ => {
             // Each call has a signature of its own.
-            let signature =
-                if let Content::Code(func) = content { &func.signature } else { &module.make_signature() };
+            let signature = &item.signature().cloned().unwrap_or_else(|| module.make_signature());
             return module
                 .declare_function(&item.symbol, linkage, signature)
                 .map(FuncOrDataId::Func)

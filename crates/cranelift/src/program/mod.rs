@@ -11,6 +11,7 @@ mod jit;
 mod link;
 #[cfg(feature = "object")]
 mod object;
+mod tail;
 
 #[cfg(feature = "jit")]
 pub use jit::Jit;
@@ -42,9 +43,17 @@ struct Item {
     linkage: Linkage,
     placement: Placement,
     content: Content,
+    /// How a function is called, if [`tail`] has given its code another signature.
+    called_as: Option<clif::Signature>,
 }
 
 impl Item {
+    /// How it is called, if it is a function that is defined here.
+    fn signature(&self) -> Option<&clif::Signature> {
+        let Content::Code(func) = &self.content else { return None };
+        Some(self.called_as.as_ref().unwrap_or(&func.signature))
+    }
+
     fn refusal(&self, what: &str) -> Error {
         Error::Unsupported { symbol: self.name.clone(), what: what.to_owned(), offset: None }
     }
@@ -132,7 +141,14 @@ impl Program {
         }
         self.by_name.insert(name.to_owned(), self.items.len());
         let (name, placement) = (name.to_owned(), Placement::default());
-        self.items.push(Item { symbol: name.clone(), name, linkage: Linkage::Import, placement, content });
+        self.items.push(Item {
+            symbol: name.clone(),
+            name,
+            linkage: Linkage::Import,
+            placement,
+            content,
+            called_as: None,
+        });
         self.items.len() - 1
     }
 
@@ -141,6 +157,8 @@ impl Program {
             ("opt_level", "speed"),
             ("enable_llvm_abi_extensions", "true"),
             ("enable_multi_ret_implicit_sret", "true"),
+            // Tail calls need them.
+            ("preserve_frame_pointers", "true"),
             ("enable_probestack", "true"),
             ("probestack_strategy", "inline"),
             // Cranelift does not align loops. On a cache line, at least their place in it is repeatable.

@@ -1,18 +1,18 @@
 //! Functions, and the calls and addresses in them.
 
-use super::Builder;
+use super::{Builder, has_own_convention};
 use crate::Error;
 use crate::error::{Refusal, refuse};
 use crate::lower::{Environment, Site, Values, container, lower};
 use crate::program::abi::{self, Layout, Slot};
-use crate::program::{Content, intrinsics, name_of_item};
-use cranelift_codegen::cursor::FuncCursor;
+use crate::program::{Content, intrinsics, name_of_item, tail};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
     self as clif, ExtFuncData, ExternalName, GlobalValueData, InstBuilder, UserFuncName, types,
 };
 use cranelift_module::Linkage;
 use loopwright_ir::native::{Binding, Convention, Mode, Passing};
-use loopwright_ir::{Constant, Effects, Function, Symbol, Traits, Type};
+use loopwright_ir::{Constant, Effects, Flags, Function, Op, Symbol, Traits, Type};
 
 /// What a call goes to.
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ impl Builder<'_> {
         Ok(layout)
     }
 
-    pub(super) fn function(&mut self, func: &Function) -> Result<clif::Function, Error> {
+    pub(super) fn function(&mut self, func: &Function, item: usize) -> Result<clif::Function, Error> {
         let (symbol, linking) = (func.symbol(), self.linking(func.symbol()));
         let is_exported = !self.is_closed && !matches!(linking.binding, Binding::Local | Binding::Elsewhere);
         let layout = self.layout(func).and_then(|layout| match &layout.mismatch {
@@ -67,6 +67,20 @@ impl Builder<'_> {
             abi::extend_result(&mut out, ty, mode);
         }
         layout.adopt(&mut out);
+        if linking.is_profiled
+            && !self.is_closed
+            && let Some(entry) = out.layout.entry_block()
+        {
+            let hook = Callee::Item(self.program.item("mcount", Content::ExternalCode));
+            let at = &mut FuncCursor::new(&mut out).at_first_insertion_point(entry);
+            Layout::new(self.call_conv, &Passing::default(), &[], &[])
+                .and_then(|layout| self.call(at, hook, layout, &[], false))
+                .map_err(|refusal| self.unsupported(symbol, refusal))?;
+        }
+        if !self.tail_calls.is_empty() {
+            self.program.items[item].called_as = Some(out.signature.clone());
+            tail::convert(&mut out, &std::mem::take(&mut self.tail_calls));
+        }
         Ok(out)
     }
 
@@ -142,6 +156,33 @@ impl Builder<'_> {
             passing.obstacle = passing.obstacle.or_else(|| declared.obstacle.clone());
         }
         Ok(passing)
+    }
+
+    /// Notes that the call which was just emitted for `site` must take no stack. If it cannot become a jump, it
+    /// may stay a call only where the chain of tail calls ends with it.
+    fn demand_jump(
+        &mut self,
+        at: &FuncCursor<'_>,
+        &Site { func, inst, .. }: &Site<'_>,
+        callee: Option<Symbol>,
+    ) -> Result<(), Refusal> {
+        let is_returned = func.next_inst(inst).is_some_and(|next| {
+            func.op(next) == Op::Return && func.args(next).iter().copied().eq(func.results(inst))
+        });
+        let is_possible = |&call: &clif::Inst| {
+            let signature = at.func.dfg.call_signature(call).map(|handle| &at.func.dfg.signatures[handle]);
+            is_returned && signature.is_some_and(|signature| tail::is_possible(&at.func.signature, signature))
+        };
+        let ends_chain = |body: &&Function| {
+            let mut insts = body.blocks().flat_map(|block| body.insts(block));
+            !insts.any(|inst| body.flags(inst).contains(Flags::MUST_TAIL))
+        };
+        match at.current_block().and_then(|block| at.func.layout.last_inst(block)).filter(is_possible) {
+            Some(call) => self.tail_calls.push(call),
+            None if callee.and_then(|callee| self.bodies.get(&callee)).is_some_and(ends_chain) => {}
+            None => return refuse("a `musttail` call with this signature"),
+        }
+        Ok(())
     }
 
     fn call(
@@ -231,18 +272,23 @@ impl Environment for Builder<'_> {
             ),
         };
         let passing = self.passing(site, code)?;
+        let is_ours = is_ours || code.is_none() && self.owns_conventions && has_own_convention(&passing);
         let operands = args.iter().zip(&func.args(inst)[1..]).zip(&passing.params);
         let args: Values = operands
             .map(|((&arg, &operand), &mode)| abi::extended(at, arg, func.ty(operand), mode))
             .collect();
         let layout = Layout::new(self.call_conv, &passing, &types_of(at, &args), &returns)?;
         let is_described = func.notes(inst).kept.is_some_and(|kept| self.interface.calls.contains_key(&kept));
-        match &layout.mismatch {
+        let results = match &layout.mismatch {
             Some(mismatch) if is_described && !is_ours => refuse(mismatch),
             // Our own variadic functions never read the rest of their arguments.
             Some(_) if is_ours => self.call(at, callee, layout, &args, false),
             _ => self.call(at, callee, layout, &args, passing.is_variadic),
+        }?;
+        if func.flags(inst).contains(Flags::MUST_TAIL) {
+            self.demand_jump(at, site, code)?;
         }
+        Ok(results)
     }
 
     fn library(

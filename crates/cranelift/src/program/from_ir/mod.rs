@@ -8,7 +8,7 @@ use crate::error::{Refusal, refuse};
 use cranelift_codegen::ir as clif;
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_module::Linkage;
-use loopwright_ir::native::{Binding, Interface, Linking, Visibility};
+use loopwright_ir::native::{Binding, Convention, Interface, Linking, Passing, Visibility};
 use loopwright_ir::{Data, Function, Initializer, Module, Symbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
@@ -59,13 +59,23 @@ impl Program {
 fn fits_machine(triple: &str, isa: &dyn TargetIsa) -> bool {
     let host = isa.triple().to_string();
     let architecture = |triple: &str| {
-        triple.split('-').next().unwrap_or_default().replace("amd64", "x86_64").replace("arm64", "aarch64")
+        triple
+            .split('-')
+            .next()
+            .unwrap_or_default()
+            .replace("amd64", "x86_64")
+            .replace("x86_64h", "x86_64")
+            .replace("arm64", "aarch64")
     };
     // On x86-64, Apple's systems pass arguments as Linux does.
     let apple = (!host.starts_with("x86_64")).then_some("apple");
     let mut foreign_systems = ["windows", "win32", "mingw", "cygwin", "uefi"].into_iter().chain(apple);
     architecture(&host).starts_with(&architecture(triple))
         && foreign_systems.all(|system| host.contains(system) || !triple.contains(system))
+}
+
+fn has_own_convention(passing: &Passing) -> bool {
+    matches!(passing.convention, Convention::Preserving | Convention::Other)
 }
 
 struct Builder<'a> {
@@ -84,6 +94,10 @@ struct Builder<'a> {
     pending: Vec<(Symbol, usize)>,
     /// The global value of each item in the present function. One for each lets Cranelift merge its uses.
     addresses: FxHashMap<usize, clif::GlobalValue>,
+    /// The calls of the present function that must become jumps.
+    tail_calls: Vec<clif::Inst>,
+    /// Whether all functions with a convention of their own are ours, so that a pointer leads to no other.
+    owns_conventions: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -106,7 +120,16 @@ impl<'a> Builder<'a> {
             items: FxHashMap::default(),
             pending: Vec::new(),
             addresses: FxHashMap::default(),
+            tail_calls: Vec::new(),
+            owns_conventions: false,
         };
+        builder.owns_conventions = builder.is_closed
+            && module.globals.symbols().filter(|&(symbol, _)| !builder.is_defined(symbol)).all(
+                |(symbol, data)| {
+                    !has_own_convention(&builder.linking(symbol).passing)
+                        && !matches!(data.name.as_str(), "dlsym" | "dlvsym")
+                },
+            );
         builder.check_module(&*isa)?;
         let is_native =
             module.globals.pointer_bits() == isa.pointer_type().bits() && !module.globals.is_big_endian();
@@ -131,7 +154,7 @@ impl<'a> Builder<'a> {
             }
         }
         while let Some((symbol, index)) = builder.pending.pop() {
-            builder.program.items[index].content = builder.definition(symbol)?;
+            builder.program.items[index].content = builder.definition(symbol, index)?;
         }
         Ok(builder.program)
     }
@@ -247,6 +270,7 @@ impl<'a> Builder<'a> {
             // Without a description, an indirect call would not know to copy the argument.
             return refuse(format!("the address of @{}, which has a `byval` parameter,", data.name));
         } else if self.is_defined(symbol)
+            && !(self.owns_conventions && has_own_convention(&self.linking(symbol).passing))
             && let Some(func) = self.bodies.get(&symbol)
             && let Some(mismatch) = self.layout(func)?.mismatch
         {
@@ -255,12 +279,15 @@ impl<'a> Builder<'a> {
         self.item(symbol)
     }
 
-    fn definition(&mut self, symbol: Symbol) -> Result<Content, Error> {
+    fn definition(&mut self, symbol: Symbol, index: usize) -> Result<Content, Error> {
         let linking = self.linking(symbol);
         let content = match (self.bodies.get(&symbol), self.module.globals[symbol].data(), linking.alias) {
             _ if let Some(obstacle) = &linking.obstacle => refuse(obstacle),
+            _ if let Some(obstacle) = linking.object_obstacle.as_ref().filter(|_| !self.is_closed) => {
+                refuse(obstacle)
+            }
             _ if linking.align > LARGEST_ALIGNMENT => refuse("an alignment of more than 4 KiB"),
-            (Some(func), ..) => return Ok(Content::Code(Box::new(self.function(func)?))),
+            (Some(func), ..) => return Ok(Content::Code(Box::new(self.function(func, index)?))),
             (_, Some(data), _) if data.thread_local && self.section(symbol).is_some() => {
                 refuse("a thread-local variable in a section of its own")
             }

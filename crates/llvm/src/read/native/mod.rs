@@ -114,7 +114,11 @@ impl<'a> Describer<'a> {
 /// this way, to make the link fail with an old library.
 fn is_inert(assembly: &str) -> bool {
     assembly.lines().map(str::trim).all(|line| {
-        let is_note = line.starts_with(".ident") && !line.contains(';');
+        let words = line.replace([' ', '\t', '"'], "");
+        let is_note = line.starts_with(".ident") && !line.contains(';')
+            // No stack is executable anyway.
+            || matches!(&*words, ".section.note.GNU-stack,,@progbits" | ".section.note.GNU-stack,,%progbits")
+            || matches!(line, ".previous" | ".text");
         line.is_empty() || line.starts_with('#') || is_note || line == ".globl _ZSt21ios_base_library_initv"
     })
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::lexer::{Kind, Lexer};
 use crate::source::HOLE;
 use crate::types::Shape;
-use loopwright_ir::native::{Convention, Mode, Passing};
+use loopwright_ir::native::{Convention, Linking, Mode, Passing};
 
 /// The attributes of a value that do not change how it is passed. C on a 64-bit machine ignores `inreg`.
 const PROMISES: &str = "allocalign allocptr byref captures dead_on_return dead_on_unwind dereferenceable \
@@ -29,10 +29,12 @@ const HINTS: &str = "allockind allocsize alwaysinline argmemonly builtin cold co
 
 /// Anyone may add attributes in quotes, and LLVM ignores those that it does not know. These it acts on, in a
 /// way that the program can tell.
-const DEMANDS: &str = "fentry-call function-instrument implicit-section-name instrument-function-entry \
-    instrument-function-entry-inlined instrument-function-exit instrument-function-exit-inlined interrupt \
-    no_caller_saved_registers patchable-function patchable-function-entry patchable-function-prefix split-stack \
-    bss-section data-section relro-section rodata-section";
+const DEMANDS: &str = "instrument-function-entry instrument-function-entry-inlined instrument-function-exit \
+    instrument-function-exit-inlined interrupt no_caller_saved_registers";
+
+/// Likewise, but only by way of a linker, a profiler or a patcher.
+const OBJECT_DEMANDS: &str = "fentry-call function-instrument implicit-section-name patchable-function \
+    patchable-function-entry patchable-function-prefix bss-section data-section relro-section rodata-section";
 
 /// Likewise, and they concern the caller too.
 const CONVENTIONS: &str = "no_callee_saved_registers use-soft-float";
@@ -56,7 +58,7 @@ pub(super) fn take_convention(lex: &mut Lexer<'_>, passing: &mut Passing) -> Res
         "win64cc" => Convention::Win64,
         other => {
             passing.obstacle.get_or_insert(format!("the calling convention `{other}`"));
-            Convention::C
+            Convention::Other
         }
     };
     Ok(())
@@ -114,19 +116,17 @@ impl<'a> Describer<'a> {
         Ok(())
     }
 
-    /// Takes one attribute of a function or a call, or a group of them. Returns what in it keeps a body from
-    /// being emitted.
-    pub(super) fn attribute(&self, lex: &mut Lexer<'a>, passing: &mut Passing) -> Result<Option<String>> {
+    /// Takes one attribute of a function or a call, or a group of them.
+    pub(super) fn attribute(&self, lex: &mut Lexer<'a>, linking: &mut Linking) -> Result<()> {
         if lex.kind != Kind::Hash {
-            return single_attribute(lex, passing);
+            return single_attribute(lex, linking);
         }
-        let mut obstacle = None;
         if let Some(&(mut member)) = self.groups.get(lex.take()) {
             while !member.is(b'}') {
-                obstacle = obstacle.or(single_attribute(&mut member, passing)?);
+                single_attribute(&mut member, linking)?;
             }
         }
-        Ok(obstacle)
+        Ok(())
     }
 
     /// Describes a call from its convention and its template.
@@ -142,9 +142,12 @@ impl<'a> Describer<'a> {
         }
         passing.is_variadic =
             matches!(self.reader.source.types[ty].shape, Shape::Function { variadic: true, .. });
+        // What the attributes ask of a body does not concern a call.
+        let mut callee = Linking::default();
         while matches!(lex.kind, Kind::Hash | Kind::Word | Kind::String) {
-            self.attribute(lex, &mut passing)?;
+            self.attribute(lex, &mut callee)?;
         }
+        passing.obstacle = passing.obstacle.or(callee.passing.obstacle);
         let (has_bundles, mut is_first) = (lex.eat(b'['), true);
         while has_bundles && lex.next_item(std::mem::take(&mut is_first), b']')? {
             let tag = lex.string()?;
@@ -157,7 +160,7 @@ impl<'a> Describer<'a> {
     }
 }
 
-fn single_attribute(lex: &mut Lexer<'_>, passing: &mut Passing) -> Result<Option<String>> {
+fn single_attribute(lex: &mut Lexer<'_>, linking: &mut Linking) -> Result<()> {
     let (is_quoted, name) = (lex.kind == Kind::String, lex.text().trim_matches('"'));
     lex.skip()?;
     let value = lex.peek().text().trim_matches('"');
@@ -168,13 +171,22 @@ fn single_attribute(lex: &mut Lexer<'_>, passing: &mut Passing) -> Result<Option
     let is_on = !has_value || !matches!(value, "0" | "false" | "xray-never");
     let obstacle = || format!("the attribute `{name}`");
     if is_quoted && is_on && is_listed(CONVENTIONS, name) {
-        passing.obstacle.get_or_insert_with(obstacle);
+        linking.passing.obstacle.get_or_insert_with(obstacle);
+    } else if is_quoted && is_on && is_listed(OBJECT_DEMANDS, name) {
+        linking.object_obstacle.get_or_insert_with(obstacle);
     }
     let is_understood = match name {
+        "instrument-function-entry-inlined" if value == "mcount" => {
+            linking.is_profiled = true;
+            true
+        }
         _ if is_quoted => !(is_on && is_listed(DEMANDS, name)),
         "alignstack" => value.parse().is_ok_and(|align: u64| align <= STACK_ALIGN),
         "align" => value.parse().is_ok_and(|align: u64| align <= CODE_ALIGN),
         _ => is_listed(HINTS, name),
     };
-    Ok((!is_understood).then(obstacle))
+    if !is_understood {
+        linking.obstacle.get_or_insert_with(obstacle);
+    }
+    Ok(())
 }

@@ -175,8 +175,8 @@ impl<'a> Describer<'a> {
                 if lex.is(b'(') || word == "code_model" {
                     lex.skip()?;
                 }
-            } else if let Some(obstacle) = self.attribute(lex, &mut linking.passing)? {
-                block(linking, obstacle);
+            } else {
+                self.attribute(lex, linking)?;
             }
         }
         Ok(())
