@@ -124,6 +124,11 @@ impl Poly {
 
     /// The product, unless it is too large.
     pub fn times(&self, other: &Self) -> Option<Self> {
+        // A constant factor keeps the order of the terms.
+        if let Some(factor) = other.as_constant().filter(|&factor| factor != 0) {
+            let scale = |(monomial, c): &(Monomial, i128)| Some((monomial.clone(), c.checked_mul(factor)?));
+            return self.0.iter().map(scale).collect::<Option<_>>().map(Self).filter(Self::is_small);
+        }
         let mut terms = Vec::new();
         for (left, a) in &self.0 {
             for (right, b) in &other.0 {
@@ -169,12 +174,19 @@ impl Poly {
             (rest.is_empty() || coefficient % by == 0).then_some((rest, nearest))
         };
         let quotient = Self::collect(self.0.iter().filter_map(divide).collect());
-        let remainder = self - &quotient.times(divisor)?;
+        let remainder =
+            if quotient.0.is_empty() { self.clone() } else { self - &divisor.times(&quotient)? };
         Some((quotient, remainder))
     }
 
     /// `self / divisor`, if nothing is left over and the quotient or the divisor is a constant.
     pub(crate) fn exactly_over(&self, divisor: &Self) -> Option<Self> {
+        // Nearly all counters step by 1.
+        match divisor.as_constant() {
+            Some(1) => return Some(self.clone()),
+            Some(-1) => return Some(-self),
+            _ => {}
+        }
         let (quotient, remainder) = self.divided(divisor)?;
         (remainder.0.is_empty() && (quotient.degree() == 0 || divisor.degree() == 0)).then_some(quotient)
     }

@@ -1,8 +1,8 @@
 //! The bytes that each access touches, in the terms of the affine library.
 
-use super::Reference;
+use super::{Reference, Shape};
 use loopwright_affine::{Clause, Clauses, Extent, Invariant, Invariants, Poly, Proof, Prover, Purpose};
-use loopwright_ir::{Block, Constant, Inst, Int, Value};
+use loopwright_ir::{Block, Constant, Int, Value};
 use loopwright_loops::Loop;
 use loopwright_scev::{Expr, Kind, Scev, Sign};
 use rustc_hash::FxHashMap;
@@ -83,8 +83,8 @@ pub type Range = (Poly, Poly, Clauses);
 pub struct Footprints<'a> {
     scev: &'a Scev<'a>,
     pub prover: Prover<'a, Expressions<'a>>,
-    addresses: FxHashMap<Inst, Option<Rc<Address>>>,
-    footprints: FxHashMap<Inst, Option<Rc<Footprint>>>,
+    addresses: FxHashMap<Shape, Option<Rc<Address>>>,
+    footprints: FxHashMap<Shape, Option<Rc<Footprint>>>,
     ranges: FxHashMap<(Poly, Block), Option<Rc<Range>>>,
 }
 
@@ -100,11 +100,11 @@ impl<'a> Footprints<'a> {
     }
 
     pub fn address(&mut self, reference: &Reference) -> Option<Rc<Address>> {
-        if !self.addresses.contains_key(&reference.inst) {
+        if !self.addresses.contains_key(&reference.shape()) {
             let address = self.lift(reference).map(Rc::new);
-            self.addresses.insert(reference.inst, address);
+            self.addresses.insert(reference.shape(), address);
         }
-        self.addresses[&reference.inst].clone()
+        self.addresses[&reference.shape()].clone()
     }
 
     fn lift(&mut self, reference: &Reference) -> Option<Address> {
@@ -135,11 +135,11 @@ impl<'a> Footprints<'a> {
     }
 
     pub fn of(&mut self, reference: &Reference) -> Option<Rc<Footprint>> {
-        if !self.footprints.contains_key(&reference.inst) {
+        if !self.footprints.contains_key(&reference.shape()) {
             let footprint = self.bound(reference).map(Rc::new);
-            self.footprints.insert(reference.inst, footprint);
+            self.footprints.insert(reference.shape(), footprint);
         }
-        self.footprints[&reference.inst].clone()
+        self.footprints[&reference.shape()].clone()
     }
 
     fn bound(&mut self, reference: &Reference) -> Option<Footprint> {

@@ -22,9 +22,10 @@ use crate::{Alias, Aliases, Location};
 use assumptions::Lowering;
 use footprint::{Footprint, Footprints};
 use loopwright_affine::{Clause, Clauses, Symbols};
-use loopwright_ir::{Block, Inst, Op};
+use loopwright_ir::{Block, Inst, Op, Value};
 use loopwright_loops::{Loop, LoopForest};
 use loopwright_scev::{Assumption, Expr, Scev};
+use rustc_hash::FxHashMap;
 use std::cell::{Ref, RefCell};
 use std::fmt;
 
@@ -39,7 +40,18 @@ pub struct Reference {
     loops: Vec<Loop>,
 }
 
+/// All that the distances of an access depend on: its pointer, its size and its block. The load and the store of
+/// an update have the same, and share the work.
+type Shape = (Value, u32, Block);
+
+/// The distances of two accesses unless they are independent, and the clauses on which that rests.
+type Answer = (Option<Vec<Distance>>, Clauses);
+
 impl Reference {
+    fn shape(&self) -> Shape {
+        (self.location.pointer, self.size, self.block)
+    }
+
     /// The load or the store.
     pub fn inst(&self) -> Inst {
         self.inst
@@ -105,6 +117,7 @@ pub struct Dependences<'a> {
     references: Vec<Reference>,
     is_reducible: bool,
     footprints: RefCell<Footprints<'a>>,
+    answers: RefCell<FxHashMap<[Shape; 2], Option<Answer>>>,
 }
 
 impl fmt::Debug for Dependences<'_> {
@@ -132,7 +145,15 @@ impl<'a> Dependences<'a> {
         let references =
             loops.blocks(root).iter().flat_map(|&block| func.insts(block)).filter_map(describe).collect();
         let (aliases, is_reducible) = (aliases.across(loops, root), !loops.has_irreducible_cycle(root));
-        Self { scev, root, aliases, references, is_reducible, footprints: footprints.into() }
+        Self {
+            scev,
+            root,
+            aliases,
+            references,
+            is_reducible,
+            footprints: footprints.into(),
+            answers: RefCell::default(),
+        }
     }
 
     /// The loads and stores, each after those that dominate it.
@@ -181,13 +202,15 @@ impl<'a> Dependences<'a> {
         let has_every_direction = |distances: &Vec<Distance>| {
             distances.iter().all(|distance| distance.may_be_forward() && distance.may_be_backward())
         };
-        match self.is_reducible.then(|| self.compare([first, second])).flatten() {
+        let mut answers = self.answers.borrow_mut();
+        let compare = || self.is_reducible.then(|| self.compare([first, second])).flatten();
+        match answers.entry([first.shape(), second.shape()]).or_insert_with(compare) {
             // So vague an answer is not worth a test.
             Some((distances, needed))
                 if needed.is_empty() || !distances.as_ref().is_some_and(has_every_direction) =>
             {
-                clauses.include(&needed);
-                distances
+                clauses.include(needed);
+                distances.clone()
             }
             _ => Some(unknown([first, second])),
         }
@@ -214,7 +237,7 @@ impl<'a> Dependences<'a> {
         Ref::map(self.footprints.borrow(), |footprints| footprints.prover.symbols())
     }
 
-    fn compare(&self, pair: [&Reference; 2]) -> Option<(Option<Vec<Distance>>, Clauses)> {
+    fn compare(&self, pair: [&Reference; 2]) -> Option<Answer> {
         let footprints = &mut *self.footprints.borrow_mut();
         let (first, second) = (footprints.of(pair[0])?, footprints.of(pair[1])?);
         let mut clauses = first.clauses.clone();
