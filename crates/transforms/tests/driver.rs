@@ -2,7 +2,9 @@
 
 use loopwright_ir::Module;
 use loopwright_ir::text::{display_function, parse};
-use loopwright_transforms::{Backend, Level, Options, Pipeline, Report, Target, optimize};
+use loopwright_transforms::{
+    Backend, Error, Level, Options, Pipeline, Report, Target, optimize, optimize_function,
+};
 
 /// A sum that LLVM would vectorize, with a product to hoist, and a function that calls it.
 const SUM: &str = include_str!("sum.lw");
@@ -53,4 +55,30 @@ fn a_pipeline_for_cranelift_has_its_costs() {
     let unrolls =
         |backend| is_unrolled(&run(&Pipeline::standard(Level::O2, backend), &Options::default()).1, "sum");
     assert!(unrolls(Backend::Cranelift) && !unrolls(Backend::Llvm));
+}
+
+#[test]
+fn one_function_is_optimized_as_in_its_module() {
+    let (pipeline, options) = (Pipeline::standard(Level::O2, Backend::Cranelift), Options::default());
+    let mut module = parse(SUM).unwrap();
+    let report = optimize_function(&mut module.functions[0], &module.globals, &pipeline, &options).unwrap();
+    let whole = run(&pipeline.without("inline").unwrap(), &options).0;
+    let body = |module: &Module| text(module, "sum");
+    assert!(is_unrolled(&report, "sum") && body(&module) == body(&whole));
+    let hardening = "harden<handler=absent>".parse().unwrap();
+    let refused = optimize_function(&mut module.functions[0], &module.globals, &hardening, &options);
+    assert!(matches!(refused, Err(Error::Handler { .. })));
+}
+
+#[test]
+fn an_inlined_loop_is_known_by_the_function_that_it_was_written_in() {
+    let mut options = Options::default();
+    options.remarks = true;
+    let (module, report) = run(&Pipeline::standard(Level::O3, Backend::Llvm), &options);
+    let [written] = &report.source_loops[..] else { panic!("{:?}", report.source_loops) };
+    assert_eq!((&*written.function, &*written.header), ("sum", "head"));
+    assert_eq!(report.improved_functions().collect::<Vec<_>>(), [("sum", 1), ("caller", 1)]);
+    assert!(report.improved.iter().all(|improved| improved.source == written.id));
+    // Writers would otherwise take the loops to have hints.
+    assert!(module.functions.iter().all(|func| func.blocks().all(|at| func.loop_hints(at).source.is_none())));
 }

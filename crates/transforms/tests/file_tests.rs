@@ -13,7 +13,10 @@
 //! | `;; run: @f(9); fails early` | A guard fails earlier than it did. Without this clause none may. |
 //! | `;; remark: unroll applied` | The pass made such a remark. After a label, it is about the loop with that header. |
 //! | `;; remark: unroll missed: too large` | Its reason also contains this text. |
+//! | `;; blamed: licm` | After an instruction: a remark of the pass names it as a culprit. |
+//! | `;; copies: fast, original` | After a header: remarks name copies of this loop with each of these roles. |
 //! | `;; unchanged` | The output equals the input, and there is no snapshot. |
+//! | `;; no snapshot` | The other directives say all that matters, as for a whole level, whose output often changes. |
 //!
 //! Arguments (`[i32 1, 2, 3]`, `[i32 x 64]`, `$0+4`, `@table`) and the stand-ins for external functions are
 //! described in [`loopwright_interp::trial`].
@@ -25,28 +28,32 @@
 use libtest_mimic::{Arguments, Failed};
 use loopwright_interp::Stop;
 use loopwright_interp::trial::{Trial, Verdict};
-use loopwright_ir::Module;
 use loopwright_ir::text::{parse, parse_bits};
-use loopwright_transforms::{Backend, Level, Options, Pipeline, Remark, Target, optimize};
+use loopwright_ir::{LoopRole, Module};
+use loopwright_transforms::{Backend, Level, Options, Pipeline, Remark, Report, Target, optimize};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 const STEP_LIMIT: u64 = 2_000_000;
 
 fn main() -> std::io::Result<()> {
-    let entries = |directory: &Path| fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect();
-    let directories: std::io::Result<Vec<PathBuf>> =
-        entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases"));
     let mut paths = Vec::new();
-    for directory in directories? {
+    for directory in entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases"))? {
         paths.extend(entries(&directory)?.into_iter().filter(|path| path.extension() == Some("lw".as_ref())));
     }
     paths.sort();
+    let all = paths.clone();
+    let coverage = libtest_mimic::Trial::test("every_reason_has_a_case", move || check_coverage(&all));
     let tests = paths.into_iter().map(|path| {
         let name = format!("{}/{}", stem(path.parent().unwrap()), stem(&path));
         libtest_mimic::Trial::test(name, move || check(&path))
     });
-    libtest_mimic::run(&Arguments::from_args(), tests.collect()).exit()
+    libtest_mimic::run(&Arguments::from_args(), tests.chain([coverage]).collect()).exit()
+}
+
+fn entries(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
+    fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect()
 }
 
 fn stem(path: &Path) -> &str {
@@ -72,13 +79,13 @@ fn directives(text: &str) -> Vec<Directive<'_>> {
     found.collect()
 }
 
-fn check(path: &Path) -> Result<(), Failed> {
-    let text = fs::read_to_string(path)?;
+/// Optimizes a case as its directives say. Returns the module before and after.
+fn run(path: &Path, text: &str) -> Result<(Module, Module, Report), Failed> {
     let directory = path.parent().unwrap();
-    let before = parse(&text).map_err(|error| {
+    let before = parse(text).map_err(|error| {
         format!("{}:{}: {error}", path.display(), text[..error.offset].matches('\n').count() + 1)
     })?;
-    let directives = directives(&text);
+    let directives = directives(text);
     let setting =
         |name: &str| directives.iter().find(|directive| directive.name == name).map(|found| found.value);
 
@@ -97,15 +104,24 @@ fn check(path: &Path) -> Result<(), Failed> {
     (options.verify_each, options.remarks) = (true, true);
     (options.force, options.target) = (setting("force").is_some(), Target::new(backend));
     let mut after = before.clone();
-    let remarks = optimize(&mut after, &pipeline, &options)?.remarks;
+    let report = optimize(&mut after, &pipeline, &options)?;
+    Ok((before, after, report))
+}
+
+fn check(path: &Path) -> Result<(), Failed> {
+    let text = fs::read_to_string(path)?;
+    let (before, after, report) = run(path, &text)?;
+    let (directives, directory) = (directives(&text), path.parent().unwrap());
     let output = after.to_string();
     parse(&output).map_err(|error| format!("the output cannot be read: {error}\n{output}"))?;
 
     for directive in &directives {
         let outcome = match directive.name {
-            "passes" | "force" | "backend" => Ok(()),
+            "passes" | "force" | "backend" | "no snapshot" => Ok(()),
             "run" => check_run(directive.value, &before, &after),
-            "remark" => check_remark(directive, &remarks),
+            "remark" => check_remark(directive, &report.remarks),
+            "blamed" => check_blamed(directive, &text, &report.remarks),
+            "copies" => check_copies(directive, &report),
             "unchanged" => require(output == before.to_string(), || "the module changed".into()),
             other => Err(format!("there is no directive `{other}`").into()),
         };
@@ -118,7 +134,7 @@ fn check(path: &Path) -> Result<(), Failed> {
             )
         })?;
     }
-    if setting("unchanged").is_none() {
+    if !directives.iter().any(|directive| matches!(directive.name, "unchanged" | "no snapshot")) {
         insta::with_settings!({snapshot_path => directory, prepend_module_to_snapshot => false, omit_expression => true}, {
             insta::assert_snapshot!(stem(path), output.trim_start_matches("version 1").trim_start());
         });
@@ -130,19 +146,84 @@ fn require(holds: bool, complaint: impl FnOnce() -> String) -> Result<(), Failed
     if holds { Ok(()) } else { Err(complaint().into()) }
 }
 
-fn check_remark(directive: &Directive<'_>, remarks: &[Remark]) -> Result<(), Failed> {
+fn is_expected(directive: &Directive<'_>, remark: &Remark) -> bool {
     let (subject, reason) = directive.value.split_once(':').unwrap_or((directive.value, ""));
-    let (pass, outcome) = subject.split_once(' ').ok_or("expected `PASS applied` or `PASS missed`")?;
-    let matches = |remark: &Remark| {
-        (remark.pass, remark.outcome.name()) == (pass, outcome.trim())
-            && directive.label.is_none_or(|label| remark.header == label)
-            && remark.reason.contains(reason.trim())
-    };
-    require(remarks.iter().any(matches), || {
+    subject.split_whitespace().eq([remark.pass, remark.outcome.name()])
+        && directive.label.is_none_or(|label| remark.header == label)
+        && remark.reason.contains(reason.trim())
+}
+
+/// Lists the reasons for a refusal that no case expects. Where several passes have one wording, each needs a case.
+fn check_coverage(cases: &[PathBuf]) -> Result<(), Failed> {
+    let mut expected = BTreeSet::new();
+    for path in cases {
+        let text = fs::read_to_string(path)?;
+        let (mut directives, (.., report)) = (directives(&text), run(path, &text)?);
+        directives.retain(|directive| directive.name == "remark" && directive.value.contains(':'));
+        let remarks = report.remarks.into_iter();
+        let met = remarks.filter(|remark| directives.iter().any(|directive| is_expected(directive, remark)));
+        expected.extend(met.map(|remark| (remark.pass, remark.reason)));
+    }
+    let mut missing = String::new();
+    for (wording, files) in reasons_in_source()? {
+        // Numbers take the place of `{0}`, and the callee's name may come first.
+        let pieces: Vec<&str> = wording.split(['{', '}']).step_by(2).collect();
+        let has_wording = |(_, reason): &&(_, String)| pieces.iter().all(|piece| reason.contains(piece));
+        let passes: BTreeSet<_> = expected.iter().filter(has_wording).map(|&(pass, _)| pass).collect();
+        if passes.len() < files.len() {
+            missing += &format!("\n  \"{wording}\" of {files:?} has cases for {passes:?}");
+        }
+    }
+    require(missing.is_empty(), || format!("these reasons lack a case:{missing}"))
+}
+
+/// The wording of each reason, and the files that define it. Rust cannot list the variants of all enums.
+fn reasons_in_source() -> std::io::Result<BTreeMap<String, Vec<PathBuf>>> {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut pending = ["driver", "passes", "tools"].map(|folder| source.join(folder)).to_vec();
+    let mut reasons: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
+    while let Some(path) = pending.pop() {
+        if path.is_dir() {
+            pending.extend(entries(&path)?);
+            continue;
+        }
+        for attribute in fs::read_to_string(&path)?.split("#[error(").skip(1) {
+            if let Some(wording) =
+                attribute.trim_start().strip_prefix('"').and_then(|rest| rest.split('"').next())
+            {
+                reasons.entry(wording.to_owned()).or_default().push(path.clone());
+            }
+        }
+    }
+    Ok(reasons)
+}
+
+fn check_remark(directive: &Directive<'_>, remarks: &[Remark]) -> Result<(), Failed> {
+    require(remarks.iter().any(|remark| is_expected(directive, remark)), || {
         let line = |r: &Remark| {
             format!("\n  @{} {}: {} {}: {}", r.function, r.header, r.pass, r.outcome.name(), r.reason)
         };
         format!("no such remark among:{}", remarks.iter().map(line).collect::<String>())
+    })
+}
+
+fn check_blamed(directive: &Directive<'_>, text: &str, remarks: &[Remark]) -> Result<(), Failed> {
+    let culprits =
+        remarks.iter().filter(|remark| remark.pass == directive.value).flat_map(|remark| &remark.culprits);
+    let lines: Vec<usize> =
+        culprits.map(|culprit| text[..culprit.position.offset as usize].matches('\n').count() + 1).collect();
+    require(lines.contains(&directive.line), || format!("the culprits are on the lines {lines:?}"))
+}
+
+fn check_copies(directive: &Directive<'_>, report: &Report) -> Result<(), Failed> {
+    let written = report.source_loops.iter().find(|lp| Some(&*lp.header) == directive.label);
+    let id = written.ok_or("no loop has this header")?.id;
+    let about_it = report.remarks.iter().filter(|remark| remark.source == Some(id));
+    let roles: Vec<LoopRole> = about_it.map(|remark| remark.role).collect();
+    directive.value.split(',').try_for_each(|wanted| {
+        let role = wanted.split('+').map(|name| LoopRole::from_name(&name.trim().to_uppercase()));
+        let role: LoopRole = role.collect::<Option<_>>().ok_or("there is no such role")?;
+        require(roles.contains(&role), || format!("no copy is `{wanted}` among {roles:?}"))
     })
 }
 

@@ -16,5 +16,5 @@ fn machine_code_does_what_the_interpreter_does() {
             .check(&case, &mut tally)
             .unwrap_or_else(|failure| panic!("{case}\nseed {seed}: {failure}"));
     }
-    assert!(tally.inconclusive_share() < 0.5, "{tally}");
+    assert!(tally.inconclusive_share() < 0.1, "{tally}");
 }
