@@ -2,8 +2,10 @@
 
 use super::Reason;
 use super::test::NestTest;
+use super::tile::is_permutable;
 use crate::driver::LoopView;
 use loopwright_affine::Clauses;
+use loopwright_ir::Inst;
 use loopwright_loops::Loop;
 use loopwright_memory::{Dependences, Distance, Reference, Subscripted};
 use std::cell::{OnceCell, RefCell};
@@ -80,4 +82,19 @@ impl<'a> NestDependences<'a> {
         self.own.simplify(&mut clauses);
         test.require_clauses(self.view, &self.own.symbols(), &clauses)
     }
+}
+
+/// The first two accesses of a nest whose dependence may go forward in one loop and backward in another. Only
+/// such a dependence ties the loops to their order.
+pub fn crossing_pair(view: &LoopView<'_>, root: Loop) -> Option<[Inst; 2]> {
+    let deps = Dependences::new(view.scev, &view.aliases, view.loops, root);
+    let all = deps.references();
+    let mut pairs = all.iter().enumerate().flat_map(|(at, a)| all[at..].iter().map(move |b| [a, b]));
+    let crosses = |&[a, b]: &[&Reference; 2]| {
+        (a.is_store() || b.is_store())
+            && deps
+                .between_assuming(a, b, &mut Clauses::default())
+                .is_some_and(|found| !is_permutable(&found))
+    };
+    pairs.find(crosses).map(|pair| pair.map(Reference::inst))
 }

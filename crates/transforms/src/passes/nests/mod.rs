@@ -119,6 +119,7 @@ impl Refusal for Reason {
             Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
             Self::Effects => blame::beyond_plain_accesses(view, lp),
             Self::Exits => view.loops.nest(lp).flat_map(|inner| early_exits(view, inner)).collect(),
+            Self::Dependence => dependences::crossing_pair(view, lp).map_or(Vec::new(), Vec::from),
             Self::UnknownCount => {
                 view.loops.nest(lp).flat_map(|inner| blame::uncounted_exits(view, inner)).collect()
             }

@@ -61,7 +61,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Schedule, Reason> {
 
 /// Whether a dependence keeps its direction in every order of the loops. One at the distances `(1, -1)` does not:
 /// the later access may lie in a tile that comes earlier.
-fn is_permutable(distances: &[Distance]) -> bool {
+pub fn is_permutable(distances: &[Distance]) -> bool {
     let others = |at: usize| distances.iter().enumerate().filter(move |&(other, _)| other != at);
     !(0..distances.len())
         .any(|at| distances[at].may_be_forward() && others(at).any(|(_, d)| d.may_be_backward()))
