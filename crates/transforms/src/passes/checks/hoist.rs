@@ -350,10 +350,11 @@ impl<'a> Hoister<'a> {
         Some(First { term: recipe.freeze(apart), ..target })
     }
 
+    /// This holds of its copy ahead of the nest too, which may run where the nest would not have computed it.
     fn is_never_poison(&self, value: Value, depth: u32) -> bool {
-        let LoopView { func, globals, loops, .. } = *self.view;
+        let LoopView { func, loops, .. } = *self.view;
         let all = |values: &[Value]| depth > 0 && values.iter().all(|&v| self.is_never_poison(v, depth - 1));
-        is_well_defined(func, Some(globals), value)
+        self.is_well_defined(value)
             || match func.def(value) {
                 ValueDef::Result(inst, 0) => {
                     matches!(func.op(inst), Op::Binary(BinOp::Add | BinOp::Sub | BinOp::Mul))
