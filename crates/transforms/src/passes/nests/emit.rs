@@ -7,6 +7,7 @@ use crate::tools::clone::{Cloner, keep_scope_declarations};
 use crate::tools::fold::build;
 use crate::tools::prune::sweep;
 use crate::tools::recipe::Term;
+use crate::tools::reduction::drop_promises;
 use crate::tools::version::{Arm, fork};
 use loopwright_ir::{
     BinOp, Block, Builder, CastOp, Disabled, Flags, Function, Inst, IntPred, Notes, Op, Type, Value,
@@ -167,7 +168,7 @@ impl<'f> Emitter<'f> {
     }
 
     /// Copies one iteration of the innermost loop, without its exit test. The cloner must not have copied one
-    /// before. The results of `reordered` operations may now overflow.
+    /// before. Nothing is promised of the results of `reordered` operations.
     pub fn body(&mut self, cloner: &mut Cloner<'_>, nest: &Nest, params: &[Value], reordered: &[Inst]) {
         let body = &nest.innermost().body;
         cloner.region(self.func, &body.blocks, params, self.block);
@@ -175,7 +176,7 @@ impl<'f> Emitter<'f> {
         self.block = cloner.copies.block(body.latch(self.func));
         self.func.remove_inst(self.func.terminator(self.block).expect("the latch was copied whole"));
         for copy in reordered.iter().filter_map(|&inst| cloner.copies.inst(inst)) {
-            self.func.set_flags(copy, self.func.flags(copy) - Flags::POISON);
+            drop_promises(self.func, copy);
         }
     }
 

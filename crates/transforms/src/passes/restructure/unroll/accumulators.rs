@@ -1,7 +1,7 @@
 //! Splits a reduction: the copies of an unrolled loop take turns at several accumulators, which are put
 //! together on every way out.
 
-use crate::tools::reduction::Reduction;
+use crate::tools::reduction::{Reduction, drop_promises};
 use loopwright_ir::{Edge, Flags, Function, Op, Value};
 
 /// The accumulators of one reduction while the copies are made. The current one travels on the open edge.
@@ -15,8 +15,7 @@ impl<'a> Accumulators<'a> {
     /// Gives the new loop that `entry` enters `count` accumulators in all.
     pub fn new(func: &mut Function, reduction: &'a Reduction, count: usize, entry: Edge) -> Self {
         for inst in reduction.updates(func) {
-            func.set_flags(inst, func.flags(inst) - Flags::POISON);
-            func.notes_mut(inst).facts = None;
+            drop_promises(func, inst);
         }
         let (model, identity) = (reduction.members[0], reduction.identity(func));
         let add = |_| {
