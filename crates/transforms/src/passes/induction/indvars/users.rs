@@ -60,8 +60,9 @@ impl Planner<'_> {
                 _ => {}
             }
         }
+        let mut comparisons = 0;
         for inst in body.insts(func) {
-            if derived.is_empty() || derived.len() > MAX_USERS {
+            if derived.is_empty() || derived.len() + comparisons > MAX_USERS {
                 return;
             }
             let is_arithmetic = match func.op(inst) {
@@ -73,7 +74,9 @@ impl Planner<'_> {
                 ),
             };
             if is_arithmetic && func.args(inst).iter().any(|arg| derived.contains(arg)) {
-                if !matches!(func.op(inst), Op::ICmp(_)) {
+                if matches!(func.op(inst), Op::ICmp(_)) {
+                    comparisons += 1;
+                } else {
                     derived.insert(func.result(inst));
                 }
                 self.simplify(inst);
