@@ -21,7 +21,7 @@ pub struct Notes {
     /// The alias scopes of the access, which hold within one instance of each scope.
     pub scopes: Option<ScopeSet>,
     /// The loops in which the source says that the access meets none of another iteration. That holds while
-    /// the access stays in its iteration.
+    /// the access stays in its iteration. Such a loop has [`Disabled::GROWTH`].
     pub parallel: Option<Payload>,
 }
 
@@ -31,9 +31,15 @@ impl Notes {
         Self { offset: self.offset, location: self.location, inlined_at: self.inlined_at, ..Self::default() }
     }
 
-    /// What remains true if the instruction runs where it did not before.
+    /// What is true of a new access that does a part of this one's work.
+    pub fn part(self) -> Self {
+        Self { parallel: self.parallel, ..self.position() }
+    }
+
+    /// What remains true if the instruction runs where it did not before. What an added read finds goes unused, so it
+    /// makes no iteration depend on another.
     pub fn speculated(self) -> Self {
-        Self { kept: self.kept, ..self.position() }
+        Self { kept: self.kept, ..self.part() }
     }
 
     /// What remains true of a copy that belongs to another instance of its alias scopes.

@@ -28,6 +28,8 @@ pub(crate) enum Inlining {
     Strengthened,
     /// The callee stays a call.
     Blocked,
+    /// The callee stays a call, and as a caller it takes in no code that lacks the attribute.
+    Isolated,
 }
 
 #[rustfmt::skip]
@@ -74,9 +76,14 @@ const RULES: &[(Optimizing, Inlining, &[&str])] = {
         (Freely, Strengthened, &["ssp", "sspstrong", "sspreq", "min-legal-vector-width"]),
         // The call itself matters: it is diagnosed, patched, profiled or kept in order.
         (Freely, Blocked, &[
-            "noinline", "noduplicate", "returns_twice", "strictfp", "thunk", "dontcall-error", "dontcall-warn",
+            "noinline", "noduplicate", "returns_twice", "thunk", "dontcall-error", "dontcall-warn",
             "patchable-function", "hybrid_patchable", "loader-replaceable", "use-sample-profile",
-            "no-inline-line-tables",
+            "no-inline-line-tables", "function-instrument",
+        ]),
+        // Each call saves, switches or clears some state of the processor, or the body's code depends on that state.
+        (Freely, Isolated, &[
+            "strictfp", "aarch64_new_za", "aarch64_new_zt0", "aarch64_pstate_za_new", "aarch64_pstate_sm_body",
+            "interrupt", "signal", "cmse_nonsecure_entry",
         ]),
         // The author wants the body as it is.
         (NotAtAll, Blocked, &["optnone", "optdebug", "optforfuzzing", "naked"]),
@@ -96,7 +103,7 @@ pub(crate) fn rule(name: &str) -> (Traits, Inlining) {
     let mut traits = Traits::empty();
     traits.set(Traits::WATCHED, optimizing == Optimizing::Watched);
     traits.set(Traits::NO_OPTIMIZE, optimizing == Optimizing::NotAtAll);
-    traits.set(Traits::NO_INLINE, inlining == Inlining::Blocked);
+    traits.set(Traits::NO_INLINE, matches!(inlining, Inlining::Blocked | Inlining::Isolated));
     (traits, inlining)
 }
 

@@ -1,6 +1,7 @@
 //! A cursor over LLVM's tokens. It borrows the text and is cheap to copy, which is how one looks ahead.
 
 use crate::error::{ReadError, Result};
+use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +72,16 @@ impl<'a> Name<'a> {
     /// The name that has this text between quotes.
     pub(crate) fn quoted(text: &'a str) -> Self {
         if text.contains('\\') { Self::Escaped(text) } else { Self::Text(text) }
+    }
+
+    /// The name without escapes, if it is that of an intrinsic.
+    pub(crate) fn as_intrinsic(self) -> Option<Cow<'a, str>> {
+        let name = match self {
+            Self::Number(_) => return None,
+            Self::Text(text) => Cow::Borrowed(text),
+            Self::Escaped(text) => Cow::Owned(String::from_utf8(unescape(text)).ok()?),
+        };
+        name.starts_with("llvm.").then_some(name)
     }
 
     pub(crate) fn with_text<T>(self, use_text: impl FnOnce(&str) -> T) -> T {

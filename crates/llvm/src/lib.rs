@@ -21,6 +21,7 @@
 //! ```
 
 mod attribute_rules;
+mod debug_calls;
 mod error;
 mod layout;
 mod lexer;

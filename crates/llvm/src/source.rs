@@ -104,7 +104,7 @@ pub struct Source<'a> {
     pub(crate) texts: Vec<Box<str>>,
     pub(crate) extras: Vec<Extras>,
     /// The number of parameters of each intrinsic that is declared.
-    pub(crate) intrinsics: FxHashMap<&'a str, usize>,
+    pub(crate) intrinsics: FxHashMap<String, usize>,
     /// The calling convention of each function that does not have C's.
     pub(crate) conventions: FxHashMap<Symbol, &'a str>,
     pub(crate) demands: Demands<'a>,

@@ -192,6 +192,16 @@ impl<'a> Types<'a> {
         self[ty].storage.as_ref().filter(|storage| storage.is_settled)
     }
 
+    /// The bytes that a store of `ty` writes, if they are certain. For a number, only the padding may not be.
+    pub(crate) fn stored_size(&self, ty: Ty) -> Option<u64> {
+        let is_number = matches!(self[ty].shape, Shape::Int(_) | Shape::Float(..));
+        self[ty]
+            .storage
+            .as_ref()
+            .filter(|storage| storage.is_settled || is_number)
+            .map(|storage| storage.size)
+    }
+
     pub(crate) fn stride(&self, ty: Ty) -> Option<u64> {
         self[ty].storage.as_ref().map(|storage| storage.stride)
     }

@@ -55,6 +55,28 @@ pub(super) fn check_constant(mut lex: Lexer<'_>, end: usize) -> Result<()> {
     Ok(())
 }
 
+/// The error for a call at `offset` whose intrinsic has since gained or lost operands.
+pub(super) fn outdated_call(offset: usize) -> ReadError {
+    ReadError::new(offset, format!("these operands of the intrinsic are from an older LLVM; {ADVICE}"))
+}
+
+/// The error for the `*` at the cursor.
+pub(super) fn typed_pointer(lex: &Lexer<'_>) -> ReadError {
+    lex.error("typed pointers are from LLVM 14 or older; upgrade the file with `opt -S`")
+}
+
+/// Refuses the definition of a type, from `lex` up to the offset `end`, if it has a typed pointer. That may point
+/// at the type itself, so it must be found before the definition is followed.
+pub(super) fn check_type(mut lex: Lexer<'_>, end: usize) -> Result<()> {
+    while lex.start < end && lex.kind != Kind::End {
+        if lex.is(b'*') {
+            return Err(typed_pointer(&lex));
+        }
+        lex.advance();
+    }
+    Ok(())
+}
+
 /// Adds a hint to any error in a file that says that an older clang wrote it.
 pub(super) fn explain(mut error: ReadError, text: &str) -> ReadError {
     let release =

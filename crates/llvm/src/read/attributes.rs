@@ -241,7 +241,7 @@ impl<'a> Group<'a> {
         *traits |= implied;
         let demand = || Demand::new(name, argument.text().trim_matches('"'), lex.since(start));
         match inlining {
-            Inlining::Equal => self.target += lex.since(start),
+            Inlining::Equal | Inlining::Isolated => self.target += lex.since(start),
             Inlining::Inherited => self.demands.push(demand()),
             Inlining::Strengthened => {
                 self.target += demand().family;

@@ -4,6 +4,7 @@ use super::attributes::sort_result_attributes;
 use super::body::Body;
 use super::notes::{Details, skip_node};
 use super::symbols::{Signature, convention};
+use crate::debug_calls;
 use crate::error::{ReadError, Result};
 use crate::lexer::{Kind, Lexer};
 use crate::metadata::Operand;
@@ -11,6 +12,9 @@ use crate::source::Table;
 use crate::types::{Shape, Ty};
 use loopwright_ir::{Constant, Effects, Flags, Op, RecordKind, Symbol, Value};
 use smallvec::SmallVec;
+
+/// The most bytes that a `byval` argument may add to a frame without the inliner's knowledge.
+const MAX_UNDECLARED_COPY: u64 = 64;
 
 /// A call that has been taken up to its attachments. Its operands are the body's current ones.
 pub(super) struct Call<'a> {
@@ -44,9 +48,9 @@ impl<'a> Body<'_, 'a> {
         let [promised, passing] = sort_result_attributes(self.lex.since(promises_start))?;
         let type_start = self.lex.start;
         let (callee_type, ty) = (self.callee_type(promises_start)?, self.ty()?);
-        if let Some(kind) = self.lex.text().strip_prefix("@llvm.dbg.") {
+        if let Some(kind) = debug_calls::kind(&self.lex) {
             self.lex.advance();
-            return self.record(kind).map(|()| None);
+            return self.record(&kind).map(|()| None);
         }
         let result =
             if let Shape::Function { result, .. } = self.reader.source.types[ty].shape { result } else { ty };
@@ -77,7 +81,8 @@ impl<'a> Body<'_, 'a> {
                 signature.behaviour = signature.behaviour.without(Effects::MAY_UNWIND);
             }
         }
-        self.arguments(&mut call)?;
+        let callable = symbol.and_then(|symbol| self.reader.globals[symbol].callable());
+        self.arguments(&mut call, callable.map_or(0, |callable| callable.params.len()))?;
         if !self.fits(&call, ty, signature) {
             call.flags |= Flags::NO_INLINE;
         }
@@ -148,7 +153,8 @@ impl<'a> Body<'_, 'a> {
             }
     }
 
-    fn arguments(&mut self, call: &mut Call<'a>) -> Result<()> {
+    /// Takes the arguments, of which the callee declares the first `declared`.
+    fn arguments(&mut self, call: &mut Call<'a>, declared: usize) -> Result<()> {
         self.lex.expect(b'(')?;
         let mut is_first = true;
         while self.lex.next_item(std::mem::take(&mut is_first), b')')? {
@@ -167,8 +173,9 @@ impl<'a> Body<'_, 'a> {
                 if found.noundef || found.dereferenceable > 0 {
                     call.added |= Effects::MAY_BE_UNDEFINED;
                 }
-                if found.byval.is_some() {
+                if let Some(size) = found.byval {
                     call.added |= Effects::READS_ARGS;
+                    self.is_pinned |= call.argument_types.len() >= declared && size > MAX_UNDECLARED_COPY;
                 }
                 self.is_pinned |= promises.pinned;
             }
@@ -230,6 +237,7 @@ impl<'a> Body<'_, 'a> {
         let (start, is_plain) = (self.lex.start, !matches!(self.lex.kind, Kind::Meta | Kind::Punct(b'!')));
         self.metadata_or_value()?;
         let subject = self.template(start);
+        let dereferenced;
         let mut nodes: SmallVec<[&str; 3]> = SmallVec::new();
         let (count, mut last) = (self.args.len(), self.lex);
         while self.lex.next_item(false, b')')? {
@@ -247,8 +255,17 @@ impl<'a> Body<'_, 'a> {
             nodes.pop();
             Some(Table::Nodes.payload(self.reader.node(&mut last)? as usize))
         };
-        // An assignment says what a value says, and more that we cannot keep true.
-        let kind = if kind == "assign" { "value" } else { kind };
+        let kind = match (kind, &mut nodes[..]) {
+            // An assignment says what a value says, and more that we cannot keep true.
+            ("assign", _) => "value",
+            ("addr", [_, expression]) => {
+                dereferenced = debug_calls::dereferenced(expression, &self.reader.source.metadata);
+                *expression = &dereferenced;
+                "value"
+            }
+            ("value", [_, _, _]) if is_call => return Err(super::age::outdated_call(self.start)),
+            _ => kind,
+        };
         let subject = self.reader.source.text(subject).unwrap_or_default();
         let (kind, text) = match (kind, &nodes[..]) {
             ("label", []) => (RecordKind::Other, format!("#dbg_label({subject}")),

@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
         let name = lex.name(Kind::Global)?;
         match self.symbols.get(&name) {
             Some(&symbol) => Ok(symbol),
-            None if name.with_text(|name| name.starts_with("llvm.")) => self.declare_intrinsic(at),
+            None if name.as_intrinsic().is_some() => self.declare_intrinsic(at),
             None => Err(at.error(format!("@{name} is not defined"))),
         }
     }

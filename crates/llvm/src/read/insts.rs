@@ -134,6 +134,10 @@ impl Body<'_, '_> {
         let to = self.ty()?;
         match kind {
             Some(CastOp::Bitcast) if from == to => self.emit_nothing(self.args[0]),
+            // Which bits these keep depends on the width of a pointer.
+            Some(CastOp::PtrToInt | CastOp::IntToPtr) if !self.reader.source.types.layout.is_known => {
+                self.emit_opaque(Effects::empty(), to)
+            }
             Some(kind) => self.arithmetic(Op::Cast(kind), flags, from, to),
             None => self.emit_opaque(Effects::empty(), to),
         }
@@ -296,17 +300,13 @@ impl Body<'_, '_> {
         let is_align_guessed = align.is_none() && !self.reader.source.types.layout.is_known;
         self.reader.source.omits_alignment |= is_align_guessed;
         let (types, flags) = (&self.reader.source.types, flags & Flags::VOLATILE);
-        let size = types[ty].storage.as_ref().and_then(|storage| u32::try_from(storage.size).ok());
+        let size = types.stored_size(ty).and_then(|size| u32::try_from(size).ok());
         let align = align.unwrap_or(types.align(ty));
         let op = make(Access::new(size.unwrap_or(0), align));
         let is_special = self.args.last().is_some_and(|address| self.special_addresses.contains(address));
         if size.is_some() && pointer == Ty::PTR && !is_atomic && !is_special {
             self.args.reverse();
-            if flags.is_empty()
-                && self.fields(ty).is_some()
-                && types.settled(ty).is_some()
-                && !is_align_guessed
-            {
+            if flags.is_empty() && self.fields(ty).is_some() && !is_align_guessed {
                 let notes = self.attachments(Details::new(op))?.notes;
                 return Ok(self.access_fields(ty, self.args[0], self.args.get(1).copied(), align, notes));
             }

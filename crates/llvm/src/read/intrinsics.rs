@@ -163,6 +163,10 @@ impl<'a> Body<'_, 'a> {
             _ => return Ok(None),
         };
         if let Some(flag) = flag_operand(op) {
+            // Copies and fills once had an operand for the alignment, and the bit counts had no flag.
+            if call.argument_types.len() != if matches!(intrinsic, Intrinsic::Memory(_)) { 4 } else { 2 } {
+                return Err(super::age::outdated_call(self.start));
+            }
             let Some(is_set) = self.args.last().and_then(|&last| self.func.as_int(last)) else {
                 return Ok(None);
             };

@@ -18,6 +18,7 @@ mod symbols;
 mod types;
 
 pub use native::interface;
+pub(crate) use notes::skip_node;
 
 use crate::MAX_INPUT;
 use crate::error::{ReadError, Result};

@@ -261,7 +261,7 @@ fn push_attachment(text: &mut String, kind: &str, node: u32) {
 }
 
 /// Takes `!7`, `!"text"`, `!{...}` or `!DIKind(...)`.
-pub(super) fn skip_node(lex: &mut Lexer<'_>) -> Result<()> {
+pub(crate) fn skip_node(lex: &mut Lexer<'_>) -> Result<()> {
     match lex.kind {
         Kind::Meta if Operand(lex.text()).node().is_some() => lex.skip(),
         Kind::Meta | Kind::Punct(b'!') => lex.skip().and_then(|()| lex.skip()),

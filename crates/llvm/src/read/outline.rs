@@ -71,7 +71,7 @@ impl<'a> Outline<'a> {
             (_, "uselistorder" | "uselistorder_bb") => Entity::UseListOrder,
             (Kind::Local, _) => {
                 self.types.push((head.name(Kind::Local)?, start));
-                return Ok(());
+                return super::age::check_type(head, lex.last_end);
             }
             (Kind::Meta, _) => return self.node(head, lex.since(contents)),
             (_, "attributes") => {

@@ -40,7 +40,9 @@ impl<'a> Reader<'a> {
         }
         let at = lex;
         let name = lex.name(Kind::Global)?;
-        let symbol = self.globals.declare(name.with_text(|name| SymbolData::new(name, SymbolKind::Unknown)));
+        let unknown = |name: &str| SymbolData::new(name, SymbolKind::Unknown);
+        let data = name.as_intrinsic().map_or_else(|| name.with_text(unknown), |name| unknown(&name));
+        let symbol = self.globals.declare(data);
         if self.symbols.insert(name, symbol).is_some() {
             return Err(at.error(format!("@{name} is defined twice")));
         }
@@ -131,7 +133,6 @@ impl<'a> Reader<'a> {
         let convention = convention(lex)?;
         let returned = self.promises(lex)?.attributes;
         let result = self.ty(lex)?;
-        let spelling = lex.text();
         let symbol = self.symbol(lex)?;
         let definition = Definition {
             preceding: Vec::new(),
@@ -191,7 +192,7 @@ impl<'a> Reader<'a> {
         callable.target = self.intern_unless_empty(&group.target);
         self.source.conventions.extend((!convention.is_empty()).then_some((symbol, convention)));
         if self.globals[symbol].name.starts_with("llvm.") {
-            self.source.intrinsics.insert(spelling[1..].trim_matches('"'), params.len());
+            self.source.intrinsics.insert(self.globals[symbol].name.clone(), params.len());
             // Those that return a pointer, such as `llvm.coro.promise`, may derive it from one that they are
             // declared not to capture.
             if matches!(self.source.types[result].shape, Shape::Pointer(_)) {

@@ -56,7 +56,7 @@ impl<'a> Reader<'a> {
             ty = self.nested(lex.start, |reader| reader.function_type(lex, ty))?;
         }
         if lex.is(b'*') || (lex.word() == "addrspace" && lex.peek().peek().peek().peek().is(b'*')) {
-            return Err(lex.error("typed pointers are from LLVM 14 or older; upgrade the file with `opt -S`"));
+            return Err(super::age::typed_pointer(lex));
         }
         Ok(ty)
     }

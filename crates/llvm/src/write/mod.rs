@@ -9,6 +9,7 @@ mod names;
 mod nodes;
 mod symbols;
 
+use crate::debug_calls;
 use crate::error::WriteError;
 use crate::lexer::{Kind, Lexer};
 use crate::source::{Definition, Source};
@@ -87,6 +88,16 @@ impl<W: Write> Output<'_, W> {
         self.out.write_all(&text.as_bytes()[copied..])
     }
 
+    /// Copies text of the input, which may hold whole functions.
+    fn copy(&mut self, text: &str) -> io::Result<()> {
+        // An escape may hide the name, and an intrinsic needs no declaration.
+        if text.contains("call") && (text.contains(debug_calls::PREFIX) || text.contains("@\"")) {
+            self.text(&debug_calls::as_records(text, &self.source.metadata))
+        } else {
+            self.text(text)
+        }
+    }
+
     /// Copies the text ahead of a function, and adds the function unless it is gone.
     fn definition(
         &mut self,
@@ -94,7 +105,7 @@ impl<W: Write> Output<'_, W> {
         written: Option<Result<Written, WriteError>>,
     ) -> Result<(), WriteError> {
         for text in definition.map_or(&["\n"][..], |definition| &definition.preceding) {
-            self.text(text)?;
+            self.copy(text)?;
         }
         written.map_or(Ok(()), |written| Ok(self.function(written?)?))
     }
@@ -114,7 +125,7 @@ impl<W: Write> Output<'_, W> {
 
     fn finish(mut self, declarations: &str) -> io::Result<()> {
         let source = self.source;
-        source.trailing.iter().try_for_each(|text| self.text(text))?;
+        source.trailing.iter().try_for_each(|text| self.copy(text))?;
         if !source.trailing.last().is_some_and(|text| text.ends_with('\n')) {
             writeln!(self.out)?;
         }

@@ -44,6 +44,16 @@ fn files_of_older_releases_get_a_hint() {
         &declared("@g = global ptr getelementptr ([2 x i8], ptr @h, i32 0, §inrange i32 1)"),
         "older LLVM",
     );
+    refused("%node = type { i32, %node§* }", "LLVM 14 or older");
+    refused("%node = type { void (%node)§* }", "LLVM 14 or older");
+    for call in [
+        "void @llvm.memcpy.p0.p0.i64(ptr %p, ptr %p, i64 8, i32 4, i1 false)",
+        "void @llvm.memset.p0.i64(ptr %p, i8 0, i64 8, i32 4, i1 false)",
+        "i32 @llvm.ctlz.i32(i32 1)",
+        "void @llvm.dbg.value(metadata ptr %p, i64 0, metadata !{}, metadata !{})",
+    ] {
+        refused(&format!("define void @f(ptr %p) {{\n §call {call}\n ret void\n}}"), "older LLVM");
+    }
     refused("§gone\n!0 = !{!\"Debian clang version 15.0.6\"}", "from clang 15, an older LLVM");
 }
 

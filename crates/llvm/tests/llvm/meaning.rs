@@ -209,3 +209,82 @@ fn what_a_call_requires_survives_the_loss_of_its_promises() {
     });
     assert_has(&text, &["%x = notail call signext inreg i8 @g(), !needed !0\n"]);
 }
+
+#[test]
+fn without_a_layout_nothing_depends_on_the_width_of_a_pointer() {
+    let opaque = |head: &str, line: &str| {
+        let module = module(&format!("{head}\ndefine void @f(ptr %p) {{\n {line}\n ret void\n}}"));
+        insts(&module.functions[0], |op| matches!(op, Op::Opaque(..))).len()
+    };
+    for line in [
+        "store ptr null, ptr %p",
+        "load <2 x ptr>, ptr %p",
+        "load [2 x { i8, i64 }], ptr %p",
+        "ptrtoint ptr %p to i64",
+        "inttoptr i64 1 to ptr",
+    ] {
+        assert_eq!([opaque("", line), opaque("target triple = \"wasm32\"", line)], [1, 0], "{line}");
+    }
+    assert_eq!(opaque("", "load i24, ptr %p"), 0);
+}
+
+#[test]
+fn an_escape_does_not_hide_an_intrinsic() {
+    let text = r#"declare i32 @"llvm\2Esmax.i32"(i32, i32)
+        define i32 @f(i32 %x) {
+          %y = call i32 @llvm.smax.i32(i32 %x, i32 4)
+          %z = call i32 @"\6Clvm.smax.i32"(i32 %y, i32 5)
+          ret i32 %z
+        }"#;
+    assert!(insts(&module(text).functions[0], Op::is_call).is_empty());
+    assert_eq!(edited(text, "f", |_| {}).matches("declare").count(), 1);
+}
+
+#[test]
+fn old_debug_calls_become_records_even_in_copied_text() {
+    let calls = r#"tail call void @"llvm.dbg.value"(metadata ptr %p, metadata !1, metadata !DIExpression()) #0, !dbg !2
+        call void @llvm.dbg.addr(metadata ptr %p, metadata !1, metadata !3), !dbg !2"#;
+    let text = format!(
+        r#"define void @f(ptr %p) !dbg !0 {{
+             {calls}
+             ret void
+           }}
+           define void @copied(ptr %p) !dbg !0 {{
+             {calls}
+             callbr void asm "", ""() to label %next []
+           next:
+             ret void
+           }}
+           attributes #0 = {{ nounwind }}
+           !0 = distinct !DISubprogram(name: "f")
+           !1 = !DILocalVariable(name: "p", scope: !0)
+           !2 = !DILocation(line: 1, scope: !0)
+           !3 = !DIExpression(DW_OP_LLVM_fragment, 0, 8)"#
+    );
+    let text = edited(&text, "f", |_| {});
+    assert!(!text.contains("llvm.dbg"), "{text}");
+    for steps in ["", "DW_OP_deref, DW_OP_LLVM_fragment, 0, 8"] {
+        let record = format!("#dbg_value(ptr %p, !1, !DIExpression({steps}), !2)");
+        assert_eq!(text.matches(&record).count(), 2, "{text}");
+    }
+}
+
+#[test]
+fn a_large_copy_that_no_callee_declares_keeps_its_function_a_call() {
+    let passing = |size: u32| {
+        traits(&format!(
+            "define void @f(ptr %p) {{\n call void %p(ptr byval([{size} x i8]) %p)\n ret void\n}}"
+        ))
+    };
+    assert_eq!([passing(24), passing(4000)], [Traits::empty(), Traits::NO_INLINE]);
+}
+
+#[test]
+fn a_function_that_manages_the_state_of_the_processor_shares_no_code() {
+    for attribute in ["strictfp", "\"aarch64_new_za\"", "\"aarch64_new_zt0\"", "\"interrupt\"=\"IRQ\""] {
+        let module = module(&format!("declare void @f() {attribute}\ndeclare void @plain()"));
+        let both: Vec<_> = module.globals.symbols().filter_map(|(_, symbol)| symbol.callable()).collect();
+        assert!(both[0].traits.contains(Traits::NO_INLINE), "{attribute}");
+        assert_ne!(both[0].target, both[1].target, "{attribute}");
+    }
+}

@@ -13,6 +13,9 @@ pub(super) struct CallGraph {
     references: Vec<Vec<Reference>>,
     /// Whether something other than a body may reach it.
     rooted: Vec<bool>,
+    /// The bodies that call through a pointer, and those whose address a pointer may hold.
+    indirect_callers: Vec<usize>,
+    indirect_callees: Vec<usize>,
     /// The references to each body when the stage began, and now.
     reference_counts: Vec<u32>,
     remaining: Vec<u32>,
@@ -24,6 +27,7 @@ pub(super) struct CallGraph {
 #[derive(Default)]
 pub(super) struct Mentions {
     list: Vec<(Symbol, bool)>,
+    calls_indirectly: bool,
     revision: Option<u64>,
 }
 
@@ -34,6 +38,7 @@ impl Mentions {
             return;
         }
         self.list.clear();
+        self.calls_indirectly = false;
         let mut note = |value: Value, is_call: bool| {
             if let Some(Constant::Address(symbol, _)) = func.as_constant(value)
                 && globals[symbol].data().is_none()
@@ -43,6 +48,9 @@ impl Mentions {
         };
         for block in func.blocks() {
             for inst in func.insts(block) {
+                // An alias hides its function as a pointer does.
+                self.calls_indirectly |= func.op(inst).is_call()
+                    && func.callee(inst).is_none_or(|symbol| globals[symbol].callable().is_none());
                 for (index, &arg) in func.args(inst).iter().enumerate() {
                     note(arg, index == 0 && func.op(inst).is_call());
                 }
@@ -69,26 +77,33 @@ impl CallGraph {
     pub fn new(globals: &Globals, units: &[Option<Unit>]) -> Self {
         let mut bodies = vec![None; globals.symbols().len()];
         let mut rooted = vec![false; units.len()];
+        let (mut indirect_callers, mut indirect_callees) = (Vec::new(), Vec::new());
         for (at, unit) in units.iter().enumerate() {
-            let Some(Unit { func, .. }) = unit else { continue };
+            let Some(Unit { func, mentions, .. }) = unit else { continue };
             let symbol = &globals[func.symbol()];
             bodies[func.symbol().index()] = Some(at);
             rooted[at] = !symbol.linkage.is_removable() || symbol.hidden_uses;
+            indirect_callers.extend(mentions.calls_indirectly.then_some(at));
+            indirect_callees.extend(symbol.hidden_uses.then_some(at));
         }
         let initializers = globals.symbols().filter_map(|(_, symbol)| symbol.data()?.initializer.as_ref());
         for at in initializers.flat_map(|data| &data.pointers).filter_map(|(_, to, _)| bodies[to.index()]) {
             rooted[at] = true;
+            indirect_callees.push(at);
         }
         let of_unit = |unit: &Option<Unit>| unit.as_ref().map(|unit| unit.mentions.references(&bodies));
         let references: Vec<_> = units.iter().map(|unit| of_unit(unit).unwrap_or_default()).collect();
         let mut reference_counts = vec![0; units.len()];
         for reference in references.iter().flatten() {
             reference_counts[reference.to] += 1;
+            indirect_callees.extend((!reference.is_call).then_some(reference.to));
         }
         Self {
             bodies,
             references,
             rooted,
+            indirect_callers,
+            indirect_callees,
             remaining: reference_counts.clone(),
             reference_counts,
             is_cyclic: OnceLock::new(),
@@ -132,11 +147,15 @@ impl CallGraph {
     /// Whether the body at `at` may reach itself.
     pub fn may_recur(&self, at: usize) -> bool {
         self.is_cyclic.get_or_init(|| {
-            let callees: Vec<Vec<usize>> = self
+            let mut callees: Vec<Vec<usize>> = self
                 .references
                 .iter()
                 .map(|list| list.iter().map(|reference| reference.to).collect())
                 .collect();
+            // One more node stands for all calls through pointers.
+            let pointer = callees.len();
+            self.indirect_callers.iter().for_each(|&from| callees[from].push(pointer));
+            callees.push(self.indirect_callees.clone());
             let mut callers = vec![Vec::new(); callees.len()];
             for (from, list) in callees.iter().enumerate() {
                 list.iter().for_each(|&to| callers[to].push(from));

@@ -129,7 +129,8 @@ fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let mut recipe = Recipe::default();
     let call = |&transfer: &Transfer| {
         let (op, args) = call_for(view, lp, &body, &mut recipe, count, transfer, &transfers)?;
-        Ok((op, args, func.notes(transfer.store).position()))
+        let source = if let Origin::Load(load) = transfer.origin { load } else { transfer.store };
+        Ok((op, args, func.notes(transfer.store).merged(func.notes(source)).part()))
     };
     let calls = transfers.iter().map(call).collect::<Result<_, Reason>>()?;
     let exit_arg = |&value: &Value| {
@@ -247,7 +248,7 @@ fn apply(func: &mut Function, Plan { entry, exit, exit_args, mut recipe, calls }
     for (op, args, notes) in calls {
         let mut at = func.at_end(preheader).located(notes);
         let args = args.map(|term| recipe.emit(&mut at, term));
-        at.inst(op, Flags::empty(), &args, &[]);
+        at.annotated(notes).inst(op, Flags::empty(), &args, &[]);
     }
     let args: Vec<Value> =
         exit_args.into_iter().map(|term| recipe.emit(&mut func.at_end(preheader), term)).collect();

@@ -21,7 +21,7 @@ use crate::tools::clone::{Cloner, declares_scope, forget_scopes};
 use crate::tools::cost;
 use crate::tools::form::is_jump;
 use crate::tools::prune::drop_trivial_params;
-use loopwright_ir::{Block, Constant, Edge, Effects, Function, Inst, Op, Type, Use, Value};
+use loopwright_ir::{Block, Constant, Disabled, Edge, Effects, Function, Inst, Op, Type, Use, Value};
 use loopwright_loops::Loop;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -42,6 +42,8 @@ pub enum Reason {
     HeaderDoesNotExit,
     #[error("the header has size {0}, over the limit of {1}")]
     HeaderTooLarge(usize, usize),
+    #[error("the header's accesses would leave their iteration of a loop that may be declared parallel")]
+    ParallelHeader,
 }
 
 impl Refusal for Reason {
@@ -115,6 +117,12 @@ fn check_header(view: &LoopView<'_>, body: &LoopBody) -> Result<Edge, Reason> {
     if effects.contains(Effects::CONVERGENT) {
         return Err(Obstacle::Convergent.into());
     }
+    // In any other loop the note speaks of the loops around it, whose iterations stay as they are.
+    if func.loop_hints(header).disabled.contains(Disabled::GROWTH)
+        && func.insts(header).any(|inst| func.notes(inst).parallel.is_some())
+    {
+        return Err(Reason::ParallelHeader);
+    }
     let default =
         if body.check_worth_growing(view).is_ok() { MAX_HEADER_COST } else { MAX_FRUGAL_HEADER_COST };
     let limit = view.args.number("max-header-size").map_or(default, |limit| limit as usize);
@@ -169,8 +177,6 @@ fn rotate(func: &mut Function, body: &LoopBody, onward: Edge) {
         forget_scopes(func, &body.blocks);
     }
     for inst in code_of(func, header) {
-        // The header's accesses move into the iteration before, and may meet those of their old one.
-        func.notes_mut(inst).parallel = None;
         if func.effects(inst).is_empty() && func.args(inst).iter().all(|&arg| body.is_invariant(func, arg)) {
             speculate(func, inst, preheader);
         }

@@ -256,7 +256,7 @@ pub(super) fn apply(
         let notes = outside(func.notes(load));
         func.at_end(preheader).annotated(notes).load(ty, access, pointer)
     } else if loads_first {
-        let mut load_notes = load.map_or(notes.position(), |load| func.notes(load).speculated());
+        let mut load_notes = load.map_or(notes.part(), |load| func.notes(load).speculated());
         // A store with this tag runs before the loop is left, so the memory has this type.
         load_notes.type_tag = notes.type_tag.filter(|_| {
             stores == Stores::Certain
@@ -292,7 +292,12 @@ pub(super) fn apply(
         if has_stored != no {
             let block =
                 if has_stored == yes { landing(func, exit) } else { landing_if(func, exit, has_stored) };
-            let notes = if stores == Stores::Private { notes.speculated() } else { notes };
+            let mut notes = notes;
+            if stores == Stores::Private {
+                // An added store may meet another iteration of a parallel loop around this one.
+                notes = notes.speculated();
+                notes.parallel = None;
+            }
             func.at_start(block).annotated(notes).store(access, pointer, last);
         }
     }

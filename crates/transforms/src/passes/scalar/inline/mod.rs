@@ -12,7 +12,7 @@ use crate::driver::Context;
 use crate::tools::cost;
 use crate::{Level, Outcome};
 use loopwright_cfg::reverse_postorder;
-use loopwright_ir::{Block, Callable, Effects, Flags, Function, Inst, Linkage, Op, Symbol, Traits};
+use loopwright_ir::{Block, Callable, Effects, Flags, Function, Globals, Inst, Linkage, Op, Symbol, Traits};
 use rustc_hash::FxHashMap;
 use scopes::{Instance, Restrictions};
 use std::cell::OnceCell;
@@ -24,6 +24,11 @@ const MAX_GROWTH: usize = 6000;
 const MAX_FRAME_GROWTH: u64 = 1024;
 /// The same for a function that is seen to recur.
 const MAX_RECURSIVE_FRAME_GROWTH: u64 = 64;
+/// The alignment that a frame has without padding.
+const STACK_ALIGN: u64 = 16;
+/// How many arguments of a call count as passed in registers, and the bytes of stack that each further one takes.
+const REGISTER_ARGUMENTS: usize = 6;
+const ARGUMENT_SIZE: u64 = 8;
 /// The cost up to which the only call of an internal function is inlined.
 const SINGLE_USE_THRESHOLD: usize = 400;
 
@@ -64,6 +69,8 @@ enum Reason {
     LargeFrame,
     #[error("the iterations of a parallel loop would share the callee's frame")]
     SharedFrame,
+    #[error("the callee's accesses belong to a parallel loop of its own, and cannot join the caller's too")]
+    NestedParallel,
     #[error("the callee's loops know more from its `noalias` parameters than alias scopes could tell them")]
     LosesNoalias,
     #[error("the callee costs more than the threshold of {0}")]
@@ -77,7 +84,10 @@ struct Summary {
     /// The reachable blocks in reverse postorder.
     order: Vec<Block>,
     cost: usize,
+    /// The bytes of its locals, and of the arguments that it passes on the stack.
     frame: u64,
+    has_locals: bool,
+    has_parallel_access: bool,
     effects: Effects,
     has_cycle: bool,
     is_recursive: bool,
@@ -95,11 +105,12 @@ struct Room {
 }
 
 impl Summary {
-    fn of(callee: &Function) -> Self {
+    fn of(callee: &Function, globals: &Globals) -> Self {
         let order = reverse_postorder(callee);
         let mut seen = fixedbitset::FixedBitSet::with_capacity(callee.block_bound());
         let (mut cost, mut frame, mut effects) = (0, 0u64, Effects::empty());
         let (mut has_cycle, mut is_recursive, mut unwinds_opaquely) = (false, false, false);
+        let (mut outgoing, mut has_parallel_access) = (0, false);
         for &block in &order {
             seen.insert(block.as_u32() as usize);
             has_cycle |= callee
@@ -117,18 +128,24 @@ impl Summary {
                 is_recursive |= callee.callee(inst) == Some(callee.symbol());
                 unwinds_opaquely |=
                     callee.effects(inst).contains(Effects::MAY_UNWIND) && !op.is_call() && op != Op::Resume;
-                if let Op::Alloca(access) = op {
+                has_parallel_access |= callee.notes(inst).parallel.is_some();
+                if op.is_call() {
+                    outgoing = outgoing.max(stack_arguments(callee, globals, inst));
+                } else if let Op::Alloca(access) = op {
                     // One of variable size is freed where the callee returns.
                     let count = callee.args(inst).first().and_then(|&count| callee.as_int(count));
                     let count = count.map_or(1, |count| u64::try_from(count.unsigned()).unwrap_or(u64::MAX));
-                    frame = frame.saturating_add(count.saturating_mul(access.size().into()));
+                    frame = frame
+                        .saturating_add(padded(count.saturating_mul(access.size().into()), access.align()));
                 }
             }
         }
         Self {
             order,
             cost,
-            frame,
+            frame: frame.saturating_add(outgoing),
+            has_locals: frame > 0,
+            has_parallel_access,
             effects,
             has_cycle,
             is_recursive,
@@ -136,6 +153,19 @@ impl Summary {
             restrictions: OnceCell::new(),
         }
     }
+}
+
+/// The most bytes of a frame that an object takes, with the padding that its alignment may need.
+fn padded(size: u64, align: u64) -> u64 {
+    size.max(align).saturating_add(align.saturating_sub(STACK_ALIGN))
+}
+
+/// The bytes that `call` needs in its function's frame for its arguments.
+fn stack_arguments(func: &Function, globals: &Globals, call: Inst) -> u64 {
+    let declared = func.callee(call).and_then(|symbol| globals[symbol].callable());
+    let params = declared.into_iter().flat_map(|declared| &declared.params);
+    let spilled = func.args(call)[1..].len().saturating_sub(REGISTER_ARGUMENTS) as u64 * ARGUMENT_SIZE;
+    params.filter_map(|param| Some(padded(param.byval?, param.align))).fold(spilled, u64::saturating_add)
 }
 
 pub(super) fn run(cx: &mut Context<'_>) {
@@ -208,7 +238,7 @@ fn apply(
     // What the call did met no other iteration, and neither does any part of that.
     for &inst in copies.iter().chain(&declarations).filter(|_| parallel.is_some()) {
         if !func.effects(inst).is_pure() {
-            func.notes_mut(inst).parallel = func.notes(inst).parallel.or(parallel);
+            func.notes_mut(inst).parallel = parallel;
         }
     }
     copies.into_iter().filter(|&copy| func.op(copy).is_call()).collect()
@@ -238,9 +268,9 @@ fn judge<'a>(
     if func.size() + callee.size() > if is_required { 8 * room.size } else { room.size } {
         return Err(Reason::Budget);
     }
-    let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(callee));
+    let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(callee, cx.globals));
     let gains_promise = (cx.globals.traits(func) - declared.traits).contains(Traits::MUST_PROGRESS);
-    let has_frame = summary.frame > 0 || declared.params.iter().any(|param| param.byval.is_some());
+    let has_frame = summary.has_locals || declared.params.iter().any(|param| param.byval.is_some());
     match threshold {
         _ if summary.is_recursive => Err(Reason::Recursive),
         _ if summary.effects.intersects(Effects::NO_DUPLICATE | Effects::RETURNS_TWICE) => {
@@ -249,6 +279,9 @@ fn judge<'a>(
         _ if summary.unwinds_opaquely && func.op(call).is_terminator() => Err(Reason::OpaqueUnwinding),
         _ if summary.has_cycle && gains_promise => Err(Reason::MayNotProgress),
         _ if has_frame && func.notes(call).parallel.is_some() => Err(Reason::SharedFrame),
+        _ if summary.has_parallel_access && func.notes(call).parallel.is_some() => {
+            Err(Reason::NestedParallel)
+        }
         _ if summary.frame > room.frame && !is_required => Err(Reason::LargeFrame),
         Some(threshold) if summary.cost > threshold => Err(Reason::TooLarge(threshold)),
         Some(_) if summary.has_cycle && declared.params.iter().filter(|param| param.noalias).count() > 1 => {

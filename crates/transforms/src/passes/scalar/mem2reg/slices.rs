@@ -125,10 +125,12 @@ impl Layout {
     fn split_block_access(&mut self, func: &mut Function, slice: &Slice, covered: Range<usize>) {
         let Slice { inst, operand, .. } = *slice;
         let (op, &[to, from, length]) = (func.op(inst), func.args(inst)) else { return };
-        let mut b = func.before(inst);
+        let notes = func.notes(inst).part();
+        let mut b = func.before(inst).annotated(notes);
         let at = |b: &mut Builder<'_>, pointer: Value, offset: u64| {
             let ty = b.func().offset_type();
             let bytes = b.int(ty, (offset - slice.bytes.start).into());
+            let b = &mut b.func().before(inst);
             build(b, Op::PtrAdd, Flags::INBOUNDS | Flags::NSW, &[pointer, bytes], Type::Ptr)
         };
         let mut gaps = Vec::new();
