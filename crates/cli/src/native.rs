@@ -6,14 +6,21 @@ use std::io::{self, IsTerminal};
 
 use loopwright_cranelift::{Error, Program};
 use loopwright_ir::Function;
-use loopwright_transforms::Backend;
+use loopwright_transforms::{Backend, Options};
 
-use crate::args::Translate;
+use crate::args::{Optimization, Translate};
 use crate::document::Document;
 use crate::failure::{Failure, Result};
 use crate::output;
 use crate::run::Arguments;
 use crate::source::Source;
+
+/// The settings for code that this machine's processor runs, with all its vector instructions.
+pub fn options(optimization: &Optimization, source: &Source) -> Result<Options> {
+    let mut options = optimization.options(Backend::Cranelift);
+    options.target = Program::target().map_err(|error| source.cranelift_error(error))?;
+    Ok(options)
+}
 
 pub fn compile(Translate { input, output, optimization }: &Translate) -> Result {
     if output::is_stream(output) && io::stdout().is_terminal() {
@@ -27,7 +34,7 @@ pub fn compile(Translate { input, output, optimization }: &Translate) -> Result 
             source.error_about(name, format_args!("cannot compile @{name}: it has funclets or `callbr`"))
         );
     }
-    optimization.apply(&mut document, optimization.options(Backend::Cranelift))?;
+    optimization.apply(&mut document, options(optimization, &source)?)?;
     let program = match document.to_clif()? {
         Some(file) => Program::from_clif(&file),
         None => Program::from_ir_with(&document.module, &document.interface()?),

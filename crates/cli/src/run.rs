@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use loopwright_interp::{Datum, Libc, Machine, Memory, Settings, Stop};
 use loopwright_ir::text::parse_bits;
 use loopwright_ir::{Function, Inst, Type};
-use loopwright_transforms::Backend;
 
 use crate::args::Run;
 use crate::document::Document;
@@ -37,8 +36,12 @@ pub fn run(args: &Run) -> Result<ExitCode> {
     // The inliner drops an internal function that nothing is seen to use.
     let symbol = entry.symbol();
     document.module.globals[symbol].hidden_uses = true;
-    let backend = if args.jit { Backend::Cranelift } else { source.format.backend() };
-    args.optimization.apply(&mut document, args.optimization.options(backend))?;
+    let options = match args.jit {
+        #[cfg(feature = "cranelift")]
+        true => crate::native::options(&args.optimization, &source)?,
+        _ => args.optimization.options(source.format.backend()),
+    };
+    args.optimization.apply(&mut document, options)?;
 
     #[cfg(feature = "cranelift")]
     if !args.jit {

@@ -185,6 +185,10 @@ impl Environment for Exporter<'_> {
         refuse(format!("a new call to `{name}`"))
     }
 
+    fn is_x86(&self) -> bool {
+        self.origin.is_x86
+    }
+
     fn has_library(&self) -> bool {
         false
     }

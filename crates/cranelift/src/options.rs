@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::{Endianness, FuncRef, TrapCode};
 use cranelift_codegen::isa::TargetIsa;
-use loopwright_transforms::{Backend, Level, Pipeline, Target};
+use loopwright_transforms::{Architecture, Backend, Level, Pipeline, Target};
 
 /// How to optimize, and the facts that CLIF cannot state. The default is `-O2` for this machine.
 #[derive(Clone, Debug)]
@@ -10,6 +10,7 @@ pub struct Options {
     pub(crate) pipeline: Pipeline,
     pub(crate) driver: loopwright_transforms::Options,
     pub(crate) endianness: Endianness,
+    pub(crate) is_x86: bool,
     pub(crate) without_loops: bool,
     pub(crate) guards: Vec<TrapCode>,
     pub(crate) noalias: Vec<usize>,
@@ -31,11 +32,13 @@ impl Options {
     /// A pipeline of the caller's choice, such as `"rotate,licm".parse()?`.
     pub fn with_pipeline(pipeline: Pipeline) -> Self {
         let mut driver = loopwright_transforms::Options::default();
-        driver.target = Target::new(Backend::Cranelift);
+        driver.target =
+            Target::for_cpu(Backend::Cranelift, Architecture::from_triple(std::env::consts::ARCH), "", "");
         Self {
             pipeline,
             driver,
             endianness: if cfg!(target_endian = "big") { Endianness::Big } else { Endianness::Little },
+            is_x86: false,
             without_loops: false,
             guards: Vec::new(),
             noalias: Vec::new(),
@@ -43,10 +46,13 @@ impl Options {
         }
     }
 
-    /// Takes the byte order from `isa`. A cross compiler must call this.
+    /// Takes the byte order, the registers and the vector instructions from `isa`. A cross compiler must call this.
+    /// Without it, vectors use only what every processor of this machine's architecture has.
     #[must_use]
     pub fn isa(mut self, isa: &dyn TargetIsa) -> Self {
         self.endianness = isa.endianness();
+        self.driver.target = target_of(isa);
+        self.is_x86 = self.driver.target.architecture == Architecture::X86_64;
         self
     }
 
@@ -99,4 +105,12 @@ impl Options {
     pub fn driver_mut(&mut self) -> &mut loopwright_transforms::Options {
         &mut self.driver
     }
+}
+
+/// The machine that `isa` generates code for.
+pub(crate) fn target_of(isa: &dyn TargetIsa) -> Target {
+    let has =
+        |name: &str| isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
+    let features = if ["has_ssse3", "has_sse41", "has_sse42"].into_iter().all(has) { "+sse4.2" } else { "" };
+    Target::for_cpu(Backend::Cranelift, Architecture::from_triple(&isa.triple().to_string()), "", features)
 }

@@ -24,6 +24,7 @@ mod op;
 pub mod semantics;
 pub mod text;
 mod types;
+mod vector;
 mod verify;
 
 pub use builder::Builder;
@@ -38,4 +39,5 @@ pub use notes::{
 };
 pub use op::{Access, BinOp, CastOp, Flags, FloatPred, IntPred, Op, OverflowOp, RecordKind, UnOp};
 pub use types::Type;
+pub use vector::{Lane, VectorOp};
 pub use verify::{Problem, VerifyError, verify};

@@ -177,6 +177,8 @@ bitflags::bitflags! {
         const TILE = 1 << 9;
         /// Everything that copies the loop and that the source did not ask for. Slow versions have it.
         const GROWTH = 1 << 10;
+        /// Vectorizing.
+        const VECTORIZE = 1 << 11;
     }
 }
 
@@ -216,6 +218,10 @@ pub struct LoopHints {
     pub unroll: Request,
     /// The wish for unroll-and-jam.
     pub unroll_and_jam: Request,
+    /// The wish for vectors. A factor is the number of lanes.
+    pub vectorize: Request,
+    /// The wish for how many vectors an iteration does side by side.
+    pub interleave: Request,
     /// What must not be done.
     pub disabled: Disabled,
     /// The hints that only the bridge understands.

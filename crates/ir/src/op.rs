@@ -1,6 +1,6 @@
 //! Operations and their flags.
 
-use crate::{Chain, Effects, Int, Payload, Scope};
+use crate::{Chain, Effects, Int, Payload, Scope, VectorOp};
 
 /// Declares an enum whose variants are spelt in the text format.
 macro_rules! named {
@@ -412,6 +412,9 @@ pub enum Op {
     Resume,
     /// `operands... -> results...` and any edges: a terminator that only the bridge understands.
     OpaqueTerminator(Payload, Effects),
+
+    /// `operands... -> r`: an operation on vectors.
+    Vector(VectorOp),
 }
 
 impl Op {

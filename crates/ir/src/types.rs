@@ -1,6 +1,6 @@
 //! The types of values.
 
-use crate::Payload;
+use crate::{Lane, Payload};
 use std::fmt;
 
 /// The type of a value.
@@ -17,8 +17,11 @@ pub enum Type {
     Ptr,
     /// A value that cannot pass through a block parameter or a `select`.
     Token,
-    /// Any other type, such as a vector. It can be passed, selected, loaded and stored.
+    /// Any other type, such as a vector of the input. It can be passed, selected, loaded and stored.
     Opaque(Payload),
+    /// This many lanes, from 2 to [`Lane::MAX_COUNT`]. A vector stays within its function: no call or return
+    /// passes one.
+    Vector(Lane, u16),
 }
 
 impl Type {
@@ -53,6 +56,12 @@ impl Type {
         matches!(self, Self::F32 | Self::F64)
     }
 
+    /// The type and the number of the lanes, if this is a vector.
+    #[inline]
+    pub fn lanes(self) -> Option<(Lane, u16)> {
+        if let Self::Vector(lane, count) = self { Some((lane, count)) } else { None }
+    }
+
     /// The number of bits of an integer, a float or a pointer.
     pub fn bits(self, pointer_bits: u32) -> Option<u32> {
         match self {
@@ -60,7 +69,7 @@ impl Type {
             Self::F32 => Some(32),
             Self::F64 => Some(64),
             Self::Ptr => Some(pointer_bits),
-            Self::Token | Self::Opaque(_) => None,
+            Self::Token | Self::Opaque(_) | Self::Vector(..) => None,
         }
     }
 }
@@ -74,6 +83,7 @@ impl fmt::Display for Type {
             Self::Ptr => f.write_str("ptr"),
             Self::Token => f.write_str("token"),
             Self::Opaque(payload) => write!(f, "opaque{}", payload.as_u32()),
+            Self::Vector(lane, count) => write!(f, "{}x{count}", lane.ty()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The verifier: structure, types, edge arguments and dominance.
 
-use crate::{Access, Block, CastOp, Edge, Function, Inst, Op, Type, UnOp, Value, ValueDef};
+use crate::{Access, Block, CastOp, Edge, Function, Inst, Lane, Op, Type, UnOp, Value, ValueDef};
 use loopwright_cfg::DomTree;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -68,6 +68,16 @@ pub fn verify(func: &Function) -> Result<(), VerifyError> {
         };
         if func.terminator(block).is_none() {
             return Err(error(func.insts(block).last(), Problem::NoTerminator));
+        }
+        if let Some(&vector) = func
+            .params(block)
+            .iter()
+            .find(|&&param| block == func.entry() && func.ty(param).lanes().is_some())
+        {
+            return Err(error(
+                func.first_inst(block),
+                Problem::Types(format!("a function takes no {}", func.ty(vector))),
+            ));
         }
         for inst in func.insts(block) {
             Site { func, dom: &dom, block, inst }.check().map_err(|problem| error(Some(inst), problem))?;
@@ -156,12 +166,17 @@ impl Site<'_> {
 fn types_fit(func: &Function, op: Op, operands: &[Type], results: &[Type]) -> bool {
     use Type::{Int, Ptr};
     let arithmetic = |float: bool, ty: Type| if float { ty.is_float() } else { ty.is_int() };
-    let accessible = |access: Access, ty: Type| match ty.bits(func.pointer_bits()) {
-        Some(bits) => ty == Ptr || access.size() == bits.div_ceil(8),
-        None => ty != Type::Token,
+    let accessible = |access: Access, ty: Type| match (ty.bits(func.pointer_bits()), ty.lanes()) {
+        (Some(bits), _) => ty == Ptr || access.size() == bits.div_ceil(8),
+        (_, Some((lane, count))) => lane != Lane::I1 && access.size() == lane.bits() / 8 * u32::from(count),
+        _ => ty != Type::Token,
     };
-    let widths_valid =
-        operands.iter().chain(results).all(|ty| ty.int_width().is_none_or(|w| (1..=128).contains(&w)));
+    let takes_vectors = matches!(op, Op::Vector(_) | Op::Load(_) | Op::Store(_) | Op::Select | Op::Freeze);
+    let widths_valid = operands.iter().chain(results).all(|&ty| match ty {
+        Int(width) => (1..=128).contains(&width),
+        Type::Vector(_, count) => takes_vectors && (2..=Lane::MAX_COUNT).contains(&count),
+        _ => true,
+    });
     widths_valid
         && match (op, operands, results) {
             (Op::Binary(kind), &[a, b], &[r]) => a == r && b == r && arithmetic(kind.is_float(), r),
@@ -175,6 +190,9 @@ fn types_fit(func: &Function, op: Op, operands: &[Type], results: &[Type]) -> bo
                 a == r && b == r && c == r && arithmetic(op == Op::MulAdd, r)
             }
             (Op::Select, &[Int(1), a, b], &[r]) => a == r && b == r && r != Type::Token,
+            (Op::Vector(kind), _, &[r]) => {
+                kind.fits(operands, r, |op, lanes, r| types_fit(func, op, lanes, &[r]))
+            }
             (Op::Freeze | Op::Hide, &[a], &[r]) => a == r,
             (Op::PtrAdd, &[Ptr, offset], &[Ptr]) => offset == func.offset_type(),
             (Op::Load(access), &[Ptr], &[ty]) | (Op::Store(access), &[Ptr, ty], &[]) => {

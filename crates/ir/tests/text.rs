@@ -19,16 +19,45 @@ fn a_stored_file_of_version_1_reads_and_prints_unchanged() {
 fn a_file_is_of_version_2_only_if_it_has_a_construct_of_that_version() {
     const VERSION_2: &str = include_str!("version2.lw");
     assert_eq!(parse(VERSION_2).unwrap().to_string(), VERSION_2);
-    let constructs = [" [watched]", " [parallel(7)]"];
-    let without = |constructs: &[&str]| {
-        let text =
-            constructs.iter().fold(VERSION_2.to_owned(), |text, construct| text.replace(construct, ""));
-        parse(&text).unwrap().to_string()
+    let version = |traits: &str, hints: &str, body: &str| {
+        let text = format!("fn @f(%p: ptr) [{traits}] {{\n jump next\nnext [{hints}]:\n{body}\n ret\n}}");
+        parse(&text).unwrap().to_string().lines().next().unwrap().to_owned()
     };
-    assert!(without(&constructs).starts_with("version 1\n"));
-    for construct in constructs {
-        assert!(without(&[construct]).starts_with("version 2\n"));
+    assert_eq!(version("cold", "unroll(2)", "store %p, i8 0"), "version 1");
+    for (traits, hints, body) in [
+        ("watched", "", ""),
+        ("", "vectorize", ""),
+        ("", "interleave(2)", ""),
+        ("", "disable(vectorize)", ""),
+        ("", "", "store %p, i8 0 [parallel(7)]"),
+        ("", "", "store %p, i8x2 zero"),
+    ] {
+        assert_eq!(version(traits, hints, body), "version 2");
     }
+}
+
+#[test]
+fn vectors_that_do_not_fit_are_refused() {
+    for line in [
+        "%r: i8x4 = vector udiv %v, %v",
+        "%r: i8x2 = vector add %v, %v",
+        "%r: i8x4 = add %v, %v",
+        "%r: i8 = vector extract 4, %v",
+        "%r: i8x4 = vector stride 2, -1, %v",
+        "%r: i8x4 = vector stride 1, 1, %v",
+        "%r: i8x4 = vector interleave %v, %v",
+        "%r: i8 = vector reduce sub %v",
+        "%r: i8x2 = vector pack i8 1",
+        "%r: i1x8 = load %p",
+        "%r: i8x1 = load %p",
+        "call %p(%v)",
+    ] {
+        assert!(
+            parse(&format!("fn @f(%p: ptr) {{\n %v: i8x4 = load %p\n {line}\n ret\n}}")).is_err(),
+            "{line}"
+        );
+    }
+    assert!(parse("fn @f(%v: i8x4) {\n ret\n}").is_err());
 }
 
 #[test]

@@ -212,6 +212,15 @@ impl<'a> Metadata<'a> {
         let name = operands.first().and_then(|name| name.string()).unwrap_or_default();
         let count = operands.get(1).and_then(|count| u32::try_from(count.int()?).ok());
         let factor = count.filter(|&count| count > 0).map_or(Request::None, Request::Factor);
+        match (name.strip_prefix("llvm.loop.").unwrap_or_default(), count) {
+            ("vectorize.enable", Some(0)) | ("vectorize.width" | "isvectorized", Some(1)) => {
+                hints.disabled |= Disabled::VECTORIZE
+            }
+            ("vectorize.enable", _) if hints.vectorize == Request::None => hints.vectorize = Request::Enable,
+            ("vectorize.width", _) => hints.vectorize = factor,
+            ("interleave.count", _) => hints.interleave = factor,
+            _ => {}
+        }
         match name {
             "llvm.loop.mustprogress" => hints.must_progress = true,
             "llvm.loop.unroll.enable" if hints.unroll == Request::None => hints.unroll = Request::Enable,

@@ -13,7 +13,7 @@ impl Aliases<'_> {
     /// The answer may rest on the promises of the instruction that yields the pointer, which lapse if that
     /// instruction is speculated. It is always no in a function that is [`Traits::WATCHED`].
     pub fn is_dereferenceable(&self, location: Location, align: u64, block: Block) -> bool {
-        if self.globals.traits(self.func).contains(Traits::WATCHED) {
+        if self.is_watched() {
             return false;
         }
         let fits = || {
@@ -26,9 +26,24 @@ impl Aliases<'_> {
                     && offset % align == 0,
             )
         };
+        fits().unwrap_or(false) && !self.may_be_freed(location.pointer, block)
+    }
+
+    /// How many bytes can be read at `base` at the end of `block`, on the terms of
+    /// [`is_dereferenceable`](Self::is_dereferenceable).
+    pub fn readable_bytes(&self, base: Base, block: Block) -> u64 {
+        let is_freed = matches!(base, Base::Value(pointer) if self.may_be_freed(pointer, block));
+        self.extent(base).filter(|_| !is_freed && !self.is_watched()).map_or(0, |(size, _)| size)
+    }
+
+    fn is_watched(&self) -> bool {
+        self.globals.traits(self.func).contains(Traits::WATCHED)
+    }
+
+    fn may_be_freed(&self, pointer: Value, block: Block) -> bool {
         let is_freed =
             |&object: &Object| matches!(object, Object::Allocation(_)) && !self.is_alive(object, block);
-        fits().unwrap_or(false) && !self.pointer(location.pointer).objects.iter().any(is_freed)
+        self.pointer(pointer).objects.iter().any(is_freed)
     }
 
     /// Whether a store to `location` at the end of `block`, if it can be read, neither faults nor races with

@@ -2,7 +2,7 @@
 
 use crate::dice::Dice;
 use loopwright_transforms::{
-    Backend, Level, OptionKind, Options, Pass, Pipeline, PipelineError, Target, passes,
+    Architecture, Backend, Level, OptionKind, Options, Pass, Pipeline, PipelineError, Target, passes,
 };
 use std::fmt;
 
@@ -57,8 +57,9 @@ impl Recipe {
     /// The options for a run of at most `steps` steps.
     pub fn options(&self, steps: u64) -> Options {
         let mut options = Options::default();
-        (options.force, options.target, options.bisect_limit) =
-            (self.force, Target::new(self.backend), Some(steps));
+        // This machine has all the vector operations that any has.
+        let target = Target::for_cpu(self.backend, Architecture::X86_64, "", "+sse4.2");
+        (options.force, options.target, options.bisect_limit) = (self.force, target, Some(steps));
         (options.verify_each, options.remarks, options.time_passes) = (true, true, true);
         options
     }

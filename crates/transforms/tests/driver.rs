@@ -52,8 +52,8 @@ fn a_function_can_have_a_target_of_its_own() {
 
 #[test]
 fn a_pipeline_for_cranelift_has_its_costs() {
-    let unrolls =
-        |backend| is_unrolled(&run(&Pipeline::standard(Level::O2, backend), &Options::default()).1, "sum");
+    let pipeline = |backend| Pipeline::standard(Level::O2, backend).without("vectorize").unwrap();
+    let unrolls = |backend| is_unrolled(&run(&pipeline(backend), &Options::default()).1, "sum");
     assert!(unrolls(Backend::Cranelift) && !unrolls(Backend::Llvm));
 }
 

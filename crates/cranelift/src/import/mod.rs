@@ -37,6 +37,8 @@ pub(crate) struct Origin {
     pub types: Vec<clif::Type>,
     /// The revision of the function as it was imported.
     pub revision: u64,
+    /// Whether the caller has said that the code is for x86-64.
+    pub is_x86: bool,
 }
 
 /// The byte offset of each instruction in the text that it was read from, or 0.
@@ -97,6 +99,7 @@ pub(crate) fn import(
         .collect();
 
     let mut origin = Origin::default();
+    origin.is_x86 = options.is_x86;
     let returns: Vec<_> = source.signature.returns.iter().map(|abi| origin.intern(abi.value_type)).collect();
     let symbol = declare(globals, source, params, &noalias);
     let func = Function::new(globals, symbol, &[], &returns);

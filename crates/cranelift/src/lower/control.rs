@@ -110,16 +110,21 @@ impl Lowering<'_> {
 
     fn edge(&mut self, edge: Edge) -> Result<BlockCall, Refusal> {
         let func = self.func;
-        let args = func.edge_args(edge).iter().map(|&arg| match func.def(arg) {
-            ValueDef::Result(inst, index) if let Op::OpaqueTerminator(payload, _) = func.op(inst) => {
-                Ok(match index.checked_sub(self.env.returned_count(payload)) {
-                    None => BlockArg::TryCallRet(index as u32),
-                    Some(index) => BlockArg::TryCallExn(index as u32),
-                })
+        let mut args = SmallVec::<[BlockArg; 8]>::new();
+        for &arg in func.edge_args(edge) {
+            match func.def(arg) {
+                ValueDef::Result(inst, index) if let Op::OpaqueTerminator(payload, _) = func.op(inst) => {
+                    args.push(match index.checked_sub(self.env.returned_count(payload)) {
+                        None => BlockArg::TryCallRet(index as u32),
+                        Some(index) => BlockArg::TryCallExn(index as u32),
+                    });
+                }
+                _ if func.ty(arg).lanes().is_some() => {
+                    args.extend(self.passed_vector(arg)?.into_iter().map(BlockArg::Value))
+                }
+                _ => args.push(BlockArg::Value(self.value(arg)?)),
             }
-            _ => self.value(arg).map(BlockArg::Value),
-        });
-        let args = args.collect::<Result<SmallVec<[BlockArg; 8]>, _>>()?;
+        }
         Ok(self.at.func.dfg.block_call(self.blocks[func.target(edge)].unwrap(), &args))
     }
 

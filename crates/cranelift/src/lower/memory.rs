@@ -18,7 +18,7 @@ const LARGEST_DISPLACEMENT: i64 = 1 << 29;
 const LARGEST_INLINE: u128 = 64;
 
 /// The offsets and types of integers that cover `size` bytes, the largest first.
-fn pieces(size: u32) -> impl Iterator<Item = (i32, clif::Type)> {
+pub(super) fn pieces(size: u32) -> impl Iterator<Item = (i32, clif::Type)> {
     let mut done = 0;
     std::iter::from_fn(move || {
         let bytes = 1 << (size - done).min(8).checked_ilog2()?;
@@ -60,7 +60,7 @@ impl Element {
 
 impl Lowering<'_> {
     /// A base and a displacement that leaves room for the pieces of an access.
-    fn place(&mut self, mut address: Value) -> Result<(clif::Value, i32), Refusal> {
+    pub(super) fn place(&mut self, mut address: Value) -> Result<(clif::Value, i32), Refusal> {
         let (func, mut displacement) = (self.func, 0);
         if let Some((Op::PtrAdd, &[base, bytes])) = func.def_op(address)
             && let Some(bytes) = small(func, bytes)
@@ -82,7 +82,7 @@ impl Lowering<'_> {
     }
 
     /// What the IR says now decides, since a pass may have made this access from another.
-    fn access_flags(&mut self, inst: Inst, is_aligned: bool) -> Result<MemFlagsData, Refusal> {
+    pub(super) fn access_flags(&mut self, inst: Inst, is_aligned: bool) -> Result<MemFlagsData, Refusal> {
         let (flags, kept) = (self.func.flags(inst), self.env.mem_flags(self.func.notes(inst)));
         // A load that may trap is not removed, and so stands for a volatile one. A poll keeps its own `notrap`.
         let trap = if flags.contains(Flags::TRAPS) {

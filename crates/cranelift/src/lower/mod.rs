@@ -11,6 +11,7 @@ mod memory;
 mod overflow;
 mod slots;
 mod tables;
+mod vectors;
 
 pub(crate) use tables::{BINARY, FLOAT_CONDITIONS, INT_CONDITIONS, OVERFLOW, UNARY, key_of};
 
@@ -24,6 +25,7 @@ use cranelift_entity::packed_option::PackedOption;
 use loopwright_cfg::DomTree;
 use loopwright_ir::{Block, Constant, Flags, Function, Inst, Notes, Op, Payload, Type, Value};
 use loopwright_loops::LoopForest;
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 pub(crate) type Values = SmallVec<[clif::Value; 4]>;
@@ -53,6 +55,9 @@ pub(crate) trait Environment {
         args: &[clif::Value],
         returns: clif::Type,
     ) -> Result<clif::Value, Refusal>;
+
+    /// Whether the code is known to be for x86-64, so that it may use operations which only that back end has.
+    fn is_x86(&self) -> bool;
 
     fn has_library(&self) -> bool {
         true
@@ -127,6 +132,7 @@ pub(crate) fn lower(
         at: FuncCursor::new(out),
         blocks: SecondaryMap::with_capacity(func.block_bound()),
         values: SecondaryMap::with_capacity(func.value_bound()),
+        vectors: FxHashMap::default(),
         shadowed: Vec::new(),
         anchors: anchors::Anchors::default(),
     };
@@ -173,10 +179,11 @@ struct Lowering<'a> {
     func: &'a Function,
     env: &'a mut dyn Environment,
     loops: LoopForest<Block>,
-    shared_slots: rustc_hash::FxHashMap<Inst, clif::StackSlot>,
+    shared_slots: FxHashMap<Inst, clif::StackSlot>,
     at: FuncCursor<'a>,
     blocks: SecondaryMap<Block, PackedOption<clif::Block>>,
     values: SecondaryMap<Value, PackedOption<clif::Value>>,
+    vectors: FxHashMap<Value, vectors::Parts>,
     /// The entries of `values` that hold only in this block, with what they were. Each block emits its own
     /// constants, which keeps them out of registers.
     shadowed: Vec<(Value, PackedOption<clif::Value>)>,
@@ -189,6 +196,10 @@ impl Lowering<'_> {
         let new = self.at.func.dfg.make_block();
         self.blocks[block] = new.into();
         for &param in func.params(block) {
+            if func.ty(param).lanes().is_some() {
+                self.declare_vector(new, param);
+                continue;
+            }
             let ty = self.container(func.ty(param))?;
             self.values[param] = self.at.func.dfg.append_block_param(new, ty).into();
         }
@@ -289,11 +300,14 @@ impl Lowering<'_> {
         let func = self.func;
         let (op, args) = (func.op(inst), func.args(inst));
         self.at.set_srcloc(self.env.location(func.notes(inst)));
-        if !op.is_record() && self.loops.innermost(func.block_of(inst)).is_some() {
-            self.anchor_loaded(inst)?;
-        }
         if self.env.needs_barrier(func, inst) {
             self.at.ins().sequence_point();
+        }
+        if self.vector_inst(inst)? {
+            return Ok(());
+        }
+        if !op.is_record() && self.loops.innermost(func.block_of(inst)).is_some() {
+            self.anchor_loaded(inst)?;
         }
         let results: Values = match op {
             Op::Opaque(payload, _) if self.env.is_copy(payload) => return self.copy(inst),

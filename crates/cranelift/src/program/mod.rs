@@ -134,6 +134,14 @@ impl Program {
         self.functions_mut().try_for_each(|(_, func)| crate::optimize(func, options).map(drop))
     }
 
+    /// The machine that programs are compiled for, with the features of its processor.
+    ///
+    /// # Errors
+    /// If Cranelift has no back end for it.
+    pub fn target() -> Result<loopwright_transforms::Target, Error> {
+        Ok(crate::options::target_of(&*Self::default().isa(false)?))
+    }
+
     /// The index of the item of this name, which is an import until it is defined.
     fn item(&mut self, name: &str, content: Content) -> usize {
         if let Some(&index) = self.by_name.get(name) {

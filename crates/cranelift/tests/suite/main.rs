@@ -9,3 +9,5 @@ mod polls;
 mod programs;
 mod shadows;
 mod trips;
+#[cfg(target_arch = "x86_64")]
+mod vectors;

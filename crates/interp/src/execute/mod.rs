@@ -1,11 +1,14 @@
 //! Control: the step loop, edges, calls and exceptions.
 
 mod operations;
+mod vectors;
 
 use crate::memory::Kind;
 use crate::{Datum, Frame, Host, Machine, Observer, Reply, Request, Stop, Trap, Undefined};
+use loopwright_ir::semantics::Scalar;
 use loopwright_ir::{Edge, Flags, Function, Inst, Op, Payload, Traits, Type, Value};
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
 
 type Data = SmallVec<[Datum; 6]>;
 
@@ -35,6 +38,8 @@ pub(crate) struct Run<'r, 'm, H, O> {
     callers: Vec<Activation<'m>>,
     /// The values of all activations, each indexed by handle.
     values: Vec<Datum>,
+    /// The lanes of those that are vectors, by their position in `values`.
+    vectors: BTreeMap<usize, Vec<Scalar>>,
 }
 
 /// The observer's view. A macro, so that the observer itself can be borrowed beside it.
@@ -61,7 +66,15 @@ impl<'r, 'm, H: Host, O: Observer> Run<'r, 'm, H, O> {
             return Err(Undefined::BadCall.into());
         }
         let current = Self::activate(machine, func, 0)?;
-        let mut run = Self { machine, host, observer, current, callers: Vec::new(), values: Vec::new() };
+        let mut run = Self {
+            machine,
+            host,
+            observer,
+            current,
+            callers: Vec::new(),
+            values: Vec::new(),
+            vectors: BTreeMap::new(),
+        };
         let outcome = run.enter_function(args).and_then(|()| run.steps());
         run.machine.position = Some((run.current.func, run.current.inst));
         while run.leave_function()? {}
@@ -132,7 +145,7 @@ impl<'r, 'm, H: Host, O: Observer> Run<'r, 'm, H, O> {
         self.values[self.current.base + value.index()] = datum;
     }
 
-    fn advance(&mut self) -> Result<(), Undefined> {
+    fn advance(&mut self) -> Result<(), Stop> {
         self.current.inst = self.current.func.next_inst(self.current.inst).ok_or(Undefined::Unreachable)?;
         Ok(())
     }
@@ -152,12 +165,13 @@ impl<'r, 'm, H: Host, O: Observer> Run<'r, 'm, H, O> {
         func.results(inst).zip(results).for_each(|(value, datum)| self.set(value, *datum));
     }
 
-    fn take_edge(&mut self, index: usize) -> Result<(), Undefined> {
+    fn take_edge(&mut self, index: usize) -> Result<(), Stop> {
         let Activation { func, inst, .. } = self.current;
         let edge: Edge = *func.outgoing(func.block_of(inst)).get(index).ok_or(Undefined::Unreachable)?;
         let target = func.target(edge);
         // All arguments are read before any parameter is written.
         let args = self.get_all(func.edge_args(edge));
+        self.pass_vectors(edge)?;
         func.params(target).iter().zip(&args).for_each(|(&param, &arg)| self.set(param, arg));
         self.current.inst = func.first_inst(target).ok_or(Undefined::Unreachable)?;
         self.observer.enter(frame!(self), target, Some(edge));
@@ -246,7 +260,7 @@ impl<'r, 'm, H: Host, O: Observer> Run<'r, 'm, H, O> {
         }
         results.truncate(self.expected_results().len());
         self.define_results(results)?;
-        Ok(if func.op(inst).is_terminator() { self.take_edge(0) } else { self.advance() }?)
+        if func.op(inst).is_terminator() { self.take_edge(0) } else { self.advance() }
     }
 
     fn opaque(&mut self, payload: Payload) -> Result<(), Stop> {
@@ -256,7 +270,7 @@ impl<'r, 'm, H: Host, O: Observer> Run<'r, 'm, H, O> {
             .host
             .opaque(payload, Request { func, inst, args: &args, memory: &mut self.machine.memory })?;
         self.define_results(&mut self.fitted(&reply))?;
-        Ok(if func.op(inst).is_terminator() { self.take_edge(reply.edge) } else { self.advance() }?)
+        if func.op(inst).is_terminator() { self.take_edge(reply.edge) } else { self.advance() }
     }
 
     /// Goes to the handler of the innermost `invoke` in progress.
@@ -271,6 +285,6 @@ impl<'r, 'm, H: Host, O: Observer> Run<'r, 'm, H, O> {
         let mut results: Data = self.expected_results().map(|_| Datum::POISON).collect();
         results.extend(func.results(inst).next_back().map(|last| self.narrowed(exception, func.ty(last))));
         self.define_unchecked(&mut results);
-        Ok(self.take_edge(1)?)
+        self.take_edge(1)
     }
 }

@@ -12,6 +12,7 @@ impl<H: Host, O: Observer> Run<'_, '_, H, O> {
         let Activation { func, inst, .. } = self.current;
         let args = func.args(inst);
         match op {
+            _ if self.has_vector(op) => results[0] = self.operate_on_vectors(op)?,
             Op::Freeze => {
                 let datum = self.get(args[0]);
                 let is_loose = matches!(datum.state, State::Poison | State::Undef);
@@ -113,14 +114,14 @@ impl<H: Host, O: Observer> Run<'_, '_, H, O> {
     }
 
     /// The address of the current load or store.
-    fn aligned(&self, access: Access) -> Result<Datum, Stop> {
+    pub(super) fn aligned(&self, access: Access) -> Result<Datum, Stop> {
         let pointer = self.get(self.current.func.args(self.current.inst)[0]);
         let is_aligned = pointer.required()? as u64 & (access.align() - 1) == 0;
         if is_aligned { Ok(pointer) } else { Err(Undefined::Misaligned.into()) }
     }
 
     /// Turns a bad address into a trap, if the current instruction asks for that.
-    fn trapping<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
+    pub(super) fn trapping<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
         let traps = || self.current.func.flags(self.current.inst).contains(Flags::TRAPS);
         outcome.map_err(|stop| match stop {
             Stop::Undefined(kind) if kind != Undefined::Poison && traps() => Trap::Access.into(),
@@ -133,17 +134,21 @@ impl<H: Host, O: Observer> Run<'_, '_, H, O> {
     }
 
     /// An operand of arithmetic.
-    fn scalar(&mut self, value: Value) -> Result<Option<u128>, Stop> {
-        let datum = self.get(value);
+    pub(super) fn scalar(&mut self, value: Value) -> Result<Option<u128>, Stop> {
+        self.settled(self.get(value), self.current.func.ty(value))
+    }
+
+    /// The bits of `datum`, with a choice made for undef.
+    pub(super) fn settled(&mut self, datum: Datum, ty: Type) -> Result<Option<u128>, Stop> {
         match datum.state {
             State::Defined => Ok(Some(datum.bits)),
             State::Poison => Ok(None),
-            State::Undef => Ok(Some(self.choose(self.current.func.ty(value)))),
+            State::Undef => Ok(Some(self.choose(ty))),
             State::Unknown => Err(Stop::unknown_value()),
         }
     }
 
-    fn choose(&mut self, ty: Type) -> u128 {
+    pub(super) fn choose(&mut self, ty: Type) -> u128 {
         self.machine.choices += 1;
         self.narrowed(Datum::new(self.machine.settings.arbitrary), ty).bits
     }

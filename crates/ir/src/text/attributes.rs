@@ -153,6 +153,8 @@ impl<'a> Reader<'a> {
             must_progress: self.flag("must_progress"),
             unroll: self.request("unroll")?,
             unroll_and_jam: self.request("unroll_and_jam")?,
+            vectorize: self.request("vectorize")?,
+            interleave: self.request("interleave")?,
             disabled: self.flag_set("disable")?.unwrap_or_default(),
             payload: self.payload("payload")?,
             ..LoopHints::default()
@@ -249,7 +251,14 @@ impl Writer {
         list.flag("cold", func.is_cold(block));
         list.flag("address_taken", func.is_address_taken(block));
         list.flag("must_progress", hints.must_progress);
-        for (name, request) in [("unroll", hints.unroll), ("unroll_and_jam", hints.unroll_and_jam)] {
+        let LoopHints { unroll, unroll_and_jam, vectorize, interleave, .. } = hints;
+        let requests = [
+            ("unroll", unroll),
+            ("unroll_and_jam", unroll_and_jam),
+            ("vectorize", vectorize),
+            ("interleave", interleave),
+        ];
+        for (name, request) in requests {
             match request {
                 Request::None | Request::Enable => list.flag(name, request == Request::Enable),
                 Request::Full => list.list(name, ["full"]),

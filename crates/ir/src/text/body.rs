@@ -3,8 +3,8 @@
 use super::Result;
 use super::attributes::{Reader, flag_named, parse_scope};
 use super::lexer::{Cursor, Kind, Token};
-use super::spelling::{natural_access, natural_size, plain_op};
-use crate::{Chain, Effects, Flags, FloatPred, IntPred, Op, RecordKind, Type};
+use super::spelling::{PLAIN_VECTOR, natural_access, natural_size, plain_op};
+use crate::{BinOp, Chain, Effects, Flags, FloatPred, IntPred, Op, RecordKind, Type, VectorOp};
 
 pub(super) struct BlockSyntax<'a> {
     pub label: Option<Token<'a>>,
@@ -124,9 +124,10 @@ fn has_operands(cursor: &Cursor<'_>) -> bool {
 
 /// The mnemonic, a predicate or kind, the flags, and a number that belongs to the operation.
 fn operation(cursor: &mut Cursor<'_>) -> Result<(Op, Flags)> {
+    let is_vector = cursor.eat("vector");
     let token = cursor.take();
     let word = token.word().unwrap_or_default();
-    let kind = matches!(word, "icmp" | "fcmp" | "record").then(|| cursor.take()).unwrap_or(token);
+    let kind = matches!(word, "icmp" | "fcmp" | "record" | "reduce").then(|| cursor.take()).unwrap_or(token);
     let mut flags = Flags::empty();
     while let Some(flag) = cursor.peek().word().filter(|_| !cursor.peek().starts_line).and_then(flag_named) {
         flags |= flag;
@@ -139,6 +140,16 @@ fn operation(cursor: &mut Cursor<'_>) -> Result<(Op, Flags)> {
     };
     let effects = Effects::UNKNOWN_CALL;
     let op = match word {
+        "reduce" if is_vector => Op::Vector(VectorOp::Reduce(
+            BinOp::from_name(kind.text).ok_or_else(|| kind.expected("an operation"))?,
+        )),
+        "extract" if is_vector => Op::Vector(VectorOp::Extract(immediate().number()?)),
+        "stride" if is_vector => {
+            Op::Vector(VectorOp::Stride { start: immediate().number()?, step: immediate().number()? })
+        }
+        _ if is_vector && let Some(&(_, op)) = PLAIN_VECTOR.iter().find(|&&(name, _)| name == word) => {
+            Op::Vector(op)
+        }
         "icmp" => Op::ICmp(IntPred::from_name(kind.text).ok_or_else(|| kind.expected("a predicate"))?),
         "fcmp" => Op::FCmp(FloatPred::from_name(kind.text).ok_or_else(|| kind.expected("a predicate"))?),
         "record" => Op::Record(
@@ -165,7 +176,10 @@ fn operation(cursor: &mut Cursor<'_>) -> Result<(Op, Flags)> {
             token.expected(if ends_block { "a terminator before the block's end" } else { "an operation" })
         })?,
     };
-    Ok((op, flags))
+    if !is_vector || matches!(op, Op::Vector(_)) {
+        return Ok((op, flags));
+    }
+    Ok((Op::Vector(VectorOp::lanewise(op).ok_or_else(|| token.expected("an operation on vectors"))?), flags))
 }
 
 fn trap_code(cursor: &mut Cursor<'_>) -> Result<u32> {

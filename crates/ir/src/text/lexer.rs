@@ -1,7 +1,7 @@
 //! Tokens, and a cursor that reads them one ahead.
 
 use super::{ParseError, Result, error};
-use crate::{Payload, Type};
+use crate::{Lane, Payload, Type};
 use std::borrow::Cow;
 use std::str::FromStr;
 
@@ -68,6 +68,10 @@ impl<'a> Token<'a> {
     }
 
     pub fn as_type(self) -> Option<Type> {
+        if let Some((lane, count)) = self.word()?.split_once('x').filter(|(_, count)| !count.contains('x')) {
+            let count = count.parse().ok().filter(|count| (2..=Lane::MAX_COUNT).contains(count))?;
+            return Some(Type::Vector(Lane::of(Self { text: lane, ..self }.as_type()?)?, count));
+        }
         Some(match self.word()? {
             "f32" => Type::F32,
             "f64" => Type::F64,

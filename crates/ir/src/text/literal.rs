@@ -36,6 +36,6 @@ pub fn display_bits(bits: u128, ty: Type) -> impl fmt::Display {
         Type::F64 if !double.is_nan() => write!(f, "{double:?}"),
         Type::Ptr if bits == 0 => f.write_str("null"),
         Type::F32 | Type::F64 | Type::Ptr => write!(f, "{bits:#x}"),
-        Type::Token | Type::Opaque(_) => f.write_str("zero"),
+        Type::Token | Type::Opaque(_) | Type::Vector(..) => f.write_str("zero"),
     })
 }

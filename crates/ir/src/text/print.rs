@@ -2,11 +2,13 @@
 
 use super::attributes::{Writer, display_scope, flag_names};
 use super::names::{display_name, quoted, unique};
-use super::spelling::{Slot, mnemonic, natural_access, natural_size, operand_slot, result_slot};
+use super::spelling::{
+    Slot, mnemonic, natural_access, natural_size, operand_slot, result_slot, vector_words,
+};
 use super::{display_bits, version};
 use crate::{
     Attributes, Block, Constant, Edge, Effects, Function, Globals, Inst, Module, Op, Symbol, SymbolKind,
-    Type, Value, ValueDef,
+    Type, Value, ValueDef, VectorOp,
 };
 use loopwright_cfg::DomTree;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -266,12 +268,15 @@ impl<'a> Printer<'a> {
             Op::ICmp(pred) => write!(f, " {}", pred.name())?,
             Op::FCmp(pred) => write!(f, " {}", pred.name())?,
             Op::Record(kind, _) => write!(f, " {}", kind.name())?,
+            Op::Vector(kind) => write!(f, " {}", vector_words(kind).join(" ").trim_end())?,
             _ => {}
         }
         flag_names(func.flags(inst)).iter().try_for_each(|name| write!(f, " {name}"))?;
         let immediate = match op {
             Op::Alloca(access) => Some(access.size().to_string()),
             Op::DeclareScope(scope) => Some(display_scope(&scope)),
+            Op::Vector(VectorOp::Extract(lane)) => Some(lane.to_string()),
+            Op::Vector(VectorOp::Stride { start, step }) => Some(format!("{start}, {step}")),
             Op::Trap(code) | Op::TrapIf(code) | Op::Guard(code) => Some(code.to_string()),
             Op::Opaque(payload, _) | Op::OpaqueTerminator(payload, _) | Op::Record(_, payload) => {
                 Some(payload.as_u32().to_string())

@@ -1,6 +1,6 @@
 //! What the parser and the printer must agree on: the names of operations, and what may be left unsaid.
 
-use crate::{Access, BinOp, CastOp, Op, OverflowOp, Type, UnOp};
+use crate::{Access, BinOp, CastOp, Op, OverflowOp, Type, UnOp, VectorOp};
 
 /// The operations that carry nothing, and have no name of their own.
 const PLAIN: &[(&str, Op)] = &[
@@ -38,6 +38,31 @@ pub(super) fn plain_op(word: &str) -> Option<Op> {
         .or_else(|| PLAIN.iter().find(|&&(name, _)| name == word).map(|&(_, op)| op))
 }
 
+/// The operations on vectors that carry nothing, and are no scalar operation in each lane.
+pub(super) const PLAIN_VECTOR: &[(&str, VectorOp)] = &[
+    ("sadd_sat", VectorOp::SAddSat),
+    ("ssub_sat", VectorOp::SSubSat),
+    ("average", VectorOp::Average),
+    ("add_pairs", VectorOp::AddPairs),
+    ("splat", VectorOp::Splat),
+    ("pack", VectorOp::Pack),
+    ("interleave", VectorOp::Interleave),
+];
+
+/// The words after `vector`.
+pub(super) fn vector_words(op: VectorOp) -> [&'static str; 2] {
+    match op {
+        VectorOp::ICmp(pred) => ["icmp", pred.name()],
+        VectorOp::FCmp(pred) => ["fcmp", pred.name()],
+        VectorOp::Reduce(kind) => ["reduce", kind.name()],
+        VectorOp::Binary(kind) => [kind.name(), ""],
+        VectorOp::Extract(_) => ["extract", ""],
+        VectorOp::Stride { .. } => ["stride", ""],
+        _ if let Some(scalar) = op.scalar() => [mnemonic(scalar), ""],
+        _ => [PLAIN_VECTOR.iter().find(|&&(_, plain)| plain == op).map_or("unknown", |&(name, _)| name), ""],
+    }
+}
+
 /// The first word of an operation.
 pub(super) fn mnemonic(op: Op) -> &'static str {
     match op {
@@ -59,6 +84,7 @@ pub(super) fn mnemonic(op: Op) -> &'static str {
         Op::Trap(_) => "trap",
         Op::Invoke(..) => "invoke",
         Op::OpaqueTerminator(..) => "opaque_terminator",
+        Op::Vector(_) => "vector",
         _ => PLAIN.iter().find(|&&(_, plain)| plain == op).map_or("unknown", |&(name, _)| name),
     }
 }
@@ -104,7 +130,8 @@ pub(super) fn result_slot(op: Op, index: usize) -> Slot {
 
 /// The number of bytes that a value of this type takes in memory, if the type tells.
 pub(super) fn natural_size(ty: Type, pointer_bits: u32) -> Option<u32> {
-    ty.bits(pointer_bits).map(|bits| bits.div_ceil(8))
+    let of_vector = || ty.lanes().map(|(lane, count)| lane.bits() * u32::from(count));
+    ty.bits(pointer_bits).or_else(of_vector).map(|bits| bits.div_ceil(8))
 }
 
 /// An access that is aligned to the greatest power of two, up to 16, that divides its size.

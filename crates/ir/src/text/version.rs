@@ -1,7 +1,7 @@
 //! The versions of the format. A file names the oldest one that can say what it holds, so that earlier releases
 //! read all that they could understand.
 
-use crate::{Function, Module, Traits};
+use crate::{Disabled, Function, Module, Request, Traits, Value};
 
 /// The newest version. Every older one can be read.
 pub(super) const VERSION: u32 = 2;
@@ -13,5 +13,16 @@ pub(super) fn needed_by(module: &Module) -> u32 {
 }
 
 fn has_new_construct(func: &Function) -> bool {
-    func.blocks().flat_map(|block| func.insts(block)).any(|inst| func.notes(inst).parallel.is_some())
+    let is_vector = |value: Value| func.ty(value).lanes().is_some();
+    let is_new = |inst| {
+        func.notes(inst).parallel.is_some()
+            || func.results(inst).chain(func.args(inst).iter().copied()).any(is_vector)
+    };
+    func.blocks().any(|block| {
+        let hints = func.loop_hints(block);
+        [hints.vectorize, hints.interleave] != [Request::None; 2]
+            || hints.disabled.contains(Disabled::VECTORIZE)
+            || func.params(block).iter().copied().any(is_vector)
+            || func.insts_and_records(block).any(is_new)
+    })
 }

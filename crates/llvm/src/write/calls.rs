@@ -174,13 +174,14 @@ impl Writer<'_> {
     pub(super) fn arithmetic_intrinsic(&mut self, inst: Inst, name: &str) {
         let func = self.func;
         let (op, args, flags) = (func.op(inst), func.args(inst), func.flags(inst));
+        let op = if let Op::Vector(kind) = op { kind.scalar().unwrap_or(op) } else { op };
         let result = self.known(result_type(self.source, func.results(inst).map(|result| func.ty(result))));
         if func.results(inst).len() > 1 {
             put!(self, "\n  ", self.names.temporary(inst, 0), " = ");
         } else {
             self.begin(inst);
         }
-        let name = format!("llvm.{name}.{}", func.ty(args[0]));
+        let name = format!("llvm.{name}.{}", super::vectors::mangled(func.ty(args[0])));
         let last = flag_operand(op).map(|flag| flags.contains(flag));
         self.intrinsic_call(&name, &result, flags & allowed_flags(op), args, last);
         self.location(inst);

@@ -436,6 +436,9 @@ impl Piece for Node {
 
 impl Piece for Type {
     fn put(self, writer: &mut Writer<'_>) {
+        if let Some((lane, count)) = self.lanes() {
+            return put!(writer, "<", u64::from(count), " x ", lane.ty(), ">");
+        }
         let text = writer.known(writer.source.types.of(self).map(|data| &*data.text));
         put!(writer, text);
     }

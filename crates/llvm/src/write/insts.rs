@@ -47,6 +47,7 @@ impl Scaled {
 pub(super) fn temporaries(func: &Function, inst: Inst) -> u32 {
     match func.op(inst) {
         Op::Overflow(_) => 1,
+        Op::Vector(op) => super::vectors::temporaries(func, inst, op),
         Op::Call(_) if func.results(inst).len() > 1 => 1,
         Op::Invoke(..) if func.results(inst).len() > 2 => 1,
         Op::Return if func.args(inst).len() > 1 => func.args(inst).len() as u32,
@@ -95,6 +96,12 @@ impl Writer<'_> {
     pub(super) fn instruction(&mut self, inst: Inst) {
         let func = self.func;
         let (op, args, flags) = (func.op(inst), func.args(inst), func.flags(inst));
+        // LLVM spells an operation on each lane as it does the scalar one.
+        let op = match op {
+            Op::Vector(kind) if let Some(scalar) = kind.scalar() => scalar,
+            Op::Vector(kind) => return self.vector(inst, kind),
+            op => op,
+        };
         let is_intrinsic = match op {
             Op::Binary(kind) => matches!(
                 kind,
@@ -125,7 +132,9 @@ impl Writer<'_> {
                 put!(self, "fcmp", allowed, " ", pred.name(), " ", Typed(args[0]), ", ", args[1])
             }
             Op::Select => {
-                let may_be_float = result_type().is_float() || matches!(result_type(), Type::Opaque(_));
+                let may_be_float =
+                    result_type().lanes().map_or(result_type(), |(lane, _)| lane.ty()).is_float()
+                        || matches!(result_type(), Type::Opaque(_));
                 put!(
                     self,
                     "select",

@@ -8,6 +8,7 @@ mod locations;
 mod names;
 mod nodes;
 mod symbols;
+mod vectors;
 
 use crate::debug_calls;
 use crate::error::WriteError;

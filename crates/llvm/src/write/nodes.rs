@@ -149,6 +149,7 @@ impl<'s> Nodes<'s> {
         if (disabled - said.disabled).contains(Disabled::GROWTH) {
             disabled |= Disabled::UNROLL;
         }
+        let is_vectorized = (disabled - said.disabled).contains(Disabled::VECTORIZE);
         let disabling = DISABLING.iter().filter(|&&(_, transform)| disabled.contains(transform));
         let properties: Vec<Node> =
             (hints.must_progress.then(|| "\"llvm.loop.mustprogress\"".to_owned()).into_iter())
@@ -157,6 +158,7 @@ impl<'s> Nodes<'s> {
                     request("unroll_and_jam", hints.unroll_and_jam)
                         .filter(|_| !disabled.contains(Disabled::UNROLL_AND_JAM)),
                 )
+                .chain(is_vectorized.then(|| "\"llvm.loop.isvectorized\", i32 1".to_owned()))
                 .chain(disabling.map(|(name, _)| format!("\"{name}\"")))
                 .map(|property| self.shared(format!("!{{!{property}}}")))
                 .collect();

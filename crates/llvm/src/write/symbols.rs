@@ -25,7 +25,12 @@ pub(super) fn linkage(linkage: Linkage) -> &'static str {
 }
 
 pub(super) fn type_list(source: &Source<'_>, types: impl Iterator<Item = Type>) -> Option<String> {
-    let texts: Option<Vec<&str>> = types.map(|ty| source.types.of(ty).map(|data| &*data.text)).collect();
+    let text = |ty: Type| Some(source.types.of(ty)?.text.as_str());
+    let spell = |ty: Type| match ty.lanes() {
+        Some((lane, count)) => Some(format!("<{count} x {}>", text(lane.ty())?)),
+        None => text(ty).map(str::to_owned),
+    };
+    let texts: Option<Vec<String>> = types.map(spell).collect();
     Some(texts?.join(", "))
 }
 

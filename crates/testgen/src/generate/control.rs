@@ -25,10 +25,19 @@ impl Generator<'_, '_> {
         if self.dice.flip() {
             return self.when(condition, |this| this.statements(2));
         }
+        self.either(condition, |this| this.statements(2), |this| this.statements(2));
+    }
+
+    pub(super) fn either(
+        &mut self,
+        condition: Value,
+        first: impl FnOnce(&mut Self),
+        second: impl FnOnce(&mut Self),
+    ) {
         let [then, other, join] = ["then", "else", "join"].map(|name| self.junction(name, &[]));
         self.branch(condition, (then, &[]), (other, &[]));
-        self.arm(then, join, |this| this.statements(2));
-        self.arm(other, join, |this| this.statements(2));
+        self.arm(then, join, first);
+        self.arm(other, join, second);
         self.enter(join);
     }
 

@@ -22,7 +22,8 @@ struct Sweep {
 impl Generator<'_, '_> {
     pub(super) fn kernel(&mut self) {
         type Row<G> = (usize, fn(&mut G));
-        let kernels: [Row<Self>; 8] = [
+        let kernels: [Row<Self>; 9] = [
+            (12, Self::vector_loop),
             (9, Self::stencil_loop),
             (11, Self::affine_nest),
             (1, Self::fill_or_copy),
@@ -47,7 +48,7 @@ impl Generator<'_, '_> {
     }
 
     /// Counts in ones, between about 0 and at most `most`.
-    fn kernel_counter(&mut self, most: i128) -> Counter {
+    pub(super) fn kernel_counter(&mut self, most: i128) -> Counter {
         let ty = self.dice.pick(&[Type::I64, Type::I64, Type::I32]);
         let limits = if self.dice.one_in(4) {
             [self.dice.between(2..=most); CALLS]
@@ -142,7 +143,7 @@ impl Generator<'_, '_> {
         });
     }
 
-    fn innermost_counter(&self) -> Spanned {
+    pub(super) fn innermost_counter(&self) -> Spanned {
         *self.scope.counters.last().expect("this is the body of a counted loop")
     }
 

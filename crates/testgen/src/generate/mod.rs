@@ -10,6 +10,7 @@ mod control;
 mod counters;
 mod inputs;
 mod kernels;
+mod lanes;
 mod loops;
 mod memory;
 mod nests;

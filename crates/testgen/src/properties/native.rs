@@ -7,7 +7,7 @@ use crate::{Case, Failure, FailureKind, Tally};
 use loopwright_cranelift::Program;
 use loopwright_interp::{Datum, Frame, Machine, Observer, Settings};
 use loopwright_ir::{Function, Inst, Module, Op, Type};
-use loopwright_transforms::{Backend, Options, Target};
+use loopwright_transforms::Options;
 
 /// Each call is compiled three times, and that is nearly all of the cost.
 const MAX_CALLS: usize = 2;
@@ -18,7 +18,7 @@ pub(super) fn check(case: &Case, tally: &mut Tally) -> Result<(), Failure> {
     let broken = |error: &dyn std::fmt::Display| FailureKind::InvalidIr.because(error);
     let pipeline = case.recipe.pipeline().map_err(|error| broken(&error))?;
     let (mut optimized, mut options) = (case.module.clone(), Options::default());
-    (options.target, options.force) = (Target::new(Backend::Cranelift), true);
+    (options.target, options.force) = (Program::target().map_err(|error| broken(&error))?, true);
     (options.remarks, options.time_passes) = (true, true);
     let report = loopwright_transforms::optimize(&mut optimized, &pipeline, &options);
     tally.record(&report.map_err(|error| broken(&error))?);

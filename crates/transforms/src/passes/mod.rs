@@ -7,6 +7,7 @@ mod motion;
 mod nests;
 mod restructure;
 pub(crate) mod scalar;
+mod vectorize;
 
 use crate::Error;
 use crate::driver::Context;
@@ -22,6 +23,7 @@ pub fn passes() -> impl Iterator<Item = &'static Pass> {
         induction::PASSES,
         checks::PASSES,
         nests::PASSES,
+        vectorize::PASSES,
         harden::PASSES,
     ]
     .into_iter()

@@ -50,10 +50,11 @@ const STANDARD: &[(&str, Level, Need)] = &[
     ("gvn", O3, ANY),
     ("simplify", O3, ANY),
     ("licm", O3, ANY),
-    // Library calls, unrolling, and what the back end cannot do itself.
+    // Library calls, vectors, unrolling, and what the back end cannot do itself.
     ("idioms", O2, ANY),
     ("indvars", O3, ANY),
     ("loop-delete", O3, ANY),
+    ("vectorize", O2, Target::needs_vectorizing),
     ("unroll", O2, ANY),
     ("gvn", O3, Target::reduces_strength),
     ("gvn", O2, |target| !target.reduces_strength()),

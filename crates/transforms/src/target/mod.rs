@@ -1,10 +1,14 @@
 //! The machine and the code generator, described once for all cost models.
 //!
 //! This file holds what a caller can set, [`processors`] fills it in from a processor's name and features, and
-//! [`costs`] derives what the passes ask. No pass tests [`Target::backend`] or [`Target::architecture`] itself.
+//! [`costs`] and [`vectors`] derive what the passes ask. No pass tests [`Target::backend`] or [`Target::architecture`] itself.
 
 mod costs;
 mod processors;
+mod vectors;
+
+pub(crate) use vectors::VectorInst;
+use vectors::VectorSet;
 
 /// The code generator that gets our output.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -64,6 +68,8 @@ pub struct Target {
     pub l1_cache: u32,
     /// The bytes in the second-level cache.
     pub l2_cache: u32,
+    /// The vector instructions, if they are ones whose costs we know.
+    vector_set: Option<VectorSet>,
 }
 
 impl Target {

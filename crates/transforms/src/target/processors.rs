@@ -1,6 +1,6 @@
 //! What is known of architectures, processors and features, under the names that LLVM gives them.
 
-use super::{Architecture, Backend, Target};
+use super::{Architecture, Backend, Target, VectorSet};
 
 const KIB: u32 = 1 << 10;
 
@@ -97,6 +97,10 @@ impl Target {
                 (family.vector_bits, family.l1_cache, family.l2_cache);
         }
         features.split(',').for_each(|feature| target.apply_feature(feature.trim()));
+        let has_sse4 = target.vector_bits > 128 || features.split(',').any(|name| name.trim() == "+sse4.2");
+        if target.vector_set == Some(VectorSet::Sse2) && has_sse4 {
+            target.vector_set = Some(VectorSet::Sse4);
+        }
 
         if backend == Backend::Cranelift {
             target.vector_bits = target.vector_bits.min(CRANELIFT_VECTOR_BITS);
@@ -136,6 +140,11 @@ impl Target {
             cache_line,
             l1_cache: 32 * KIB,
             l2_cache: 512 * KIB,
+            vector_set: match architecture {
+                Architecture::X86_64 => Some(VectorSet::Sse2),
+                Architecture::AArch64 => Some(VectorSet::Neon),
+                _ => None,
+            },
         }
     }
 

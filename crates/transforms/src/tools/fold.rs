@@ -3,7 +3,7 @@
 use super::known::{Bits, is_well_defined};
 use loopwright_ir::semantics::{Outcome, Scalar, Shape, evaluate};
 use loopwright_ir::{
-    BinOp, Builder, CastOp, Constant, Flags, Function, Inst, Int, IntPred, Op, Type, UnOp, Value,
+    BinOp, Builder, CastOp, Constant, Flags, Function, Inst, Int, IntPred, Op, Type, UnOp, Value, VectorOp,
 };
 use smallvec::SmallVec;
 
@@ -83,6 +83,7 @@ pub fn fold(func: &Function, op: Op, flags: Flags, args: &[Value], ty: Type) -> 
             _ => None,
         },
         (Op::Select, &[condition, a, b]) => fold_select(func, condition, a, b),
+        (Op::Vector(kind), _) => fold_vector(func, kind, args, ty).map(Folded::Value),
         (Op::Freeze, &[a])
             if matches!(func.as_constant(a), Some(Constant::Undef | Constant::Poison))
                 && ty.bits(64).is_some() =>
@@ -96,6 +97,20 @@ pub fn fold(func: &Function, op: Op, flags: Flags, args: &[Value], ty: Type) -> 
                 symbol,
                 (bytes.with(at as u128) + bytes).signed() as i64,
             ))),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Vector operations that only hand on what they were given.
+fn fold_vector(func: &Function, op: VectorOp, args: &[Value], ty: Type) -> Option<Value> {
+    match (op, args) {
+        (VectorOp::Select, &[_, a, b]) if a == b => Some(a),
+        (VectorOp::Stride { start: 0, step: 1 }, &[a, ..]) if func.ty(a) == ty => Some(a),
+        (VectorOp::Extract(at), &[a]) => match func.def_op(a)? {
+            (Op::Vector(VectorOp::Splat), &[scalar]) => Some(scalar),
+            (Op::Vector(VectorOp::Pack), scalars) => scalars.get(usize::from(at)).copied(),
             _ => None,
         },
         _ => None,

@@ -195,6 +195,22 @@ impl Recipe {
         needed
     }
 
+    /// The operations that `roots` need, operands first: the term of each, and what it does.
+    pub fn operations(&self, roots: &[Term]) -> impl Iterator<Item = (Term, Op, Flags, &[Term])> {
+        self.needed(roots).into_iter().filter_map(|term| match &self.nodes[term.0 as usize].0 {
+            Node::Op(op, flags, args) => Some((term, *op, *flags, &args[..])),
+            _ => None,
+        })
+    }
+
+    pub fn as_op(&self, term: Term) -> Option<(Op, &[Term])> {
+        if let Node::Op(op, _, args) = &self.nodes[term.0 as usize].0 { Some((*op, args)) } else { None }
+    }
+
+    pub fn as_constant(&self, term: Term) -> Option<Constant> {
+        if let Node::Constant(constant) = self.nodes[term.0 as usize].0 { Some(constant) } else { None }
+    }
+
     /// The size of the code for `roots`, as [`cost`] counts it.
     pub fn cost(&self, roots: &[Term]) -> usize {
         let cost = |term: Term| match &self.nodes[term.0 as usize].0 {

@@ -95,13 +95,17 @@ impl Reduction {
     /// The value with which a further accumulator begins.
     pub fn identity(&self, func: &mut Function) -> Value {
         let ty = func.ty(self.members[0]);
-        let float: f32 = if self.op == BinOp::FMul { 1.0 } else { -0.0 };
-        let bits = match ty.int_width().and_then(|width| self.op.identity(width)) {
+        func.constant(ty, Self::identity_of(self.op, ty))
+    }
+
+    /// The constant of type `ty` that `op` leaves everything unchanged with.
+    pub fn identity_of(op: BinOp, ty: Type) -> Constant {
+        let float: f32 = if op == BinOp::FMul { 1.0 } else { -0.0 };
+        Constant::Bits(match ty.int_width().and_then(|width| op.identity(width)) {
             Some(int) => int.unsigned(),
             None if ty == Type::F32 => float.to_bits().into(),
             None => f64::from(float).to_bits().into(),
-        };
-        func.constant(ty, Constant::Bits(bits))
+        })
     }
 }
 

@@ -223,6 +223,10 @@ impl Builder<'_> {
 }
 
 impl Environment for Builder<'_> {
+    fn is_x86(&self) -> bool {
+        cfg!(target_arch = "x86_64")
+    }
+
     fn address(&mut self, at: &mut FuncCursor<'_>, constant: Constant) -> Result<clif::Value, Refusal> {
         let known = if let Constant::Opaque(payload) = constant {
             self.interface.constants.get(&payload)

@@ -11,6 +11,7 @@
 
 use super::values::accessed_value;
 use crate::driver::{LoopView, Plan, Refusal};
+use crate::passes::vectorize;
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
@@ -110,7 +111,8 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Carry, Reason> {
     }
     // A loop that reads what it has just stored cannot be vectorized anyway.
     let is_recurrence = links.iter().any(|&(_, _, source)| matches!(func.op(source), Op::Store(_)));
-    if view.target.vectorizer_follows() && !is_recurrence && !view.force {
+    if !view.force && (view.target.vectorizer_follows() && !is_recurrence || vectorize::is_expected(view, lp))
+    {
         return Err(Reason::Vectorizable);
     }
     Ok(Carry { body, recipe, links })
