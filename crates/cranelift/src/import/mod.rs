@@ -98,8 +98,7 @@ pub(crate) fn import(
         .filter(|&param| source.dfg.value_type(param) == pointer)
         .collect();
 
-    let mut origin = Origin::default();
-    origin.is_x86 = options.is_x86;
+    let mut origin = Origin { is_x86: options.is_x86, ..Origin::default() };
     let returns: Vec<_> = source.signature.returns.iter().map(|abi| origin.intern(abi.value_type)).collect();
     let symbol = declare(globals, source, params, &noalias);
     let func = Function::new(globals, symbol, &[], &returns);
