@@ -64,7 +64,7 @@ fn one_function_is_optimized_as_in_its_module() {
     let report = optimize_function(&mut module.functions[0], &module.globals, &pipeline, &options).unwrap();
     let whole = run(&pipeline.without("inline").unwrap(), &options).0;
     let body = |module: &Module| text(module, "sum");
-    assert!(is_unrolled(&report, "sum") && body(&module) == body(&whole));
+    assert!(report.improved[0].passes.contains(&"vectorize") && body(&module) == body(&whole));
     let hardening = "harden<handler=absent>".parse().unwrap();
     let refused = optimize_function(&mut module.functions[0], &module.globals, &hardening, &options);
     assert!(matches!(refused, Err(Error::Handler { .. })));
