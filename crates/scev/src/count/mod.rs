@@ -197,7 +197,8 @@ impl Scev<'_> {
         }
     }
 
-    /// Like [`exit_count`](Self::exit_count), under assumptions that can be tested before `lp`.
+    /// Like [`exit_count`](Self::exit_count), under assumptions that can be tested before `lp`. An error comes with
+    /// no assumptions, so [`CountError::NeverTaken`] holds without any.
     pub fn exit_count_assuming(
         &self,
         lp: Loop,
@@ -205,10 +206,11 @@ impl Scev<'_> {
         assumptions: &mut Vec<Assumption>,
     ) -> Result<Expr, CountError> {
         match self.exit_count(lp, exit) {
-            Err(CountError::NotAffine | CountError::Direction | CountError::MayWrap) => {
-                attempt(assumptions, |assumptions| {
+            Err(obstacle @ (CountError::NotAffine | CountError::Direction | CountError::MayWrap)) => {
+                let count = attempt(assumptions, |assumptions| {
                     Test::new(self, lp, false, Some(assumptions)).exit(exit).exact
-                })
+                });
+                count.map_err(|error| if error == CountError::NeverTaken { obstacle } else { error })
             }
             settled => settled,
         }

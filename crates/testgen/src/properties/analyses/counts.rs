@@ -4,7 +4,7 @@ use super::Ledger;
 use super::evaluate::Moment;
 use loopwright_ir::{Block, Edge, Function, Int};
 use loopwright_loops::{Loop, LoopForest};
-use loopwright_scev::{Assumption, Expr, Kind, Scev};
+use loopwright_scev::{Assumption, CountError, Expr, Kind, Scev};
 
 /// When a loop takes exactly as many back edges as a count says. It never takes more.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +26,8 @@ struct Count {
 struct LoopClaims {
     counts: Vec<Count>,
     multiple: u128,
+    /// The exits that are said never to be taken.
+    dead_exits: Vec<Edge>,
 }
 
 pub(super) struct Claims(Vec<LoopClaims>);
@@ -33,7 +35,7 @@ pub(super) struct Claims(Vec<LoopClaims>);
 impl Claims {
     pub fn new(func: &Function, scev: &Scev<'_>, loops: &LoopForest<Block>) -> Self {
         let of_loop = |lp: Loop| {
-            let mut counts = Vec::new();
+            let (mut counts, mut dead_exits) = (Vec::new(), Vec::new());
             let mut add = |claim, exact, ask: &dyn Fn(&mut Vec<Assumption>) -> Option<Expr>| {
                 let mut assumptions = Vec::new();
                 counts.extend(ask(&mut assumptions).map(|expr| Count {
@@ -58,8 +60,14 @@ impl Claims {
                 add("a count with assumptions", Exact::At(exit), &|list| {
                     scev.exit_count_assuming(lp, exit, list).ok()
                 });
+                let answers = [
+                    scev.exit_count(lp, exit),
+                    scev.exit_count_assuming(lp, exit, &mut Vec::new()),
+                    scev.count_assuming(lp, &mut Vec::new()),
+                ];
+                dead_exits.extend(answers.contains(&Err(CountError::NeverTaken)).then_some(exit));
             }
-            LoopClaims { counts, multiple: scev.trip_multiple(lp) }
+            LoopClaims { counts, multiple: scev.trip_multiple(lp), dead_exits }
         };
         Self(loops.loops().map(of_loop).collect())
     }
@@ -85,7 +93,8 @@ impl Claims {
     }
 
     fn compare(&self, now: Moment<'_>, lp: Loop, exit: Option<Edge>, ledger: &mut Ledger<'_>) {
-        let (LoopClaims { counts, multiple }, taken) = (&self.0[lp.index()], now.iterations[lp.index()]);
+        let (LoopClaims { counts, multiple, dead_exits }, taken) =
+            (&self.0[lp.index()], now.iterations[lp.index()]);
         let place = || {
             format!(
                 "the loop at {} has taken {taken} back edges",
@@ -107,6 +116,11 @@ impl Claims {
                     now.scev.display(count.expr),
                     assumed.collect::<String>()
                 )
+            });
+        }
+        if let Some(exit) = exit.filter(|_| !dead_exits.is_empty()) {
+            ledger.note("a dead exit", !dead_exits.contains(&exit), || {
+                format!("{}, and leaves by it", place())
             });
         }
         if exit.is_some() && *multiple > 1 {
