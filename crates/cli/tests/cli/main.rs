@@ -16,6 +16,7 @@ mod report;
 mod run;
 mod selection;
 mod small_stack;
+mod vectors;
 
 use std::fs;
 use std::path::PathBuf;

@@ -2,13 +2,14 @@
 
 use super::function::{Typed, Writer, put};
 use crate::spelling::allowed_flags;
-use loopwright_ir::{BinOp, Flags, Function, Inst, Type, Value, VectorOp};
+use loopwright_ir::{BinOp, Flags, Function, Inst, Op, Type, Value, VectorOp};
 
 /// How many unnamed values the text of `inst` defines before its result.
 pub(super) fn temporaries(func: &Function, inst: Inst, op: VectorOp) -> u32 {
     match op {
         VectorOp::Splat => 1,
         VectorOp::AddPairs => 2,
+        VectorOp::Interleave if func.args(inst).len() > 2 => 2,
         VectorOp::Average => 3,
         VectorOp::Pack => func.args(inst).len() as u32 - 1,
         _ => 0,
@@ -92,19 +93,31 @@ impl Writer<'_> {
                 self.begin(inst);
                 put!(self, "extractelement ", Typed(args[0]), ", i32 ", u64::from(lane));
             }
+            // A shuffle has two operands, so ours are first joined in pairs. LLVM has intrinsics for three and four,
+            // but its x86 back end crashes on them.
             VectorOp::Interleave if args.len() > 2 => {
-                let name = format!("llvm.vector.interleave{}.{}", args.len(), mangled(ty));
-                self.vector_intrinsic(inst, &name, Flags::empty(), None);
+                let length = count / args.len();
+                for (pair, joined) in args.chunks(2).zip([first, second]) {
+                    put!(self, "\n  ", joined, " = ");
+                    self.shuffle(pair, (0..2 * length).collect());
+                }
+                let joined = ty.lanes().map_or(ty, |(lane, _)| Type::Vector(lane, 2 * length as u16));
+                let lanes = (0..count).map(|at| op.source_lane(args.len(), length, at)).collect();
+                let lanes = self.known(lanes);
+                self.begin(inst);
+                put!(self, "shufflevector ", joined, " ", first, ", ", joined, " ", second);
+                self.shuffle_mask(lanes);
             }
             VectorOp::Reduce(kind) => {
                 let name = format!("llvm.vector.reduce.{}.{}", kind.name(), mangled(func.ty(args[0])));
-                let start = kind.is_float().then_some(if kind == BinOp::FMul { "1.0" } else { "-0.0" });
-                self.vector_intrinsic(
-                    inst,
-                    &name,
-                    func.flags(inst) & allowed_flags(loopwright_ir::Op::Binary(kind)) & Flags::FAST_MATH,
-                    start,
-                );
+                let flags = func.flags(inst) & allowed_flags(Op::Binary(kind)) & Flags::FAST_MATH;
+                self.begin(inst);
+                // LLVM declares the intrinsic by itself.
+                put!(self, "call", flags, " ", ty, " @", &*name, "(");
+                if kind.is_float() {
+                    put!(self, ty, if kind == BinOp::FMul { " 1.0, " } else { " -0.0, " });
+                }
+                put!(self, Typed(args[0]), ")");
             }
             _ => {
                 let length = func.ty(args[0]).lanes().map_or(1, |(_, length)| length.into());
@@ -120,20 +133,14 @@ impl Writer<'_> {
     fn shuffle(&mut self, operands: &[Value], lanes: Vec<usize>) {
         let ty = self.func.ty(operands[0]);
         put!(self, "shufflevector ", Typed(operands[0]), ", ", ty, " ", operands.get(1).copied());
+        self.shuffle_mask(lanes);
+    }
+
+    fn shuffle_mask(&mut self, lanes: Vec<usize>) {
         put!(self, ", <", lanes.len() as u64, " x i32> <");
         for (at, lane) in lanes.into_iter().enumerate() {
             put!(self, if at == 0 { "i32 " } else { ", i32 " }, lane as u64);
         }
         put!(self, ">");
-    }
-
-    /// Calls an intrinsic, which LLVM declares by itself. A `start` value of the result's type comes first.
-    fn vector_intrinsic(&mut self, inst: Inst, name: &str, flags: Flags, start: Option<&str>) {
-        let ty = self.func.ty(self.func.result(inst));
-        self.begin(inst);
-        put!(self, "call", flags, " ", ty, " @", name, "(");
-        start.into_iter().for_each(|start| put!(self, ty, " ", start, ", "));
-        self.list(self.func.args(inst).iter().copied().map(Typed));
-        put!(self, ")");
     }
 }

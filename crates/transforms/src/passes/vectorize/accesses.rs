@@ -193,7 +193,10 @@ impl Accesses {
                 1,
             )
         };
-        let (notes, last) = (view.func.notes(inst).speculated(), members.iter().copied().fold(0, usize::max));
+        let (mut notes, last) =
+            (view.func.notes(inst).speculated(), members.iter().copied().fold(0, usize::max));
+        // The other members may not be declared parallel.
+        notes.parallel = None;
         self.windows.push(Window { start, offset, step, lane, slots, align, notes, last });
         Ok(())
     }

@@ -29,6 +29,9 @@ pub enum Kind {
     /// The header's parameter of this index.
     Carried(usize),
     Freeze(Node),
+    /// A freeze that is there only to give undef one value. What becomes of poison does not matter, so it keeps the
+    /// range of its operand.
+    Definite(Node),
     Op(VectorOp, Flags, SmallVec<[Node; 3]>),
 }
 
@@ -152,7 +155,7 @@ impl Graph {
             Kind::Invariant(_) | Kind::Counter { .. } => Needs::default(),
             &Kind::Load { stores, .. } => Needs { carried: 0, stores },
             &Kind::Carried(index) => Needs { carried: 1 << index, stores: 0 },
-            &Kind::Freeze(operand) => self.needs(operand),
+            &Kind::Freeze(operand) | &Kind::Definite(operand) => self.needs(operand),
             Kind::Op(_, _, args) => {
                 args.iter().map(|&arg| self.needs(arg)).fold(Needs::default(), Needs::and)
             }

@@ -44,7 +44,7 @@ use convert::{Carried, Kernel};
 use flow::{Flow, Trips};
 use hazards::Hazards;
 use loopwright_affine::Clauses;
-use loopwright_ir::{BinOp, Disabled, Inst, IntPred, Lane};
+use loopwright_ir::{BinOp, Disabled, Inst, IntPred, Lane, Request};
 use loopwright_loops::Loop;
 use loopwright_memory::Dependences;
 use loopwright_scev::Expr;
@@ -153,7 +153,15 @@ fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Vectorized, Reason> {
     } else if view.loops.height(lp) > 0 {
         return Err(Reason::NotInnermost);
     }
-    let body = LoopBody::duplicable(view, lp, Disabled::VECTORIZE)?;
+    // A loop that asks for vectors is barred from growing in any other way.
+    let hints = view.func.loop_hints(view.loops.header(lp));
+    let is_asked_for = hints.vectorize != Request::None || matches!(hints.interleave, Request::Factor(2..));
+    let barring = if is_asked_for { Disabled::VECTORIZE } else { Disabled::VECTORIZE | Disabled::GROWTH };
+    if hints.disabled.intersects(barring) {
+        return Err(Obstacle::Disabled.into());
+    }
+    let body = LoopBody::new(view, lp)?;
+    body.check_duplicable()?;
     body.check_worth_growing(view)?;
     let (mut ahead, mut clauses) = (Recipe::default(), Clauses::default());
     let flow = Flow::new(view, lp, &body, &mut ahead)?;

@@ -12,6 +12,8 @@ impl Graph {
     /// The node for `op`, whose operands and result fit lanes, unless it has no vector form.
     pub fn operation(&mut self, op: Op, flags: Flags, args: &[Node], ty: Type) -> Option<Node> {
         let is_on_masks = self.ty(args[0]) == Type::I1;
+        // A reduction begins with -0.0. Elsewhere, adding that must still make a signalling NaN quiet.
+        let is_identity = |node: Node| flags.contains(Flags::REASSOC) && self.is_negative_zero(node);
         Some(match (op, args) {
             (Op::Binary(BinOp::And | BinOp::Or | BinOp::Xor), _) if is_on_masks => {
                 self.plain(VectorOp::lanewise(op)?, Flags::empty(), args, ty)
@@ -23,8 +25,8 @@ impl Graph {
             }
             (Op::Binary(kind), &[a, b]) if kind.is_division() => self.divide(kind, a, b)?,
             (Op::Binary(kind), &[a, b]) if !kind.is_float() => self.binary(kind, a, b),
-            (Op::Binary(BinOp::FAdd), &[a, b] | &[b, a]) if self.is_negative_zero(a) => b,
-            (Op::MulAdd, &[a, b, c]) if self.is_negative_zero(c) => {
+            (Op::Binary(BinOp::FAdd), &[a, b] | &[b, a]) if is_identity(a) => b,
+            (Op::MulAdd, &[a, b, c]) if is_identity(c) => {
                 self.same_type(VectorOp::Binary(BinOp::FMul), &[a, b])
             }
             (Op::Unary(UnOp::Abs), &[a]) => self.magnitude(a),
@@ -50,6 +52,15 @@ impl Graph {
 
     fn is_negative_zero(&self, node: Node) -> bool {
         matches!(*self.kind(node), Kind::Invariant(term) if self.ahead.as_constant(term) == Some(Constant::Bits(1 << (self.bits(node) - 1))))
+    }
+
+    /// The integer `node`, for a pattern that uses it twice where the original used it once. Undef may differ
+    /// between uses, and `a - a / 3 * 3` could then be any number.
+    fn definite(&mut self, node: Node) -> Node {
+        let (bits, sign) = self.narrowest(&[node]).unwrap_or((self.bits(node), Sign::Signed));
+        let narrow = self.low(node, bits);
+        let frozen = self.add(Kind::Definite(narrow), self.ty(narrow), Some(self.range(narrow)));
+        self.resize(frozen, sign, self.bits(node))
     }
 
     fn same_type(&mut self, op: VectorOp, args: &[Node]) -> Node {
@@ -172,7 +183,7 @@ impl Graph {
         if let Some([x, y]) = self.as_binary(a, BinOp::Sub)
             && let Some((bits, sign)) = self.narrowest(&[x, y])
         {
-            let narrow = [x, y].map(|node| self.low(node, bits));
+            let narrow = [x, y].map(|node| self.low(node, bits)).map(|node| self.definite(node));
             let ends = sign
                 .pick([BinOp::UMax, BinOp::UMin], [BinOp::SMax, BinOp::SMin])
                 .map(|kind| self.same_type(VectorOp::Binary(kind), &narrow));
@@ -286,10 +297,12 @@ impl Graph {
         let divisor = self.as_int(b).filter(|&divisor| divisor > 1)?;
         let (bits, is_signed) =
             (self.bits(a), matches!(kind, BinOp::SDiv | BinOp::SRem) && self.range(a).0 < 0);
+        let is_remainder = matches!(kind, BinOp::URem | BinOp::SRem);
+        if is_remainder && !is_signed && divisor.count_ones() == 1 {
+            return Some(self.binary_int(BinOp::And, a, divisor - 1));
+        }
+        let a = if is_remainder || is_signed { self.definite(a) } else { a };
         let quotient = match (divisor.count_ones(), is_signed) {
-            (1, false) if kind == BinOp::URem || kind == BinOp::SRem => {
-                return Some(self.binary_int(BinOp::And, a, divisor - 1));
-            }
             (1, false) => self.binary_int(BinOp::LShr, a, divisor.ilog2().into()),
             (1, true) => {
                 // A shift rounds down, so a negative number is first raised by all but one of the divisor.
@@ -301,7 +314,7 @@ impl Graph {
             (_, false) => self.divide_by_product(a, divisor)?,
             (_, true) => return None,
         };
-        if matches!(kind, BinOp::UDiv | BinOp::SDiv) {
+        if !is_remainder {
             return Some(quotient);
         }
         let multiple = self.binary(BinOp::Mul, quotient, b);

@@ -265,7 +265,7 @@ impl Widener<'_> {
                     self.stride(&[old, new], (lanes - 1, 1), lanes)
                 }
             }
-            Kind::Freeze(operand) => {
+            Kind::Freeze(operand) | Kind::Definite(operand) => {
                 let operand = self.vector(operand);
                 self.stage.recipe.freeze(operand)
             }
@@ -387,7 +387,7 @@ impl Widener<'_> {
                 self.op(VectorOp::Extract(lane), &[vector], graph.ty(node))
             }
             Kind::Carried(index) => state[&index],
-            Kind::Freeze(operand) => {
+            Kind::Freeze(operand) | Kind::Definite(operand) => {
                 let operand = self.scalar(operand, lane, state, known)?;
                 self.stage.recipe.freeze(operand)
             }
