@@ -23,6 +23,7 @@ pub use options::{Level, Options};
 pub use passes::{OptionKind, Pass, PassOption, passes};
 pub use pipeline::{Pipeline, PipelineError};
 pub use report::{
-    Culprit, Error, ImprovedLoop, Outcome, PassCost, Position, Remark, Report, SourceLoop, Step,
+    Culprit, Error, Finding, ImprovedLoop, Miss, Outcome, PassCost, Position, Remark, Report, SourceLoop,
+    Step, Verdict,
 };
 pub use target::{Architecture, Backend, Target};

@@ -1,5 +1,6 @@
 //! What a run tells its caller.
 
+use crate::driver::COLD_ROLES;
 use loopwright_ir::{Function, LoopId, LoopRole, Op, Payload, Symbol, VerifyError};
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ pub struct Report {
     pub improved: Vec<ImprovedLoop>,
     /// With remarks, the loops of the input: by function, and each before those inside it.
     pub source_loops: Vec<SourceLoop>,
+    /// With remarks, what became of each loop that the loop passes met: by function, and each before those inside it.
+    pub verdicts: Vec<Verdict>,
 }
 
 impl Report {
@@ -66,6 +69,106 @@ pub struct Remark {
     pub role: LoopRole,
     /// The first few instructions that stood in the way, if the reason has any.
     pub culprits: Vec<Culprit>,
+    /// For a miss, how much it matters.
+    pub miss: Option<Miss>,
+    /// What the loop's author could change.
+    pub advice: Option<&'static str>,
+}
+
+/// What it means that a pass left a loop alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Miss {
+    /// The pass is not for such a loop, or the copy seldom runs. Nothing is lost.
+    Inapplicable,
+    /// The change would not pay, or is not wanted.
+    Declined,
+    /// The change might well pay, and something stands in the way.
+    Blocked,
+}
+
+impl Miss {
+    /// `inapplicable`, `declined` or `blocked`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Inapplicable => "inapplicable",
+            Self::Declined => "declined",
+            Self::Blocked => "blocked",
+        }
+    }
+}
+
+/// What became of one loop in one function. A loop that was inlined at several calls has a verdict for each.
+///
+/// But for `copies` and `history`, it leaves out the copies that seldom run and the misses that were overtaken.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The name of the function that has the loop after inlining.
+    pub function: String,
+    /// The loop of the input.
+    pub source: LoopId,
+    /// The index in [`Report::verdicts`] of the loop directly around it.
+    pub parent: Option<usize>,
+    /// Where it stands after inlining.
+    pub position: Position,
+    /// Where its instructions stand, without those of its inner loops.
+    pub body: Vec<Position>,
+    /// The roles of the loops that have come of it.
+    pub copies: Vec<LoopRole>,
+    /// What was done.
+    pub changes: Vec<Finding>,
+    /// What was done that any optimizer does, such as hoisting.
+    pub routine_changes: Vec<Finding>,
+    /// The number of its own checks that no longer run in it.
+    pub removed_checks: usize,
+    /// Its other checks. The first culprit is the check, and the reason completes "it stays, because".
+    pub staying_checks: Vec<Finding>,
+    /// What else stands in the way.
+    pub obstacles: Vec<Finding>,
+    /// What would not pay, or is not wanted.
+    pub declined: Vec<Finding>,
+    /// All remarks on it and its copies.
+    pub history: Vec<Remark>,
+}
+
+impl Verdict {
+    pub(crate) fn new(function: &str, source: LoopId, parent: Option<usize>, position: Position) -> Self {
+        Self {
+            function: function.to_owned(),
+            source,
+            parent,
+            position,
+            body: Vec::new(),
+            copies: Vec::new(),
+            changes: Vec::new(),
+            routine_changes: Vec::new(),
+            removed_checks: 0,
+            staying_checks: Vec::new(),
+            obstacles: Vec::new(),
+            declined: Vec::new(),
+            history: Vec::new(),
+        }
+    }
+
+    /// Whether no loop is left of it, but for copies that seldom run.
+    pub fn is_removed(&self) -> bool {
+        self.copies.iter().all(|role| role.intersects(COLD_ROLES))
+    }
+}
+
+/// One point of a [`Verdict`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The passes that made the change, or that were kept from one.
+    pub passes: Vec<&'static str>,
+    /// What was done, or what stands in the way.
+    pub reason: String,
+    /// What the loop's author could change.
+    pub advice: Option<&'static str>,
+    /// The first few instructions that stand in the way.
+    pub culprits: Vec<Culprit>,
 }
 
 /// A loop of the input.
@@ -97,7 +200,7 @@ pub struct Culprit {
 }
 
 /// Where something stands in the input, and in the program that the input was compiled from.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Position {
     /// The byte offset in the text that was read.

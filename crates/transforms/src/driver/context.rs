@@ -2,17 +2,18 @@
 
 use super::analyses::{Findings, Graphs};
 use super::call_graph::CallGraph;
-use super::{Unit, sources};
+use super::verdicts::{self, Ledger};
+use super::{Assessment, COLD_ROLES, Impact, Unit, sources};
 use crate::passes::Kind;
 use crate::passes::scalar::inline::PendingScopes;
 use crate::pipeline::{Args, Entry};
 use crate::tools::{form, prune, version};
 use crate::{
-    Culprit, Error, ImprovedLoop, Level, Options, Outcome, PassCost, Pipeline, Position, Remark, Report,
-    SourceLoop, Step, Target,
+    Culprit, Error, ImprovedLoop, Level, Miss, Options, Outcome, PassCost, Pipeline, Position, Remark,
+    Report, SourceLoop, Step, Target, Verdict,
 };
 use loopwright_ir::{
-    Block, Callable, Function, Globals, Inst, LoopHints, LoopId, LoopRole, Payload, Symbol, Traits, verify,
+    Block, Callable, Function, Globals, Inst, LoopId, LoopRole, Payload, Symbol, Traits, verify,
 };
 use loopwright_memory::infer_effects;
 use std::collections::BTreeMap;
@@ -39,6 +40,7 @@ pub(super) struct Journal {
     remarks: Vec<Remark>,
     improved: BTreeMap<LoopId, ImprovedLoop>,
     source_loops: Vec<SourceLoop>,
+    verdicts: Vec<Verdict>,
     costs: Vec<(usize, PassCost)>,
     snapshots: Vec<Function>,
     error: Option<Error>,
@@ -62,6 +64,9 @@ impl Journal {
         report.remarks.extend(self.remarks);
         report.improved.extend(self.improved.into_values());
         report.source_loops.extend(self.source_loops);
+        let first = report.verdicts.len();
+        let renumber = |verdict: Verdict| Verdict { parent: verdict.parent.map(|at| first + at), ..verdict };
+        report.verdicts.extend(self.verdicts.into_iter().map(renumber));
         report.snapshots.extend(self.snapshots);
         for (at, cost) in self.costs {
             let total = &mut report.costs[at];
@@ -92,6 +97,7 @@ pub(crate) struct Context<'a> {
     journal: &'a mut Journal,
     graphs: Option<Rc<Graphs>>,
     pub(super) findings: Option<Findings>,
+    pub(super) ledger: Ledger,
     /// Whether a loop pass has asked for the form, and another is still to come in this stage.
     keeps_form: bool,
     /// The revisions of the graph when loops were last simplified, and of the function when they were closed.
@@ -106,17 +112,23 @@ impl Shared<'_> {
     /// may now assume of it.
     pub fn run(&self, unit: &mut Unit, stage: Range<usize>) -> Option<Callable> {
         let Unit { func, journal, pending_scopes, .. } = unit;
+        if stage.start == 0 && self.options.remarks {
+            journal.source_loops = sources::source_loops(func);
+        }
         if self.globals.traits(func).contains(Traits::NO_OPTIMIZE) {
+            if stage.start == 0 && self.options.remarks {
+                let is_skipped = self.options.skip_functions.contains(func.name());
+                journal.verdicts = verdicts::on_skipped(func, self.globals, is_skipped);
+            }
             return None;
         }
         if stage.start == 0 {
-            if self.options.remarks {
-                journal.source_loops = sources::source_loops(func);
-            }
             sources::name_loops(func);
         }
         let symbol = func.symbol();
         let first = &self.pipeline.entries[stage.start];
+        let gives_verdicts = self.options.remarks && first.pass.kind.is_on_loops();
+        let ledger = if gives_verdicts { Ledger::open(func, self.globals) } else { Ledger::default() };
         let target = self.options.function_targets.get(func.name()).unwrap_or(&self.options.target);
         let mut cx = Context {
             target: self.pipeline.costed_for(*target),
@@ -137,6 +149,7 @@ impl Shared<'_> {
             pending_scopes,
             graphs: None,
             findings: None,
+            ledger,
             keeps_form: false,
             simplified_at: None,
             closed_at: None,
@@ -153,6 +166,10 @@ impl Shared<'_> {
         // Only a pass that has copied a loop can have left a test open.
         if cx.budget < budget {
             version::close_tests(cx.func);
+        }
+        // A function that a pass has broken cannot be analysed.
+        if gives_verdicts && cx.journal.error.is_none() {
+            cx.journal.verdicts = std::mem::take(&mut cx.ledger).close(cx.func, self.globals);
         }
         if !first.pass.kind.is_bottom_up() {
             return None;
@@ -232,7 +249,8 @@ impl<'a> Context<'a> {
     pub(super) fn count_improvement(&mut self, header: Block) {
         // A cycle that the input enters at several blocks can become a loop, which has no name yet.
         let function = self.func.symbol();
-        let source = *self.func.loop_hints_mut(header).source.get_or_insert(LoopId { function, header });
+        let name = *self.func.loop_hints_mut(header).source.get_or_insert(LoopId { function, header });
+        let source = self.ledger.source(self.func, header).unwrap_or(name);
         let fresh = || ImprovedLoop { function: self.func.name().to_owned(), source, passes: Vec::new() };
         let passes = &mut self.journal.improved.entry(source).or_insert_with(fresh).passes;
         if !passes.contains(&self.pass) {
@@ -244,43 +262,60 @@ impl<'a> Context<'a> {
     pub fn remark(&mut self, outcome: Outcome, reason: impl Display) {
         if self.options.remarks {
             let entry = self.func.entry();
-            self.add_remark(entry, sources::loop_position(self.func, entry, &[]), outcome, reason);
+            let remark =
+                self.new_remark(entry, sources::loop_position(self.func, entry, &[]), outcome, reason);
+            self.journal.remarks.push(remark);
         }
     }
 
     /// Says what the pass did about `inst`. Call it before changing the instruction.
     pub fn remark_on(&mut self, inst: Inst, outcome: Outcome, reason: impl Display) {
         if self.options.remarks {
-            let culprit = sources::culprit(self.func, inst);
-            let remark = self.add_remark(self.func.block_of(inst), culprit.position.clone(), outcome, reason);
-            remark.culprits.extend((outcome == Outcome::Missed).then_some(culprit));
+            let at = sources::position(self.func, inst);
+            let mut remark = self.new_remark(self.func.block_of(inst), at, outcome, reason);
+            if outcome == Outcome::Missed {
+                remark.culprits = sources::culprits(self.func, vec![inst]);
+            }
+            self.journal.remarks.push(remark);
         }
     }
 
-    /// Says what the pass did about the loop of these blocks, the header first. Call it before changing them.
-    pub(super) fn remark_on_loop(
+    /// Says what the pass is about to do to the loop of these blocks, the header first.
+    pub(super) fn remark_on_change(&mut self, body: &[Block], summary: String, impact: Impact) {
+        let remark = self.new_loop_remark(body, Outcome::Applied, summary);
+        self.ledger.enter(self.func, body[0], &remark, Some(impact));
+        self.journal.remarks.push(remark);
+    }
+
+    /// Says why the pass leaves the loop of these blocks alone.
+    pub(super) fn remark_on_miss(
         &mut self,
         body: &[Block],
-        outcome: Outcome,
         reason: impl Display,
+        Assessment { miss, advice, wording }: Assessment,
         culprits: Vec<Culprit>,
     ) {
         if self.options.remarks {
-            let LoopHints { source, role, .. } = self.func.loop_hints(body[0]);
             let remark =
-                self.add_remark(body[0], sources::loop_position(self.func, body[0], body), outcome, reason);
-            (remark.source, remark.role, remark.culprits) = (source, role, culprits);
+                self.new_loop_remark(body, Outcome::Missed, wording.unwrap_or_else(|| reason.to_string()));
+            let miss = if remark.role.intersects(COLD_ROLES) { Miss::Inapplicable } else { miss };
+            let remark = Remark { miss: Some(miss), advice, culprits, ..remark };
+            self.ledger.enter(self.func, body[0], &remark, None);
+            self.journal.remarks.push(remark);
         }
     }
 
-    fn add_remark(
-        &mut self,
-        block: Block,
-        at: Position,
-        outcome: Outcome,
-        reason: impl Display,
-    ) -> &mut Remark {
-        self.journal.remarks.push_mut(Remark {
+    fn new_loop_remark(&self, body: &[Block], outcome: Outcome, reason: String) -> Remark {
+        let header = body[0];
+        Remark {
+            source: self.ledger.source(self.func, header),
+            role: self.func.loop_hints(header).role,
+            ..self.new_remark(header, sources::loop_position(self.func, header, body), outcome, reason)
+        }
+    }
+
+    fn new_remark(&self, block: Block, at: Position, outcome: Outcome, reason: impl Display) -> Remark {
+        Remark {
             pass: self.pass,
             function: self.func.name().to_owned(),
             header: self.func.block_label(block),
@@ -291,7 +326,9 @@ impl<'a> Context<'a> {
             source: None,
             role: LoopRole::empty(),
             culprits: Vec::new(),
-        })
+            miss: (outcome == Outcome::Missed).then_some(Miss::Declined),
+            advice: None,
+        }
     }
 
     /// The dominators and loops of the function as it is now, once its unreachable blocks are gone.

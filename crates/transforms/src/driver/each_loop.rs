@@ -8,12 +8,13 @@
 //! that they are not those of a neighbour.
 
 use super::analyses::Findings;
-use super::{Context, Graphs, sources};
+use super::verdicts::Ledger;
+use super::{Assessment, Context, Graphs, Impact, Refusal, advice, sources};
 use crate::pipeline::Args;
 use crate::tools::body::Bodies;
-use crate::{Culprit, Level, Outcome, Target};
+use crate::{Culprit, Level, Target};
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, Function, Globals, Inst, Value};
+use loopwright_ir::{Block, Function, Globals, Value};
 use loopwright_loops::{Loop, LoopForest};
 use loopwright_memory::Aliases;
 use loopwright_scev::Scev;
@@ -26,8 +27,6 @@ const MAX_HEIGHT: usize = 10;
 const MAX_ROUNDS: usize = 40;
 /// Scalar evolution starts afresh after this many loops, so that its tables stay in the processor's cache.
 const LOOPS_PER_BATCH: usize = 128;
-/// A remark names no more instructions than a reader would look at.
-const MAX_CULPRITS: usize = 8;
 
 /// What `plan` can read.
 pub(crate) struct LoopView<'a> {
@@ -38,6 +37,8 @@ pub(crate) struct LoopView<'a> {
     pub scev: &'a Scev<'a>,
     pub aliases: Aliases<'a>,
     pub bodies: &'a Bodies,
+    /// It serves only the wording of remarks.
+    pub ledger: &'a Ledger,
     pub target: &'a Target,
     pub level: Level,
     /// The options of this pass.
@@ -69,13 +70,11 @@ pub(crate) trait Plan {
     fn is_improvement(&self) -> bool {
         true
     }
-}
 
-/// Why `plan` leaves a loop alone. It prints as the text of the remark.
-pub(crate) trait Refusal: Display {
-    /// The instructions that stand in the way. It is asked only when remarks are wanted, and right after
-    /// `plan`, so it can search for what would have been dear to collect.
-    fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst>;
+    /// How much of it a verdict on the loop tells.
+    fn impact(&self) -> Impact {
+        if self.is_improvement() { Impact::Major } else { Impact::Preparation }
+    }
 }
 
 /// Why the driver itself leaves a loop alone.
@@ -115,19 +114,21 @@ impl Context<'_> {
             let graphs = self.graphs();
             let mut applied = false;
             let first_new_block = self.func.block_bound();
-            for (lp, verdict) in self.plan_round(&graphs, visit, &mut pending, &plan) {
+            for (lp, decision) in self.plan_round(&graphs, visit, &mut pending, &plan) {
                 let body = graphs.loops.blocks(lp);
                 let header = body[0];
-                match verdict {
-                    Verdict::TooDeep => self.miss(body, Limit::TooDeep),
-                    Verdict::Refused(reason, culprits) => {
-                        self.remark_on_loop(body, Outcome::Missed, reason, culprits)
+                match decision {
+                    Decision::TooDeep => self.miss(body, Limit::TooDeep, Assessment::DECLINED),
+                    Decision::Refused(reason, assessment, culprits) => {
+                        self.remark_on_miss(body, reason, assessment, culprits)
                     }
-                    Verdict::Planned(plan) if plan.growth() > self.budget => self.miss(body, Limit::Budget),
-                    Verdict::Planned(plan) if self.step(header) => {
+                    Decision::Planned(plan) if plan.growth() > self.budget => {
+                        self.miss(body, Limit::Budget, Assessment::advising(advice::BUDGET))
+                    }
+                    Decision::Planned(plan) if self.step(header) => {
                         self.budget -= plan.growth();
                         if self.options.remarks {
-                            self.remark_on_loop(body, Outcome::Applied, plan.summary(), Vec::new());
+                            self.remark_on_change(body, plan.summary(), plan.impact());
                         }
                         if plan.is_improvement() {
                             self.count_improvement(header);
@@ -136,7 +137,7 @@ impl Context<'_> {
                         pending.extend((visit == Visit::Repeatedly).then_some(header));
                         applied = true;
                     }
-                    Verdict::Planned(_) => {}
+                    Decision::Planned(_) => {}
                 }
             }
             if applied {
@@ -153,7 +154,7 @@ impl Context<'_> {
             pending = headers.filter(|&header| pending.contains(&header) || revisited(header)).collect();
             if round == MAX_ROUNDS {
                 for lp in loops.loops().filter(|&lp| pending.contains(&loops.header(lp))) {
-                    self.miss(loops.blocks(lp), Limit::Rounds);
+                    self.miss(loops.blocks(lp), Limit::Rounds, Assessment::BLOCKED);
                 }
                 return;
             }
@@ -164,12 +165,12 @@ impl Context<'_> {
     pub fn refuse_all(&mut self, reason: impl Display) {
         let loops = &self.graphs().loops;
         for lp in loops.loops() {
-            self.miss(loops.blocks(lp), &reason);
+            self.miss(loops.blocks(lp), &reason, Assessment::INAPPLICABLE);
         }
     }
 
-    fn miss(&mut self, body: &[Block], reason: impl Display) {
-        self.remark_on_loop(body, Outcome::Missed, reason, Vec::new());
+    fn miss(&mut self, body: &[Block], reason: impl Display, assessment: Assessment) {
+        self.remark_on_miss(body, reason, assessment, Vec::new());
     }
 
     /// Plans layer after layer of pending loops, until one has a plan or none is left.
@@ -179,12 +180,13 @@ impl Context<'_> {
         visit: Visit,
         pending: &mut FxHashSet<Block>,
         plan: impl Fn(&LoopView<'_>, Loop) -> Result<P, R>,
-    ) -> Vec<(Loop, Verdict<P, R>)> {
+    ) -> Vec<(Loop, Decision<P, R>)> {
         let (dom, loops) = (&graphs.dom, &*graphs.loops);
         let kept = self.findings.take().filter(|findings| findings.revision == self.func.revision());
         let mut findings = kept.unwrap_or_else(|| Findings::new(self.func, graphs));
         let too_deep = |&lp: &Loop| loops.height(lp) > MAX_HEIGHT && pending.remove(&loops.header(lp));
-        let mut verdicts: Vec<_> = loops.loops().filter(too_deep).map(|lp| (lp, Verdict::TooDeep)).collect();
+        let mut decisions: Vec<_> =
+            loops.loops().filter(too_deep).map(|lp| (lp, Decision::TooDeep)).collect();
         let mut planned = false;
         while !planned && !pending.is_empty() {
             for batch in next_layer(loops, visit, pending).chunks(LOOPS_PER_BATCH) {
@@ -198,6 +200,7 @@ impl Context<'_> {
                     scev: &scev,
                     aliases: findings.aliases.view(self.func, self.globals),
                     bodies: &findings.bodies,
+                    ledger: &self.ledger,
                     target: &self.target,
                     level: self.level,
                     args: self.args,
@@ -206,14 +209,16 @@ impl Context<'_> {
                 };
                 for &lp in batch {
                     pending.remove(&loops.header(lp));
-                    let verdict = plan(&view, lp);
-                    planned |= verdict.is_ok();
+                    let decision = plan(&view, lp);
+                    planned |= decision.is_ok();
                     let refuse = |reason: R| {
-                        let culprits =
-                            if self.options.remarks { culprits(&view, lp, &reason) } else { Vec::new() };
-                        Verdict::Refused(reason, culprits)
+                        if self.options.remarks {
+                            examine(&view, lp, reason)
+                        } else {
+                            Decision::Refused(reason, Assessment::INAPPLICABLE, Vec::new())
+                        }
                     };
-                    verdicts.push((lp, verdict.map_or_else(refuse, Verdict::Planned)));
+                    decisions.push((lp, decision.map_or_else(refuse, Decision::Planned)));
                 }
                 if loops.len() <= LOOPS_PER_BATCH {
                     findings.scev = scev.into_memo();
@@ -221,21 +226,22 @@ impl Context<'_> {
             }
         }
         self.findings = Some(findings);
-        verdicts
+        decisions
     }
 }
 
 /// The search gets a scalar evolution of its own. Budgets make that analysis depend on earlier questions, and
 /// asking for remarks must not change the code.
-fn culprits(view: &LoopView<'_>, lp: Loop, reason: &impl Refusal) -> Vec<Culprit> {
+fn examine<P, R: Refusal>(view: &LoopView<'_>, lp: Loop, reason: R) -> Decision<P, R> {
     let scev = &Scev::new(view.func, view.globals, view.dom, view.loops);
-    let blamed = reason.culprits(&LoopView { scev, aliases: view.aliases.clone(), ..*view }, lp);
-    blamed.into_iter().take(MAX_CULPRITS).map(|inst| sources::culprit(view.func, inst)).collect()
+    let view = &LoopView { scev, aliases: view.aliases.clone(), ..*view };
+    let (assessment, blamed) = (reason.assess(view, lp), reason.culprits(view, lp));
+    Decision::Refused(reason, assessment, sources::culprits(view.func, blamed))
 }
 
-enum Verdict<P, R> {
+enum Decision<P, R> {
     Planned(P),
-    Refused(R, Vec<Culprit>),
+    Refused(R, Assessment, Vec<Culprit>),
     TooDeep,
 }
 

@@ -7,11 +7,15 @@ mod analyses;
 mod call_graph;
 mod context;
 mod each_loop;
+mod refusal;
 mod sources;
+mod verdicts;
 
 pub(crate) use analyses::Graphs;
 pub(crate) use context::Context;
-pub(crate) use each_loop::{LoopView, Plan, Refusal, Visit};
+pub(crate) use each_loop::{LoopView, Plan, Visit};
+pub(crate) use refusal::{Assessment, Refusal, advice};
+pub(crate) use verdicts::{COLD_ROLES, Impact};
 
 use crate::passes::Kind;
 use crate::passes::scalar::inline::PendingScopes;

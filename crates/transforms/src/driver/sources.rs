@@ -8,6 +8,9 @@ use crate::{Culprit, Position, SourceLoop};
 use loopwright_cfg::Graph;
 use loopwright_ir::{Block, Function, Inst, LoopId, LoopRole};
 
+/// A remark names no more instructions than a reader would look at.
+const MAX_CULPRITS: usize = 8;
+
 /// Names every block, since finding the headers would cost an analysis. The hints of the others are cleared
 /// before any pass could mistake them.
 pub(super) fn name_loops(func: &mut Function) {
@@ -56,6 +59,8 @@ pub(super) fn position(func: &Function, inst: Inst) -> Position {
     Position { offset: notes.offset, location: notes.location, inlined_at }
 }
 
-pub(super) fn culprit(func: &Function, inst: Inst) -> Culprit {
-    Culprit { op: func.op(inst), callee: func.callee(inst), position: position(func, inst) }
+pub(super) fn culprits(func: &Function, insts: Vec<Inst>) -> Vec<Culprit> {
+    let describe =
+        |inst| Culprit { op: func.op(inst), callee: func.callee(inst), position: position(func, inst) };
+    insts.into_iter().take(MAX_CULPRITS).map(describe).collect()
 }

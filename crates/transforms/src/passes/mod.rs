@@ -1,6 +1,6 @@
 //! The pass table. Each group of passes lists its own.
 
-mod checks;
+pub(crate) mod checks;
 mod harden;
 mod induction;
 mod motion;

@@ -4,7 +4,7 @@ use super::blame;
 use super::clone::Copies;
 use super::cost;
 use super::form::is_jump;
-use crate::driver::{LoopView, Refusal};
+use crate::driver::{Assessment, COLD_ROLES, LoopView, Refusal};
 use loopwright_ir::{Block, Disabled, Edge, Effects, Function, Inst, LoopRole, Op, Traits, Type, Value};
 use loopwright_loops::{Loop, LoopForest};
 use rustc_hash::FxHashSet;
@@ -20,7 +20,7 @@ pub enum Obstacle {
     NotDuplicable,
     #[error("the loop has a convergent operation")]
     Convergent,
-    #[error("a hint or an earlier pass turned this off for the loop")]
+    #[error("a hint in the source turned this off for the loop")]
     Disabled,
     #[error("the loop is cold")]
     Cold,
@@ -37,6 +37,20 @@ impl Refusal for Obstacle {
             Self::Convergent => blame::with_effects(view, lp, Effects::CONVERGENT),
             Self::NotSimplified => blame::insts(view, lp, |inst| view.func.op(inst) == Op::IndirectJump),
             _ => Vec::new(),
+        }
+    }
+
+    fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
+        let header = view.loops.header(lp);
+        match self {
+            Self::Disabled if view.func.loop_hints(header).role.intersects(COLD_ROLES) => {
+                Assessment::INAPPLICABLE.worded("this copy seldom runs, so it is kept small")
+            }
+            Self::Disabled if view.ledger.is_closed_by_pass(view.func, header) => {
+                Assessment::INAPPLICABLE.worded("an earlier pass has given the loop its final form")
+            }
+            Self::Disabled | Self::Cold | Self::OptimizedForSize => Assessment::DECLINED,
+            Self::NotSimplified | Self::NotDuplicable | Self::Convergent => Assessment::BLOCKED,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Passes that take checks out of loops.
 
+pub(crate) mod cause;
 mod hoist;
 mod predicate;
 mod rce;

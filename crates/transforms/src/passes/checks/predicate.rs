@@ -12,7 +12,7 @@
 
 use super::site::{Edit, Role, Site};
 use super::test::{StagedTest, TestBuilder};
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, LoopView, Refusal};
 use crate::report::counted;
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
@@ -46,6 +46,14 @@ impl Refusal for Reason {
                 .collect(),
             Self::EarlyExit => blame::uncounted_exits(view, lp),
             Self::NoGuard => Vec::new(),
+        }
+    }
+
+    fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
+        match self {
+            Self::Obstacle(obstacle) => obstacle.assess(view, lp),
+            Self::NoGuard => Assessment::INAPPLICABLE,
+            Self::Conditional | Self::EarlyExit | Self::NotAffine => Assessment::BLOCKED,
         }
     }
 }

@@ -11,11 +11,12 @@
 //! test shows that it will not fail, or from a stretch of the iterations (see [`split`](super::split)). Legal
 //! because every run in which it does fail is left to the original code.
 
+use super::cause::{self, Cause};
 use super::site::{Edit, Role, Site};
 use super::split::{self, Split};
 use super::test::{StagedTest, TestBuilder};
 use crate::Level;
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, LoopView, Refusal, advice};
 use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::cost;
@@ -36,7 +37,7 @@ pub enum Reason {
     Obstacle(#[from] Obstacle),
     #[error("the loop has no check, and no branch on its counter")]
     NoCheck,
-    #[error("no check is invariant or follows a counter that the loop's exit limits")]
+    #[error("no check can leave the loop")]
     NotAffine,
     #[error("one test for the whole nest would leave checks in each inner loop, so those are tried alone")]
     LeftToInnerLoops,
@@ -54,13 +55,31 @@ impl Refusal for Reason {
     fn culprits(&self, view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
         match *self {
             Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
-            Self::NotAffine => Site::all(view, view.loops.blocks(lp))
-                .filter(|site| matches!(site.role, Role::Check | Role::Guard))
-                .map(|site| site.inst)
-                .collect(),
+            Self::NotAffine if let Some((check, cause)) = first_cause(view, lp) => {
+                cause.culprits(view, lp, check)
+            }
             _ => Vec::new(),
         }
     }
+
+    fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
+        match self {
+            Self::Obstacle(obstacle) => obstacle.assess(view, lp),
+            Self::NotAffine if let Some((_, cause)) = first_cause(view, lp) => {
+                let assessment = Assessment { advice: cause.advice(), ..Assessment::BLOCKED };
+                assessment.worded(format_args!("{self}: the first stays because {cause}"))
+            }
+            Self::NotAffine => Assessment::BLOCKED,
+            Self::OutOfBudget | Self::TooLarge => Assessment::advising(advice::SIZE),
+            Self::TooShort | Self::TooLittleGain => Assessment::DECLINED,
+            Self::NoCheck | Self::LeftToInnerLoops => Assessment::INAPPLICABLE,
+        }
+    }
+}
+
+fn first_cause(view: &LoopView<'_>, lp: Loop) -> Option<(Inst, Cause)> {
+    let checks = cause::checks(view, lp, view.loops.blocks(lp));
+    checks.iter().find_map(|site| Some((site.inst, cause::find(view, lp, site)?)))
 }
 
 pub struct Plan {
@@ -77,11 +96,11 @@ enum Strategy {
 
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
-        let proved =
-            (!self.proved.is_empty()).then(|| format!("proved {}", counted(self.proved.len(), "check")));
+        let proved = (!self.proved.is_empty())
+            .then(|| format!("proved {} needless", counted(self.proved.len(), "check")));
         let copied = self.strategy.as_ref().map(|strategy| match strategy {
             Strategy::Version(.., edits) => {
-                format!("made a version without {}", counted(edits.len(), "check"))
+                format!("made a fast version without {}", counted(edits.len(), "check"))
             }
             Strategy::Split(split) => split.summary(),
         });

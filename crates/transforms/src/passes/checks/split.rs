@@ -48,7 +48,8 @@ impl Split {
 
     pub fn summary(&self) -> String {
         let removed = self.stretches.iter().map(|stretch| stretch.edits.len()).max().unwrap_or(0);
-        format!("split into {} loops, with one test for {removed}", self.stretches.len() + 1)
+        let loops = self.stretches.len() + 1;
+        format!("split into {loops} loops, so that most iterations make one test in place of {removed}")
     }
 
     pub fn growth(&self, body: &LoopBody) -> usize {

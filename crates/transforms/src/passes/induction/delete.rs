@@ -8,7 +8,7 @@
 
 use super::counters::branch_of;
 use super::first_iteration::never_goes_round;
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, Impact, LoopView, Refusal};
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clone::keep_scope_declarations;
@@ -43,6 +43,10 @@ impl Refusal for Reason {
             Self::ValueEscapes => blame::escaping(view, lp),
         }
     }
+
+    fn assess(&self, _: &LoopView<'_>, _: Loop) -> Assessment {
+        Assessment::INAPPLICABLE
+    }
 }
 
 pub enum Plan {
@@ -61,11 +65,15 @@ pub enum Plan {
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
         match self {
-            Self::NeverEntered(_) => "deleted a loop that is never entered",
+            Self::NeverEntered(_) => "deleted the loop, which is never entered",
             Self::NeverRepeated(_) => "removed a back edge that is never taken",
-            Self::Bypass { .. } => "deleted a loop without effects",
+            Self::Bypass { .. } => "deleted the loop, which is without effects",
         }
         .to_owned()
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Removal
     }
 }
 

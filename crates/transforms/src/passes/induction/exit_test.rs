@@ -11,7 +11,7 @@
 //! is this exit's count the least?
 
 use super::counters::{Counter, counters, exit_branch, live_values, remove_dead};
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, Impact, LoopView, Refusal};
 use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
@@ -43,6 +43,10 @@ impl Refusal for Reason {
             Self::NoGain => Vec::new(),
         }
     }
+
+    fn assess(&self, _: &LoopView<'_>, _: Loop) -> Assessment {
+        Assessment::INAPPLICABLE
+    }
 }
 
 enum Test {
@@ -68,6 +72,10 @@ impl driver::Plan for Plan {
             Test::Invariant(_) => format!("made {} invariant", counted(self.tests.len(), "exit test")),
             Test::Limit { .. } => "compared a counter with a precomputed limit".to_owned(),
         }
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Routine
     }
 }
 

@@ -10,7 +10,7 @@
 //! for a copy that reads ahead of what it writes.
 
 use super::counters::exit_branch;
-use crate::driver::{self, Context, LoopView, Refusal, Visit};
+use crate::driver::{self, Assessment, Context, Impact, LoopView, Refusal, Visit};
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clone::keep_scope_declarations;
@@ -57,6 +57,10 @@ impl Refusal for Reason {
             _ => Vec::new(),
         }
     }
+
+    fn assess(&self, _: &LoopView<'_>, _: Loop) -> Assessment {
+        if let Self::Overlap(..) = self { Assessment::DECLINED } else { Assessment::INAPPLICABLE }
+    }
 }
 
 pub struct Plan {
@@ -75,6 +79,10 @@ impl driver::Plan for Plan {
             _ => "memmove",
         };
         format!("replaced the loop by {}", self.calls.iter().map(name).collect::<Vec<_>>().join(" and "))
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Removal
     }
 }
 

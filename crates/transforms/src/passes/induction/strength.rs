@@ -12,7 +12,7 @@
 //! The new code has no flags, so it is right wherever the old addresses were, wrapped or not.
 
 use super::counters::{Counter, add_counter, branch_of, counters, live_values, remove_dead};
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, Impact, LoopView, Refusal};
 use crate::report::counted;
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
@@ -42,6 +42,10 @@ impl Refusal for Reason {
             Self::Safepoint => blame::with_effects(view, lp, Effects::SAFEPOINT),
             Self::NothingToReduce => Vec::new(),
         }
+    }
+
+    fn assess(&self, _: &LoopView<'_>, _: Loop) -> Assessment {
+        Assessment::INAPPLICABLE
     }
 }
 
@@ -80,6 +84,10 @@ pub struct Plan {
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
         format!("addresses and products now follow {}", counted(self.reductions.len(), "running value"))
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Routine
     }
 }
 

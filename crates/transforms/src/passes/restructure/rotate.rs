@@ -15,7 +15,7 @@
 //! Where the header cannot move, a latch that only steps a counter is folded into the exit test before it,
 //! which also leaves the loop tested at its bottom.
 
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, LoopView, Refusal};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clone::{Cloner, declares_scope, forget_scopes};
 use crate::tools::cost;
@@ -51,6 +51,14 @@ impl Refusal for Reason {
         match *self {
             Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
             _ => Vec::new(),
+        }
+    }
+
+    fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
+        match self {
+            Self::Obstacle(obstacle) => obstacle.assess(view, lp),
+            Self::HeaderTooLarge(..) | Self::ParallelHeader => Assessment::DECLINED,
+            Self::AlreadyRotated | Self::HeaderDoesNotExit => Assessment::INAPPLICABLE,
         }
     }
 }

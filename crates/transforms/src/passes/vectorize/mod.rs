@@ -33,7 +33,7 @@ mod stage;
 mod sums;
 
 use super::{Kind, OptionKind, Pass, PassOption};
-use crate::driver::{LoopView, Plan, Refusal, Visit};
+use crate::driver::{Assessment, LoopView, Plan, Refusal, Visit, advice};
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clauses::{Operand, TestCode};
@@ -115,6 +115,22 @@ impl Refusal for Reason {
             Scattered(inst) | Unreadable(inst) | PartialStore(inst) | NoVectorForm(inst) => vec![inst],
             Dependence(first, second) | Stall(first, second) => vec![first, second],
             _ => Vec::new(),
+        }
+    }
+
+    fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
+        use Reason::*;
+        match self {
+            Obstacle(obstacle) => obstacle.assess(view, lp),
+            NoVectors | NotInnermost => Assessment::INAPPLICABLE,
+            FewTrips | Unprofitable | Stall(..) => Assessment::DECLINED,
+            TooLarge => Assessment::advising(advice::SIZE),
+            UnknownCount => Assessment::advising(advice::COUNT),
+            Scattered(_) => Assessment::advising("make the loop that walks along memory the innermost one"),
+            Unreadable(_) | PartialStore(_) => Assessment::advising(
+                "make the access in every iteration, and put only the value under the condition",
+            ),
+            _ => Assessment::BLOCKED,
         }
     }
 }

@@ -13,7 +13,7 @@ mod users;
 pub mod widen;
 
 use super::counters::{counters, remove_dead};
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, Impact, LoopView, Refusal};
 use crate::report::counted;
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
@@ -40,6 +40,10 @@ impl Refusal for Reason {
             Self::Safepoint => blame::with_effects(view, lp, Effects::SAFEPOINT),
             Self::NothingToSimplify => Vec::new(),
         }
+    }
+
+    fn assess(&self, _: &LoopView<'_>, _: Loop) -> Assessment {
+        Assessment::INAPPLICABLE
     }
 }
 
@@ -71,7 +75,19 @@ impl driver::Plan for Plan {
             .iter()
             .filter(|edit| matches!(edit, Edit::Hoist(..) | Edit::Rewrite(..) | Edit::SetOp(..)))
             .count();
-        format!("simplified {} in the loop and {} at its exits", counted(inside, "value"), self.exit_edits)
+        let parts = [(inside, "in the loop"), (self.exit_edits, "at its exits")];
+        let done = parts.iter().filter(|&&(count, _)| count > 0);
+        let done: Vec<_> =
+            done.map(|&(count, place)| format!("{} {place}", counted(count, "value"))).collect();
+        if done.is_empty() {
+            "simplified its counters".to_owned()
+        } else {
+            format!("simplified {}", done.join(" and "))
+        }
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Routine
     }
 }
 

@@ -9,7 +9,7 @@
 //! operations mirror the narrow ones, so that they can keep no-wrap flags for the back end. What still wants
 //! the narrow counter gets a truncation.
 
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, Impact, LoopView, Refusal};
 use crate::passes::induction::counters::{Counter, add_counter, branch_of, counters, remove_dead};
 use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
@@ -41,6 +41,10 @@ impl Refusal for Reason {
             _ => Vec::new(),
         }
     }
+
+    fn assess(&self, _: &LoopView<'_>, _: Loop) -> Assessment {
+        Assessment::INAPPLICABLE
+    }
 }
 
 /// The wide form of an operand.
@@ -68,6 +72,10 @@ impl driver::Plan for Plan {
     fn summary(&self) -> String {
         let count = self.steps.iter().filter(|step| matches!(step, Step::Counter { .. })).count();
         format!("widened {}", counted(count, "counter"))
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Routine
     }
 }
 

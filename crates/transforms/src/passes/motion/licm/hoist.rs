@@ -26,7 +26,7 @@ pub(super) struct Hoist {
 #[derive(Default)]
 pub(super) struct Hoisting {
     pub hoists: Vec<Hoist>,
-    /// Why the first invariant instruction that stays does so.
+    /// Why the first invariant instruction that stays does so. One whose memory may change tells most, and goes first.
     pub refusal: Option<Reason>,
     /// The loads and stores that stay and are certain to run.
     pub certain: FxHashSet<Inst>,
@@ -121,6 +121,8 @@ pub(super) fn plan(survey: &Survey<'_>) -> Hoisting {
                         hoisting.moved.insert(inst, is_speculated);
                         continue;
                     }
+                    Err(_) if matches!(hoisting.refusal, Some(Reason::Clobbered(_))) => {}
+                    Err(reason @ Reason::Clobbered(_)) => hoisting.refusal = Some(reason),
                     Err(reason) => hoisting.refusal = hoisting.refusal.or(Some(reason)),
                 }
             }

@@ -17,7 +17,8 @@ mod promote;
 mod regroup;
 mod sink;
 
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, Impact, LoopView, Refusal, advice};
+use crate::report::counted;
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use loopwright_ir::{Block, Disabled, Edge, Effects, Function, Inst, Notes, Op};
@@ -57,6 +58,19 @@ impl Refusal for Reason {
             Self::NothingInvariant => Vec::new(),
         }
     }
+
+    fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
+        match self {
+            Self::Obstacle(obstacle) => obstacle.assess(view, lp),
+            Self::Clobbered(access) => match disturbers(view, lp, *access).first() {
+                Some(&other) if view.func.op(other).is_call() => Assessment::advising(advice::RELOAD),
+                _ => Assessment::advising(advice::OVERLAP),
+            },
+            Self::ReturnsTwice => Assessment::BLOCKED,
+            Self::MayNotRun(_) | Self::OutOfOrder(_) | Self::Safepoint(_) => Assessment::DECLINED,
+            Self::NothingInvariant | Self::Cold(_) => Assessment::INAPPLICABLE,
+        }
+    }
 }
 
 /// The other instructions of `lp` that may write what `access` touches, or read what it writes.
@@ -83,15 +97,20 @@ pub struct Plan {
 
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
-        let counts = [
-            ("hoisted", self.hoists.len()),
-            ("sank", self.sinks.len()),
-            ("promoted", self.promotions.len()),
-            ("regrouped", self.regrouping.map_or(0, |regrouping| regrouping.count)),
+        let regrouped = self.regrouping.map_or(0, |regrouping| regrouping.count);
+        let parts = [
+            ("hoisted", self.hoists.len(), "operation", "out of the loop"),
+            ("sank", self.sinks.len(), "operation", "to after the loop"),
+            ("promoted", self.promotions.len(), "value", "from memory to a register"),
+            ("regrouped", regrouped, "expression", "so that a part is invariant"),
         ];
-        let done =
-            counts.iter().filter(|(_, count)| *count > 0).map(|(verb, count)| format!("{verb} {count}"));
-        done.collect::<Vec<_>>().join(", ")
+        let done = parts.iter().filter(|&&(_, count, ..)| count > 0);
+        let done = done.map(|&(verb, count, noun, place)| format!("{verb} {} {place}", counted(count, noun)));
+        done.collect::<Vec<_>>().join(", and ")
+    }
+
+    fn impact(&self) -> Impact {
+        if self.promotions.is_empty() { Impact::Routine } else { Impact::Major }
     }
 
     fn growth(&self) -> usize {

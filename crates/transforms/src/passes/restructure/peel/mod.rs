@@ -18,7 +18,7 @@ use super::counts::{CountedExit, Counts, Trips, max_trips};
 use super::replicate::{Replicator, Taken, add_join};
 use super::specialize::Knowledge;
 use crate::Level;
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, LoopView, Refusal};
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::prune::drop_trivial_params;
 use crate::tools::recipe::Recipe;
@@ -49,6 +49,14 @@ impl Refusal for Reason {
         match *self {
             Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
             _ => Vec::new(),
+        }
+    }
+
+    fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
+        match self {
+            Self::Obstacle(obstacle) => obstacle.assess(view, lp),
+            Self::TooLarge(..) => Assessment::DECLINED,
+            Self::NothingToGain | Self::FewTrips | Self::NotInnermost => Assessment::INAPPLICABLE,
         }
     }
 }

@@ -10,7 +10,7 @@ mod simulate;
 
 use super::counts::{CountedExit, Counts, modulo};
 use super::replicate::{Replicator, Taken};
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, Impact, LoopView, Refusal, advice};
 use crate::report::counted;
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
@@ -56,6 +56,15 @@ impl Refusal for Reason {
             _ => Vec::new(),
         }
     }
+
+    fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
+        match self {
+            Self::Obstacle(obstacle) => obstacle.assess(view, lp),
+            Self::HasCall => Assessment::advising(advice::CALL),
+            Self::NoConstantCount | Self::NotInnermost => Assessment::INAPPLICABLE,
+            _ => Assessment::DECLINED,
+        }
+    }
 }
 
 pub struct Plan {
@@ -83,6 +92,10 @@ impl driver::Plan for Plan {
         };
         let split = if partial.reductions.is_empty() { "" } else { " and several accumulators" };
         format!("unrolled by {} with {remainder}{split}", partial.factor)
+    }
+
+    fn impact(&self) -> Impact {
+        if let Form::Full(_) = self.form { Impact::Removal } else { Impact::Major }
     }
 
     fn growth(&self) -> usize {

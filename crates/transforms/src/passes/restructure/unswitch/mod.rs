@@ -8,7 +8,7 @@ mod cloning;
 mod conditions;
 mod trivial;
 
-use crate::driver::{self, LoopView, Refusal};
+use crate::driver::{self, Assessment, LoopView, Refusal};
 use crate::tools::body::{LoopBody, Obstacle};
 use loopwright_ir::{Function, Inst};
 use loopwright_loops::Loop;
@@ -30,6 +30,16 @@ impl Refusal for Reason {
         match *self {
             Self::Obstacle(obstacle) => obstacle.culprits(view, lp),
             _ => Vec::new(),
+        }
+    }
+
+    fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
+        match self {
+            Self::Obstacle(obstacle) => obstacle.assess(view, lp),
+            Self::TooLarge(..) => {
+                Assessment::advising("if the loop is hot, make its invariant test once, outside it")
+            }
+            Self::NoInvariantCondition | Self::NotTrivial => Assessment::INAPPLICABLE,
         }
     }
 }
