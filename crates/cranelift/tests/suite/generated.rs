@@ -1,4 +1,5 @@
-//! Generated loop programs: machine code against the interpreter. `SEEDS=100..2000` runs other ones.
+//! Generated loop programs: machine code against the interpreter. `SEEDS=100..2000` runs other ones, and
+//! `PASSES=vectorize` gives them all those passes.
 
 use loopwright_testgen::{Case, Property, Tally, bytes_from_seed};
 
@@ -10,8 +11,9 @@ fn machine_code_does_what_the_interpreter_does() {
     let mut tally = Tally::default();
     for seed in seeds {
         let bytes = bytes_from_seed(seed);
-        let case =
-            if seed % 2 == 0 { Case::generate(&bytes) } else { Case::with_passes(&bytes, "-O3").unwrap() };
+        let passes = std::env::var("PASSES").ok().or((seed % 2 == 1).then(|| "-O3".to_owned()));
+        let case = passes
+            .map_or_else(|| Case::generate(&bytes), |passes| Case::with_passes(&bytes, &passes).unwrap());
         Property::Native
             .check(&case, &mut tally)
             .unwrap_or_else(|failure| panic!("{case}\nseed {seed}: {failure}"));

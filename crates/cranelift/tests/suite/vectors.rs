@@ -34,3 +34,18 @@ fn the_oldest_x86_64_needs_no_library_for_vectors() {
     }
     assert!(vectorized >= 10, "only {vectorized} functions got vectors");
 }
+
+#[test]
+fn bytes_can_be_packed_and_loaded_one_by_one() {
+    let text = "version 2
+        fn @f(%p: ptr, %x: i8) {
+        entry:
+            %pair: i8x2 = vector pack %x, i8 1
+            store %p, %pair
+            %odd: i8x17 = load %p
+            %sum: i8x17 = vector add %odd, %odd
+            store %p, %sum
+            ret
+        }";
+    Program::from_ir(&loopwright_ir::text::parse(text).unwrap()).unwrap().object().unwrap();
+}

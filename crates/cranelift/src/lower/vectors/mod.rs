@@ -202,9 +202,18 @@ impl Lowering<'_> {
         Some(bytes)
     }
 
+    /// The other lanes hold anything. Cranelift for x86 panics on a `scalar_to_vector` of a byte.
+    fn in_first_lane(&mut self, ty: clif::Type, scalar: clif::Value) -> clif::Value {
+        if ty == types::I8X16 {
+            self.at.ins().splat(ty, scalar)
+        } else {
+            self.at.ins().scalar_to_vector(ty, scalar)
+        }
+    }
+
     fn pack(&mut self, ty: clif::Type, scalars: &[clif::Value]) -> Parts {
         let register = |scalars: &[clif::Value]| {
-            let first = self.at.ins().scalar_to_vector(ty, scalars[0]);
+            let first = self.in_first_lane(ty, scalars[0]);
             (1..)
                 .zip(&scalars[1..])
                 .fold(first, |register, (lane, &scalar)| self.at.ins().insertlane(register, scalar, lane))
@@ -251,7 +260,7 @@ impl Lowering<'_> {
                 (self.at.ins().load(piece, flags, base, at + offset), integers(piece.bits()));
             last = Some(match last.map(|last| self.reinterpret(last, view)) {
                 Some(last) => self.at.ins().insertlane(last, loaded, position),
-                None => self.at.ins().scalar_to_vector(view, loaded),
+                None => self.in_first_lane(view, loaded),
             });
         }
         registers.extend(last.map(|last| self.reinterpret(last, ty)));
