@@ -43,8 +43,20 @@ impl Generator<'_, '_> {
     fn lane_statement(&mut self, lanes: Lanes) {
         let (var, value) = (self.int_var(), self.lane_value(lanes, 2));
         let ty = self.func.ty(self.vars[var]);
-        match self.dice.below(15) {
+        match self.dice.below(18) {
             0..7 => self.store_slots(lanes, value),
+            15 => self.store_slots_alike(lanes),
+            16 => {
+                let (counter, invariant) = (self.innermost_counter().value, self.invariant(ty));
+                let (chosen, condition) = (self.dice.pick(&[counter, invariant]), self.lane_condition(lanes));
+                let chosen = self.convert(chosen, ty, lanes.is_signed);
+                self.when(condition, |this| this.vars[var] = chosen);
+            }
+            17 => {
+                let (array, part) = (self.array(), self.convert(value, ty, lanes.is_signed));
+                self.vars[var] = self.binary(BinOp::Add, self.vars[var], part);
+                self.store(array, self.vars[var]);
+            }
             7..11 => {
                 use BinOp::*;
                 let op =
@@ -111,6 +123,29 @@ impl Generator<'_, '_> {
         }
     }
 
+    /// Computes each slot of a walk in the same way from a slot of another, mostly the one in the same place.
+    fn store_slots_alike(&mut self, lanes: Lanes) {
+        use BinOp::*;
+        let (from, to, slots) = (self.array(), self.array(), lanes.slots.abs());
+        let (op, turn) = (self.dice.pick(&[Add, Mul, And, SMin, UMax]), self.dice.pick(&[0, 0, 1]));
+        let (shared, is_selected) = (self.lane_leaf(lanes), self.dice.flip());
+        let compute = |slot: i128| {
+            let pointer = self.walked(lanes, from, (slot + turn) % slots);
+            let loaded = self.load(lanes.element, pointer);
+            let own =
+                if self.dice.one_in(4) { self.invariant(lanes.wide) } else { self.lane_constant(lanes) };
+            let loaded = self.convert(loaded, lanes.wide, lanes.is_signed);
+            let (combined, is_less) =
+                (self.binary(op, loaded, own), self.compare(IntPred::Slt, loaded, shared));
+            let result = if is_selected { self.at().select(is_less, combined, loaded) } else { combined };
+            self.convert(if turn == 0 { result } else { loaded }, lanes.element, lanes.is_signed)
+        };
+        for (slot, value) in (0..).zip((0..slots).map(compute).collect::<Vec<_>>()) {
+            let pointer = self.walked(lanes, to, slot);
+            self.store(pointer, value);
+        }
+    }
+
     fn unusual_slots(&mut self, lanes: Lanes) -> i128 {
         self.dice.weighted(&[(12, lanes.slots), (1, 1), (1, -1)])
     }
@@ -128,6 +163,13 @@ impl Generator<'_, '_> {
     fn lane_condition(&mut self, lanes: Lanes) -> Value {
         let (a, b, pred) =
             (self.lane_value(lanes, 0), self.lane_value(lanes, 0), self.dice.pick(IntPred::ALL));
+        if self.dice.one_in(4) {
+            let [first, second] = [pred, self.dice.pick(IntPred::ALL)].map(|pred| {
+                let bound = self.lane_constant(lanes);
+                self.compare(pred, a, bound)
+            });
+            return self.binary(BinOp::And, first, second);
+        }
         self.compare(pred, a, b)
     }
 
@@ -163,7 +205,8 @@ impl Generator<'_, '_> {
         }
         let (a, b, bits) =
             (self.lane_value(lanes, depth - 1), self.lane_value(lanes, depth - 1), width(lanes.wide));
-        match self.dice.below(16) {
+        match self.dice.below(17) {
+            16 => self.at().unary(UnOp::Bswap, a),
             0..4 => {
                 let op = self.dice.pick(&[Add, Sub, Mul, Mul, And, Or, Xor, SMin, SMax, UMin, UMax]);
                 self.binary(op, a, b)
@@ -196,8 +239,9 @@ impl Generator<'_, '_> {
             }
             11 => {
                 let (op, divisor) =
-                    (self.dice.pick(&[UDiv, SDiv, URem, SRem]), self.dice.pick(&[2, 3, 8, 10, 255]));
-                self.binary_int(op, a, divisor)
+                    (self.dice.pick(&[UDiv, SDiv, URem, SRem]), self.dice.pick(&[2, 3, 7, 8, 10, 255]));
+                let dividend = if self.dice.flip() { self.binary(Mul, a, b) } else { a };
+                self.binary_int(op, dividend, divisor)
             }
             12 => self.through_floats(a, b),
             13 => {

@@ -25,6 +25,8 @@ pub(crate) struct VectorInst {
     pub operands: usize,
     /// Whether the second operand is the same in all lanes.
     pub is_by_splat: bool,
+    /// Whether both operands are words that are extended alike.
+    pub is_widening: bool,
 }
 
 impl Target {
@@ -84,6 +86,8 @@ impl Target {
             VectorOp::Binary(BinOp::Shl | BinOp::LShr | BinOp::AShr) if !inst.is_by_splat => {
                 5 * usize::from(to.1)
             }
+            // SSE2 has only the unsigned one.
+            VectorOp::Binary(BinOp::Mul) if inst.is_widening && bits == 64 => results * set.pick(8, 2, 1),
             _ => sources.max(results) * set.lanewise(op, bits)?,
         })
     }
@@ -116,6 +120,7 @@ impl VectorSet {
                 32..,
             ) => return None,
             (VectorOp::Unary(UnOp::Ctpop), 8) => self.pick(12, 8, 1),
+            (VectorOp::Unary(UnOp::Bswap), _) if self != Self::Sse2 => 1,
             (VectorOp::Unary(UnOp::Ctpop | UnOp::Ctlz | UnOp::Cttz | UnOp::Bswap), _) => return None,
             (VectorOp::Unary(UnOp::Abs), 64) => self.pick(5, 3, 1),
             (VectorOp::Unary(UnOp::Abs), _) => self.pick(3, 1, 1),

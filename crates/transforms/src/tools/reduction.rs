@@ -32,6 +32,16 @@ impl Reduction {
     /// The reduction that the header's parameter of this index is, if it is one. Floating-point operations
     /// count only if they may be regrouped.
     pub fn find(func: &Function, body: &LoopBody, index: usize) -> Option<Self> {
+        Self::find_without(func, body, index, |_| false)
+    }
+
+    /// Like [`find`](Self::find), for a transform that takes some instructions out of the loop.
+    pub fn find_without(
+        func: &Function,
+        body: &LoopBody,
+        index: usize,
+        is_removed: impl Fn(Inst) -> bool,
+    ) -> Option<Self> {
         let mut members: SmallVec<[Value; 4]> = smallvec![func.params(body.header())[index]];
         let (mut op, mut next) = (None, 0);
         // Forward: every use of a member inside the loop makes another member.
@@ -44,6 +54,7 @@ impl Reduction {
                         continue;
                     }
                     Use::Argument(edge, at) => func.params(func.target(edge))[at],
+                    Use::Operand(inst, _) if is_removed(inst) => continue,
                     Use::Operand(inst, 1 | 2) if func.op(inst) == Op::Select => func.result(inst),
                     Use::Operand(inst, at) => {
                         let kind = combiner(func.op(inst), func.flags(inst), at)?;

@@ -4,7 +4,7 @@ use super::super::{Lowering, Values};
 use super::{Parts, integers, register_type, registers_for};
 use crate::error::{Refusal, refuse};
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use loopwright_ir::{CastOp, Flags, Lane, Value};
+use loopwright_ir::{BinOp, CastOp, Flags, Lane, Op, Value, VectorOp};
 
 /// What is known of the numbers that are made narrower. Packing saturates, so it is right only for those that fit.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,11 +35,16 @@ impl Lowering<'_> {
         }
         let parts = self.parts(value)?;
         Ok(match (kind, from, to) {
-            (SExt | ZExt, ..) => self.widen(parts, to.bits(), kind == SExt),
+            (SExt | ZExt, ..) => {
+                let parts = self.widen_in_place(value, kind == SExt)?.unwrap_or(parts);
+                self.widen(parts, to.bits(), kind == SExt)
+            }
             (Trunc, ..) if to != Lane::I1 => {
                 let promises = [(Flags::NUW, Fits::Unsigned), (Flags::NSW, Fits::Signed)];
                 let fits = promises.into_iter().find(|&(flag, _)| flags.contains(flag));
-                self.narrow(parts, to.bits(), fits.map_or(Fits::Unknown, |(_, fits)| fits))
+                let fits = fits.map_or(Fits::Unknown, |(_, fits)| fits);
+                let parts = self.parts(self.unclamped(value, to.bits(), fits))?;
+                self.narrow(parts, to.bits(), fits)
             }
             (Bitcast, ..) => self.each(parts, ty, |lowering, register| lowering.reinterpret(register, ty)),
             (SiToFp, Lane::I32, Lane::F32) | (SiToFp, Lane::I64, Lane::F64) => {
@@ -73,6 +78,24 @@ impl Lowering<'_> {
             }),
             _ => return refuse(format!("`{}` from lanes of {} to {}", kind.name(), from.ty(), to.ty())),
         })
+    }
+
+    /// `value` without the clamps to the limits of `bits` bits, which packing does by itself.
+    fn unclamped(&self, mut value: Value, bits: u32, fits: Fits) -> Value {
+        let (least, most) = match fits {
+            // Nothing packs 64-bit lanes with saturation.
+            _ if self.shape(value).0 == Lane::I64 => return value,
+            Fits::Signed => (-1 << (bits - 1), (1 << (bits - 1)) - 1),
+            Fits::Unsigned => (0, (1 << bits) - 1),
+            Fits::Unknown => return value,
+        };
+        while let Some((Op::Vector(VectorOp::Binary(kind)), &[inner, limit])) = self.func.def_op(value)
+            && let Some(limit) = self.splatted(limit).and_then(|limit| self.func.as_int(limit))
+            && [(BinOp::SMax, least), (BinOp::SMin, most)].contains(&(kind, limit.signed()))
+        {
+            value = inner;
+        }
+        value
     }
 
     /// A number that does not fit becomes poison, so x86 can do without the instructions that saturate.
@@ -139,12 +162,45 @@ impl Lowering<'_> {
         Parts { registers: parts.registers.chunks(2).map(register).collect(), ty, ..parts }
     }
 
+    /// Every other byte or halfword of a vector, in lanes of twice the width. Each already lies in its wide lane, so
+    /// a mask or shifts take the place of the shuffles.
+    fn widen_in_place(&mut self, value: Value, is_signed: bool) -> Result<Option<Parts>, Refusal> {
+        let Some((whole, start, step @ (2 | 4))) = self.as_slot(value) else { return Ok(None) };
+        let (lane, count) = self.shape(value);
+        if !matches!(lane, Lane::I8 | Lane::I16) {
+            return Ok(None);
+        }
+        let (mut pairs, mut is_odd) = (self.parts(whole)?, start == 1);
+        if step == 4 {
+            (pairs, is_odd) = (
+                self.permute(VectorOp::Stride { start: start % 2, step: 2 }, &[pairs], 2 * count),
+                start >= 2,
+            );
+        }
+        let ty = integers(2 * lane.bits());
+        let (half, low_half) =
+            (self.constant(types::I32, lane.bits().into()), self.filled(ty, (1 << lane.bits()) - 1));
+        let wide = self.each(pairs, ty, |lowering, register| {
+            let pair = lowering.reinterpret(register, ty);
+            match (is_signed, is_odd) {
+                (false, false) => lowering.at.ins().band(pair, low_half),
+                (false, true) => lowering.at.ins().ushr(pair, half),
+                (true, false) => {
+                    let raised = lowering.at.ins().ishl(pair, half);
+                    lowering.at.ins().sshr(raised, half)
+                }
+                (true, true) => lowering.at.ins().sshr(pair, half),
+            }
+        });
+        Ok(Some(Parts { count, ..wide }))
+    }
+
     pub(super) fn resize_mask(&mut self, mask: Parts, ty: clif::Type) -> Parts {
         let wide_enough = self.widen(mask, ty.lane_bits(), true);
         self.narrow(wide_enough, ty.lane_bits(), Fits::Signed)
     }
 
-    fn widen(&mut self, mut parts: Parts, bits: u32, is_signed: bool) -> Parts {
+    pub(super) fn widen(&mut self, mut parts: Parts, bits: u32, is_signed: bool) -> Parts {
         while parts.ty.lane_bits() < bits {
             let ty = integers(2 * parts.ty.lane_bits());
             let register = |index: usize| match (parts.registers[index / 2], index % 2, is_signed) {

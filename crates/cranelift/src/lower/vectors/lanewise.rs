@@ -21,7 +21,12 @@ impl Lowering<'_> {
         let mask = integers(ty.lane_bits());
         let type_of = |at: usize| if op == VectorOp::Select && at == 0 { mask } else { ty };
         let operands = (0..args.len()).map(|at| self.parts_as(args[at], type_of(at)));
-        let operands = operands.collect::<Result<Vec<Parts>, _>>()?;
+        let mut operands = operands.collect::<Result<Vec<Parts>, _>>()?;
+        if op == VectorOp::Binary(BinOp::Mul)
+            && let Some(factor) = self.widened_word(args[1])
+        {
+            operands[1] = factor;
+        }
         let is_masking = op == VectorOp::Select && self.is_zero(args[2]);
         let register = |index: usize| {
             let operand = |at: usize| operands[at].registers[index];
@@ -61,12 +66,22 @@ impl Lowering<'_> {
     }
 
     /// The scalar that is in every lane of `vector`.
-    fn splatted(&self, vector: Value) -> Option<Value> {
+    pub(super) fn splatted(&self, vector: Value) -> Option<Value> {
         if let (Op::Vector(VectorOp::Splat), &[scalar]) = self.func.def_op(vector)? {
             Some(scalar)
         } else {
             None
         }
+    }
+
+    /// A small 64-bit constant as an extended word. Two of those take one multiplication, and not three.
+    fn widened_word(&mut self, vector: Value) -> Option<Parts> {
+        let ((lane, count), word) =
+            (self.shape(vector), self.func.as_int(self.splatted(vector)?)?.unsigned());
+        (lane == Lane::I64 && word >> 32 == 0).then(|| {
+            let words = self.repeated(types::I32X4, count, |lowering| lowering.filled(types::I32X4, word));
+            self.widen(words, 64, false)
+        })
     }
 
     fn is_zero(&self, vector: Value) -> bool {
@@ -109,6 +124,11 @@ impl Lowering<'_> {
             UnOp::FNeg => self.at.ins().fneg(a),
             UnOp::FAbs => self.at.ins().fabs(a),
             UnOp::Sqrt => self.at.ins().sqrt(a),
+            UnOp::Bswap => {
+                let (ty, last) = (self.type_of(a), self.type_of(a).lane_type().bytes() as u8 - 1);
+                let swapped = self.shuffle_bytes([a; 2], std::array::from_fn(|at| at as u8 ^ last));
+                self.reinterpret(swapped, ty)
+            }
             UnOp::Ctpop if self.type_of(a) == types::I8X16 => self.at.ins().popcnt(a),
             _ => {
                 return refuse(format!("`{}` on lanes of {} bits", kind.name(), self.type_of(a).lane_bits()));

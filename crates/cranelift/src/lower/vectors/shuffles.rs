@@ -4,7 +4,7 @@ use super::super::Lowering;
 use super::{Parts, registers_for};
 use crate::error::Refusal;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use loopwright_ir::{Value, VectorOp};
+use loopwright_ir::{Op, Value, VectorOp};
 
 impl Lowering<'_> {
     /// The bytes at these positions of two registers in a row, as an `i8x16`.
@@ -15,6 +15,12 @@ impl Lowering<'_> {
     }
 
     pub(super) fn shuffle(&mut self, op: VectorOp, args: &[Value], count: usize) -> Result<Parts, Refusal> {
+        if op == VectorOp::Interleave
+            && let Some((whole, order)) = self.as_reordering(args)
+        {
+            let (whole, slots) = (self.parts(whole)?, order.len());
+            return Ok(self.select_lanes(&[whole], count, |at| at - at % slots + order[at % slots]));
+        }
         let ty = self.parts(args[0])?.ty;
         let operands = args.iter().map(|&arg| self.parts_as(arg, ty)).collect::<Result<Vec<_>, _>>()?;
         Ok(match (op, &operands[..]) {
@@ -33,12 +39,44 @@ impl Lowering<'_> {
         })
     }
 
-    fn permute(&mut self, op: VectorOp, operands: &[Parts], count: usize) -> Parts {
+    /// If `value` is one slot of each group of another vector: that vector, the slot, and the size of a group.
+    pub(super) fn as_slot(&self, value: Value) -> Option<(Value, u16, usize)> {
+        let (Op::Vector(VectorOp::Stride { start, step }), &[whole]) = self.func.def_op(value)? else {
+            return None;
+        };
+        let slots = usize::try_from(step).ok().filter(|&slots| usize::from(start) < slots)?;
+        (self.shape(whole).1 == slots * self.shape(value).1).then_some((whole, start, slots))
+    }
+
+    /// If interleaving `members` only reorders the slots of one vector: that vector, and the slot that each member is.
+    fn as_reordering(&self, members: &[Value]) -> Option<(Value, Vec<usize>)> {
+        let whole = self.as_slot(members[0])?.0;
+        let slot = |&member: &Value| {
+            self.as_slot(member)
+                .filter(|slot| (slot.0, slot.2) == (whole, members.len()))
+                .map(|slot| usize::from(slot.1))
+        };
+        Some((whole, members.iter().map(slot).collect::<Option<_>>()?))
+    }
+
+    pub(super) fn permute(&mut self, op: VectorOp, operands: &[Parts], count: usize) -> Parts {
+        self.select_lanes(operands, count, |at| {
+            op.source_lane(operands.len(), operands[0].count, at).unwrap_or(0)
+        })
+    }
+
+    /// A vector of `count` lanes, each from the place that `source_lane` names among all the `operands`.
+    fn select_lanes(
+        &mut self,
+        operands: &[Parts],
+        count: usize,
+        source_lane: impl Fn(usize) -> usize,
+    ) -> Parts {
         let (Parts { ty, count: length, .. }, each) = (operands[0].clone(), operands[0].lanes_per_register());
         // A source is named by its position, not its value: the registers of a splat are all one, and telling them
         // apart keeps the patterns that need no more than SSE2.
         let source = |at: usize| {
-            let lane = op.source_lane(operands.len(), length, at.min(count - 1)).unwrap_or(0);
+            let lane = source_lane(at.min(count - 1));
             (lane / length * length.div_ceil(each) + lane % length / each, lane % length % each)
         };
         let all: Vec<clif::Value> =

@@ -111,8 +111,9 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Carry, Reason> {
     }
     // A loop that reads what it has just stored cannot be vectorized anyway.
     let is_recurrence = links.iter().any(|&(_, _, source)| matches!(func.op(source), Op::Store(_)));
-    if !view.force && (view.target.vectorizer_follows() && !is_recurrence || vectorize::is_expected(view, lp))
-    {
+    let gets_vectors =
+        || if view.target.vectorizer_follows() { !is_recurrence } else { vectorize::is_expected(view, lp) };
+    if !view.force && gets_vectors() {
         return Err(Reason::Vectorizable);
     }
     Ok(Carry { body, recipe, links })

@@ -6,6 +6,8 @@
 //! ```
 //! A window is stored where its last store stood. Every slot must be stored on every path, so no byte is written that
 //! the original leaves alone.
+//!
+//! A store that only publishes a carried value, as in `*total = sum += a[i]`, is [`Deferred`] until the vectors are done.
 
 use super::Reason;
 use super::flow::{BlockSet, Flow};
@@ -57,11 +59,35 @@ pub struct Window {
     pub last: usize,
 }
 
+/// A store to an invariant address, which every iteration makes with the next value of a parameter of the header.
+pub struct Deferred {
+    pub reference: Reference,
+    pub address: Term,
+    /// The index of the parameter.
+    pub param: usize,
+}
+
+impl Deferred {
+    fn of(view: &LoopView<'_>, flow: &Flow<'_>, reference: &Reference, ahead: &mut Recipe) -> Option<Self> {
+        let (func, inst) = (view.func, reference.inst());
+        let &[address, value] = func.args(inst) else { return None };
+        let param = func.edge_args(flow.body.back_edge).iter().position(|&next| next == value)?;
+        // A search may end the vectors before their first iteration, and then nothing may be stored.
+        let is_certain = flow.covers(flow.set([func.block_of(inst)])) && !flow.is_speculative();
+        (reference.is_store() && is_certain && flow.body.is_invariant(func, address)).then(|| Self {
+            reference: reference.clone(),
+            address: ahead.value(func, address),
+            param,
+        })
+    }
+}
+
 #[derive(Default)]
 pub struct Accesses {
     /// In the order of an iteration.
     pub members: Vec<Member>,
     pub windows: Vec<Window>,
+    pub deferred: Vec<Deferred>,
     /// Whether a window ends in unused slots, which are readable only if another iteration follows.
     pub reads_ahead: bool,
     /// Numbers of iterations for which speculated windows are readable, if the `conditions` hold.
@@ -84,6 +110,10 @@ impl Accesses {
         }
         references.sort_by_key(|reference| flow.set([view.func.block_of(reference.inst())]));
         for reference in references {
+            if let Some(deferred) = Deferred::of(view, flow, reference, ahead) {
+                accesses.deferred.push(deferred);
+                continue;
+            }
             let member = accesses.describe(view, flow, deps, reference, clauses);
             accesses.members.push(member.ok_or(Reason::Scattered(reference.inst()))?);
         }
@@ -96,6 +126,10 @@ impl Accesses {
             accesses.add_window(view, flow, &members, ahead)?;
         }
         Ok(accesses)
+    }
+
+    pub fn is_deferred(&self, inst: Inst) -> bool {
+        self.deferred.iter().any(|deferred| deferred.reference.inst() == inst)
     }
 
     fn describe(

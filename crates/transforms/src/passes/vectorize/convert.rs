@@ -21,6 +21,9 @@ pub enum Carried {
     /// Each lane collects the `part` of its iterations, and the lanes are put together at the end. The part may be
     /// narrower than the parameter, to whose type `ty` it extends with `sign`; `range` is that of the extended part.
     Reduction { op: BinOp, part: Node, sign: Sign, range: Range, ty: Type },
+    /// It takes `value`, an invariant or a counter, in the last iteration whose `stamp` is not 0. See
+    /// [`choices`](super::choices).
+    Chosen { stamp: Node, value: Node },
     /// It is what `next` was in the iteration before, which is the lane before.
     Previous { next: Node },
     /// It depends on itself in an order that matters, so it stays a scalar that takes the lanes one by one.
@@ -81,6 +84,7 @@ impl Kernel {
         let leaves = Some(leaves).filter(|&leaves| graph.as_int(leaves) != Some(0));
         let mut kernel =
             Self { graph, carried: carried.map_err(Reason::NoVectorForm)?, serial: 0, leaves, stores };
+        kernel.find_choices(flow.most_trips(view), func.offset_type());
         kernel.find_serial();
         if kernel.is_in_order() { Ok(kernel) } else { Err(Reason::Recurrence) }
     }
@@ -124,7 +128,7 @@ impl Kernel {
             let needs = self.all_needs(node);
             needs.carried & self.serial == 0 && needs.stores <= stores
         };
-        let is_part_ready = |carried: &Carried| !matches!(*carried, Carried::Reduction { part, .. } if !is_ready(part, usize::MAX));
+        let is_part_ready = |carried: &Carried| !matches!(*carried, Carried::Reduction { part, .. } | Carried::Chosen { stamp: part, .. } if !is_ready(part, usize::MAX));
         // The exits are tested before anything is stored, so that the original can run those iterations anew.
         self.leaves.is_none_or(|leaves| is_ready(leaves, 0))
             && self
@@ -163,7 +167,9 @@ impl Converter<'_> {
             (Role::Counter { start, step }, Kind::Counter { start, step })
         } else if Lane::of(ty).is_none() {
             return Err(Reason::Recurrence);
-        } else if let Some(reduction) = Reduction::find(func, body, index) {
+        } else if let Some(reduction) =
+            Reduction::find_without(func, body, index, |inst| self.accesses.is_deferred(inst))
+        {
             // Starting from the identity, an iteration computes just what it contributes.
             let identity = ahead.constant(ty, Reduction::identity_of(reduction.op, ty));
             (Role::Reduction(reduction.op), Kind::Invariant(identity))
@@ -200,7 +206,9 @@ impl Converter<'_> {
         let may_narrow = op == Add || op != Mul && !op.is_float() && !self.flow.is_speculative();
         let (bits, sign) =
             graph.narrowest(&[part]).filter(|_| may_narrow).unwrap_or((graph.bits(part), Sign::Signed));
-        Ok(Carried::Reduction { op, part: graph.low(part, bits), sign, range, ty })
+        let part = graph.low(part, bits);
+        let part = graph.product_of_halfwords(part).filter(|_| op == Add).unwrap_or(part);
+        Ok(Carried::Reduction { op, part, sign, range, ty })
     }
 
     fn terminator(&self, block: Block) -> Inst {
@@ -347,6 +355,7 @@ impl Converter<'_> {
                 let condition = self.value(args[0], inst)?;
                 self.leave_if(mask?, condition);
             }
+            (Op::Store(_), None) if self.accesses.is_deferred(inst) => {}
             (Op::Load(_) | Op::Store(_), None) => return Err(inst),
             _ if func.results(inst).count() == 1 && !args.is_empty() => {
                 let converted = self.operation(inst);

@@ -12,6 +12,7 @@
 //! ```
 
 use super::Vectorized;
+use super::accesses::Deferred;
 use super::convert::Carried;
 use super::stage::{Action, Stage};
 use crate::tools::recipe::{Recipe, Term};
@@ -22,7 +23,10 @@ use loopwright_ir::{
 /// The number of the next iteration, and then the values of the parameters that are no counters.
 type State = Vec<Value>;
 
-pub fn apply(func: &mut Function, Vectorized { body, mut ahead, trips, tests, carried, stages }: Vectorized) {
+pub fn apply(func: &mut Function, plan: Vectorized) {
+    let Vectorized { body, mut ahead, trips, is_long_enough, test, carried, deferred, stages } = plan;
+    let tests = [is_long_enough, test.is_safe];
+    test.emit_outer(func, &mut ahead);
     let (header, preheader) = (body.header(), body.preheader(func));
     let notes = func.notes(func.terminator(body.latch(func)).expect("a latch has an edge")).position();
     let firsts = func.edge_args(body.entry).to_vec();
@@ -46,11 +50,19 @@ pub fn apply(func: &mut Function, Vectorized { body, mut ahead, trips, tests, ca
     let scalars = firsts.iter().enumerate().filter(|&(index, _)| !is_counter(index)).map(|(_, &first)| first);
     let ty = func.ty(count);
     let mut state: State = [func.at_end(block).int(ty, 0)].into_iter().chain(scalars).collect();
+    // The most iterations that are left for the next stage.
+    let mut most_left = func.as_int(count).map_or(u128::MAX, |count| count.unsigned());
     for mut stage in stages {
+        let (lanes, is_search) =
+            (u128::from(stage.lanes), stage.actions.iter().any(|action| matches!(action, Action::Leave(_))));
+        let repeats = most_left >= 2 * lanes;
+        if !is_search {
+            most_left = most_left.min(lanes - 1);
+        }
         for &(input, term) in &stage.imports {
             stage.recipe.bind(input, ahead.emit(&mut func.at_end(block).located(notes), term));
         }
-        block = Emitter { func, stage, notes, hints }.stage(block, &state, count);
+        block = Emitter { func, stage, notes, hints, repeats }.stage(block, &state, count);
         state = func.params(block).to_vec();
     }
 
@@ -63,6 +75,11 @@ pub fn apply(func: &mut Function, Vectorized { body, mut ahead, trips, tests, ca
         _ => scalars.next().expect("each other parameter is in the state"),
     };
     let nexts: Vec<Value> = carried.iter().map(resume).collect();
+    for Deferred { reference, address, param } in deferred {
+        let (store, address) = (reference.inst(), ahead.emit(&mut func.at_end(block), address));
+        let (op, notes) = (func.op(store), func.notes(store).in_new_scope());
+        func.at_end(block).annotated(notes).inst(op, Flags::empty(), &[address, nexts[param]], &[]);
+    }
     if !trips.is_all {
         func.at_end(block).located(notes).jump(original, &nexts);
         return;
@@ -82,7 +99,7 @@ pub fn apply(func: &mut Function, Vectorized { body, mut ahead, trips, tests, ca
     builder.branch(is_done, (target, &lasts), (original, &nexts));
 }
 
-fn counter_at(ahead: &mut Recipe, start: Term, step: Term, iteration: Term) -> Term {
+pub fn counter_at(ahead: &mut Recipe, start: Term, step: Term, iteration: Term) -> Term {
     let iteration = ahead.resize(iteration, ahead.ty(step), false);
     let passed = ahead.binary(BinOp::Mul, iteration, step);
     if ahead.ty(start) == Type::Ptr {
@@ -106,6 +123,8 @@ struct Emitter<'f> {
     stage: Stage,
     notes: Notes,
     hints: LoopHints,
+    /// Whether there may be iterations for more than one vector.
+    repeats: bool,
 }
 
 impl Emitter<'_> {
@@ -135,7 +154,6 @@ impl Emitter<'_> {
             [state[0]].into_iter().chain(params.iter().map(|param| self.emit(setup, param.first))).collect();
         let (header, done) = (add_block_like(self.func, &firsts), add_block_like(self.func, &firsts));
         self.func.at_end(setup).located(notes).jump(header, &firsts);
-        *self.func.loop_hints_mut(header) = self.hints;
 
         let (currents, lasts) = (self.func.params(header).to_vec(), self.func.params(done).to_vec());
         self.stage.recipe.bind(self.stage.index, currents[0]);
@@ -151,8 +169,16 @@ impl Emitter<'_> {
         let mut builder = self.func.at_end(latch).located(notes);
         let stride = builder.int(ty, lanes);
         nexts.insert(0, builder.value(Op::Binary(BinOp::Add), Flags::NUW, &[currents[0], stride], ty));
-        let goes_on = builder.icmp(IntPred::Ne, nexts[0], end);
-        builder.branch(goes_on, (header, &nexts), (done, &nexts));
+        // With a constant count, the stages that have nothing to do then fold away.
+        let next_index = if builder.func().is_constant(count) { end } else { nexts[0] };
+        let at_end = [&[next_index], &nexts[1..]].concat();
+        if self.repeats {
+            let goes_on = builder.icmp(IntPred::Ne, nexts[0], end);
+            builder.branch(goes_on, (header, &nexts), (done, &at_end));
+            *self.func.loop_hints_mut(header) = self.hints;
+        } else {
+            builder.jump(done, &at_end);
+        }
 
         let results = self.stage.scalars.clone().into_iter().map(|(_, result)| self.emit(done, result));
         let after: State = [lasts[0]].into_iter().chain(results).collect();

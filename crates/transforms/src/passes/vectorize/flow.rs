@@ -8,7 +8,7 @@ use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
 use loopwright_ir::{BinOp, Block, Edge, Effects, Flags, Function, Inst, Op, Value};
 use loopwright_loops::Loop;
-use loopwright_scev::{CountError, Expr};
+use loopwright_scev::{CountError, Expr, Sign};
 
 /// A set of the loop's blocks, by their positions in [`Flow::blocks`].
 pub type BlockSet = u32;
@@ -100,6 +100,14 @@ impl<'a> Flow<'a> {
     /// Whether a vector may hold iterations that the original never gets to.
     pub fn is_speculative(&self) -> bool {
         self.has_traps || !self.searches.is_empty()
+    }
+
+    /// A bound on the iterations.
+    pub fn most_trips(&self, view: &LoopView<'_>) -> u128 {
+        let counts = self.body.exits.iter().filter_map(|&exit| view.scev.exit_count(self.lp, exit).ok());
+        counts
+            .map(|count| view.scev.range(count).max(Sign::Unsigned).unsigned().saturating_add(1))
+            .fold(view.scev.max_count(self.lp).map_or(u128::MAX, |most| most.saturating_add(1)), u128::min)
     }
 
     /// The edges from `block` that stay within the iteration.

@@ -108,6 +108,12 @@ impl Graph {
         self.facts(node).range
     }
 
+    /// Records that `node` is also in `range`.
+    pub fn restrict(&mut self, node: Node, range: Range) {
+        let known = &mut self.nodes[node.0 as usize].range;
+        *known = (known.0.max(range.0), known.1.min(range.1));
+    }
+
     pub fn needs(&self, node: Node) -> Needs {
         self.facts(node).needs
     }
@@ -173,6 +179,7 @@ impl Graph {
         };
         let bits = match kind {
             Kind::Invariant(_) | Kind::Counter { .. } => 8,
+            &Kind::Freeze(mask) if ty == Type::I1 => self.natural_bits(mask),
             Kind::Op(VectorOp::ICmp(_) | VectorOp::FCmp(_), _, args) => widest(args, Self::bits),
             Kind::Op(
                 Binary(Add | Sub | Mul | And | Or | Xor)
@@ -203,7 +210,7 @@ impl Graph {
     }
 
     /// The range of `node`, read without a sign.
-    fn unsigned_range(&self, node: Node) -> Range {
+    pub fn unsigned_range(&self, node: Node) -> Range {
         Some(self.range(node)).filter(|range| range.0 >= 0).unwrap_or(limits(Sign::Unsigned, self.bits(node)))
     }
 

@@ -14,14 +14,14 @@
 use super::Reason;
 use super::accesses::{Accesses, Member};
 use super::flow::Flow;
+use super::test::nests_around;
 use crate::driver::LoopView;
-use crate::tools::body::LoopBody;
-use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
 use loopwright_affine::Clauses;
-use loopwright_ir::{BinOp, IntPred, Lane};
+use loopwright_ir::{BinOp, Inst, IntPred, Lane};
 use loopwright_memory::{Alias, Dependences, Location};
 use loopwright_scev::Expr;
+use std::cell::LazyCell;
 
 /// The most iterations that run at once. A window has four times as many elements.
 pub const MAX_LANES: u16 = Lane::MAX_COUNT / 4;
@@ -61,6 +61,8 @@ impl Hazards {
             if members[at].reference.is_store() { accesses.windows[members[at].window].last } else { at }
         };
         let mut hazards = Self { max_lanes: MAX_LANES, distances: Vec::new() };
+        let of_nest = |root| Dependences::new(view.scev, &view.aliases, view.loops, root);
+        let nests = LazyCell::new(|| nests_around(view, flow.lp).map(of_nest).collect::<Vec<_>>());
         let pairs = (0..members.len()).flat_map(|a| (0..members.len()).map(move |b| (a, b)));
         for (a, b) in pairs.filter(|&(a, b)| place(a) < place(b)) {
             let (first, second) = (&members[a], &members[b]);
@@ -75,6 +77,10 @@ impl Hazards {
             {
                 continue;
             }
+            let is_tested = |nest: &Dependences<'_>| are_known_apart(nest, [first_inst, second_inst]);
+            if first.family != second.family && nests.iter().any(is_tested) {
+                continue;
+            }
             let nearest = if b < a && flow.leads(second.block, first.block) { 0 } else { 1 };
             let limit = if first.step == second.step {
                 hazards.side_by_side(view, members, [first, second], nearest)
@@ -87,6 +93,14 @@ impl Hazards {
                 return Err(Reason::Dependence(first_inst, second_inst));
             } else if !view.force && stalls(view, accesses, [first, second]) {
                 return Err(Reason::Stall(first_inst, second_inst));
+            }
+        }
+        // A deferred store passes all other accesses, in whichever iteration.
+        for store in accesses.deferred.iter().map(|deferred| &deferred.reference) {
+            for other in deps.references().iter().filter(|other| other.inst() != store.inst()) {
+                if deps.between_assuming(store, other, clauses).is_some() {
+                    return Err(Reason::Dependence(store.inst(), other.inst()));
+                }
             }
         }
         Ok(hazards)
@@ -110,35 +124,48 @@ impl Hazards {
         None
     }
 
-    /// Conditions under which `lanes` iterations may run at once. Ranges that lie close are tested as one.
-    pub fn tests(
-        &self,
-        view: &LoopView<'_>,
-        body: &LoopBody,
-        lanes: u16,
-        ahead: &mut Recipe,
-    ) -> Option<Vec<Term>> {
+    /// What must be avoided for `lanes` iterations to run at once. Ranges that lie close are tested as one.
+    pub fn forbidden_gaps(&self, lanes: u16) -> Vec<Gap> {
         const CLOSE: i128 = 4096;
-        let mut ranges: Vec<(Expr, i128, i128)> = Vec::new();
+        let mut gaps: Vec<Gap> = Vec::new();
         for distance in &self.distances {
-            let (least, most) = distance.forbidden(lanes);
-            let is_close = |range: &&mut (Expr, i128, i128)| {
-                range.0 == distance.bytes && (range.1 - least).abs() < CLOSE
-            };
-            match ranges.iter_mut().find(is_close) {
-                Some(range) => (range.1, range.2) = (range.1.min(least), range.2.max(most)),
-                None => ranges.push((distance.bytes, least, most)),
+            let (bytes, (least, most)) = (distance.bytes, distance.forbidden(lanes));
+            match gaps.iter_mut().find(|gap| gap.bytes == bytes && (gap.least - least).abs() < CLOSE) {
+                Some(gap) => (gap.least, gap.most) = (gap.least.min(least), gap.most.max(most)),
+                None => gaps.push(Gap { bytes, least, most }),
             }
         }
-        let test = |(bytes, least, most): (Expr, i128, i128)| {
-            let bytes = Expander::new(view, ahead, body.entry).expr(bytes)?;
-            let (past_least, length) =
-                (ahead.binary_int(BinOp::Sub, bytes, least), ahead.int_like(bytes, most - least));
-            let is_outside = ahead.icmp(IntPred::Ugt, past_least, length);
-            Some(ahead.freeze(is_outside))
-        };
-        ranges.into_iter().map(test).collect()
+        gaps
     }
+}
+
+/// The bytes between two addresses, and the closed range in which they must not be.
+pub struct Gap {
+    pub bytes: Expr,
+    least: i128,
+    most: i128,
+}
+
+impl Gap {
+    /// The test, given the code for its `bytes`.
+    pub fn is_avoided(&self, recipe: &mut Recipe, bytes: Term) -> Term {
+        let past_least = recipe.binary_int(BinOp::Sub, bytes, self.least);
+        let length = recipe.int_like(bytes, self.most - self.least);
+        let is_outside = recipe.icmp(IntPred::Ugt, past_least, length);
+        recipe.freeze(is_outside)
+    }
+}
+
+/// Whether an earlier test of the `nest` has shown two of its accesses to share no byte.
+fn are_known_apart(nest: &Dependences<'_>, pair: [Inst; 2]) -> bool {
+    let find = |inst: Inst| nest.references().iter().find(|reference| reference.inst() == inst);
+    let [Some(first), Some(second)] = pair.map(find) else { return false };
+    let mut needed = Clauses::default();
+    if nest.between_assuming(first, second, &mut needed).is_some() {
+        return false;
+    }
+    nest.simplify(&mut needed);
+    needed.is_empty()
 }
 
 /// Whether a vector is loaded from parts of two that were just stored, which no processor forwards.

@@ -19,36 +19,39 @@
 //! | [`convert`] | what one lane computes, as a [`graph`] without branches, in [`narrow`] types |
 //! | [`stage`] | the code of a loop with a given number of lanes |
 //! | [`profit`] | the stages that pay |
+//! | [`test`](mod@test) | the code that checks the assumptions, ahead of the loop and of its nest |
 
 mod accesses;
+mod choices;
 mod convert;
 mod emit;
 mod flow;
+mod forecast;
 mod graph;
+mod groups;
 mod hazards;
 mod narrow;
 mod patterns;
 mod profit;
 mod stage;
 mod sums;
+mod test;
 
 use super::{Kind, OptionKind, Pass, PassOption};
 use crate::driver::{Assessment, LoopView, Plan, Refusal, Visit, advice};
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
-use crate::tools::clauses::{Operand, TestCode};
-use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
-use accesses::Accesses;
+use accesses::{Accesses, Deferred};
 use convert::{Carried, Kernel};
 use flow::{Flow, Trips};
 use hazards::Hazards;
 use loopwright_affine::Clauses;
-use loopwright_ir::{BinOp, Disabled, Inst, IntPred, Lane, Request};
+use loopwright_ir::{BinOp, Disabled, Inst, Int, IntPred, Lane, Request};
 use loopwright_loops::Loop;
 use loopwright_memory::Dependences;
-use loopwright_scev::Expr;
 use stage::Stage;
+use test::{Assumed, Test};
 
 /// The most instructions of a loop. It also bounds the depth of the recursions over its graph.
 const MAX_SIZE: usize = 160;
@@ -140,10 +143,12 @@ pub struct Vectorized {
     /// The scalars that are computed ahead of the loop.
     ahead: Recipe,
     trips: Trips,
-    /// Whether there are iterations for a vector, and whether all that the plan assumes holds.
-    tests: [Term; 2],
+    /// Whether there are iterations for a vector.
+    is_long_enough: Term,
+    test: Test,
     /// What becomes of each parameter of the header.
     carried: Vec<Carried>,
+    deferred: Vec<Deferred>,
     /// The widest first.
     stages: Vec<Stage>,
 }
@@ -154,13 +159,19 @@ impl Plan for Vectorized {
     }
 
     fn growth(&self) -> usize {
-        self.ahead.cost(&self.tests) + self.stages.iter().map(Stage::size).sum::<usize>()
+        self.ahead.cost(&[self.is_long_enough, self.test.is_safe])
+            + self.test.outer_cost()
+            + self.stages.iter().map(Stage::size).sum::<usize>()
     }
 }
 
-/// Whether the standard pipeline goes on to vectorize `lp` if it stays as it is.
+/// Whether `lp` gets vectors if it stays as it is: from the standard pipeline, or from the vectorizer that follows it.
 pub(super) fn is_expected(view: &LoopView<'_>, lp: Loop) -> bool {
-    view.target.needs_vectorizing() && plan(view, lp).is_ok()
+    if view.target.needs_vectorizing() {
+        plan(view, lp).is_ok()
+    } else {
+        view.target.vectorizer_follows() && forecast::suits_later_vectorizer(view, lp)
+    }
 }
 
 fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Vectorized, Reason> {
@@ -193,20 +204,17 @@ fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Vectorized, Reason> {
     let fewest = ahead.int_like(trips.count, stages[stages.len() - 1].lanes.into());
     let is_long_enough = ahead.icmp(IntPred::Uge, trips.count, fewest);
     let is_long_enough = ahead.binary(BinOp::And, is_long_enough, flow.premise);
-    let mut conditions = hazards.tests(view, &body, stages[0].lanes, &mut ahead).ok_or(Reason::CostlyTest)?;
-    conditions.extend(&accesses.conditions);
     deps.simplify(&mut clauses);
-    let operand = |recipe: &mut Recipe, &expr: &Expr| {
-        let mut expander = Expander::new(view, recipe, body.entry);
-        Some(Operand { term: expander.expr(expr)?, may_be_poison: expander.may_be_poison(expr) })
+    let assumed = Assumed {
+        hazards: &hazards,
+        lanes: stages[0].lanes,
+        symbols: &deps.symbols(),
+        clauses: &clauses,
+        conditions: &accesses.conditions,
     };
-    let code = TestCode::new(&mut ahead, view.func.offset_type(), operand);
-    let is_safe = code.all(&deps.symbols(), clauses.as_slice(), conditions).ok_or(Reason::CostlyTest)?;
-    let tests = [is_long_enough, is_safe];
-    if tests.iter().any(|&test| ahead.as_int(test).is_some_and(|outcome| outcome.is_zero())) {
+    let test = Test::new(view, (lp, &body), assumed, &mut ahead)?;
+    if [is_long_enough, test.is_safe].iter().any(|&test| ahead.as_int(test).is_some_and(Int::is_zero)) {
         return Err(Reason::FewTrips);
-    } else if ahead.cost(&[is_safe]) > MAX_TEST_COST && !view.force {
-        return Err(Reason::CostlyTest);
     }
-    Ok(Vectorized { body, ahead, trips, tests, carried, stages })
+    Ok(Vectorized { body, ahead, trips, is_long_enough, test, carried, deferred: accesses.deferred, stages })
 }

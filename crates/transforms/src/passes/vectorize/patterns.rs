@@ -3,7 +3,7 @@
 //! C widens small integers before it computes. Where ranges show that the wide lanes add nothing, an operation is done
 //! in narrow ones and its result extended, and a later truncation cancels the extension.
 
-use super::graph::{Graph, Kind, Node, bits_of, limits};
+use super::graph::{Graph, Kind, Node, Range, bits_of, is_within, limits};
 use super::narrow::{int_type, on_narrow_lanes};
 use loopwright_ir::{BinOp, CastOp, Constant, Flags, IntPred, Op, Type, UnOp, VectorOp};
 use loopwright_scev::Sign;
@@ -15,8 +15,8 @@ impl Graph {
         // A reduction begins with -0.0. Elsewhere, adding that must still make a signalling NaN quiet.
         let is_identity = |node: Node| flags.contains(Flags::REASSOC) && self.is_negative_zero(node);
         Some(match (op, args) {
-            (Op::Binary(BinOp::And | BinOp::Or | BinOp::Xor), _) if is_on_masks => {
-                self.plain(VectorOp::lanewise(op)?, Flags::empty(), args, ty)
+            (Op::Binary(kind @ (BinOp::And | BinOp::Or | BinOp::Xor)), &[a, b]) if is_on_masks => {
+                self.binary(kind, a, b)
             }
             (Op::Binary(_) | Op::Unary(_) | Op::ICmp(_) | Op::FunnelLeft | Op::FunnelRight, _)
                 if is_on_masks =>
@@ -60,7 +60,10 @@ impl Graph {
         let (bits, sign) = self.narrowest(&[node]).unwrap_or((self.bits(node), Sign::Signed));
         let narrow = self.low(node, bits);
         let frozen = self.add(Kind::Definite(narrow), self.ty(narrow), Some(self.range(narrow)));
-        self.resize(frozen, sign, self.bits(node))
+        let (wide, range) = (self.resize(frozen, sign, self.bits(node)), self.range(node));
+        // Narrow lanes cannot state the range of a number that fills them without a sign.
+        self.restrict(wide, range);
+        wide
     }
 
     fn same_type(&mut self, op: VectorOp, args: &[Node]) -> Node {
@@ -94,6 +97,7 @@ impl Graph {
                 Some(self.binary_int(Shl, a, factor.ilog2().into()))
             }
             LShr | AShr if let Some(amount) = constant => self.shift_right(kind, a, amount),
+            And => self.interval(a, b),
             SMin | SMax | UMin | UMax => {
                 constant.and_then(|limit| self.saturated(kind, a, limit)).or_else(|| {
                     let (bits, sign) = self.narrowest(&[a, b])?;
@@ -204,7 +208,63 @@ impl Graph {
                 pred = pred.other_sign();
             }
         }
+        // x86 compares for equality, strictly with a sign, and by a minimum, which is not strict, without one.
+        if pred == IntPred::Ne {
+            let is_equal = self.compare(IntPred::Eq, args[0], args[1]);
+            return self.not(is_equal);
+        } else if let Some((sign, (least, most))) = self.as_interval(pred, args) {
+            let (bound, wanted) = match (sign, pred.is_less()) {
+                (Sign::Signed, true) => (most + 1, IntPred::Slt),
+                (Sign::Signed, false) => (least - 1, IntPred::Sgt),
+                (Sign::Unsigned, true) => (most, IntPred::Ule),
+                (Sign::Unsigned, false) => (least, IntPred::Uge),
+            };
+            if is_within((bound, bound), limits(sign, self.bits(args[0]))) {
+                (pred, args[1]) = (wanted, self.int(self.ty(args[0]), bound));
+            }
+        }
         self.plain(VectorOp::ICmp(pred), Flags::empty(), &args, Type::I1)
+    }
+
+    /// The numbers that pass an ordered comparison with a constant, and how they are read.
+    fn as_interval(&self, pred: IntPred, [x, bound]: [Node; 2]) -> Option<(Sign, Range)> {
+        let bound = self.as_int(bound).filter(|_| !matches!(pred, IntPred::Eq | IntPred::Ne))?;
+        let sign = if pred.is_signed() { Sign::Signed } else { Sign::Unsigned };
+        let ((least, most), strictness) = (limits(sign, self.bits(x)), i128::from(!pred.is_reflexive()));
+        let bound = sign.pick(bound & most, bound);
+        Some((sign, if pred.is_less() { (least, bound - strictness) } else { (bound + strictness, most) }))
+    }
+
+    /// `x >= 97 and x <= 122` as one comparison. A sum moves the 26 numbers to the lowest ones with a sign, which for
+    /// bytes gives `x + 31 < -102`.
+    fn interval(&mut self, a: Node, b: Node) -> Option<Node> {
+        let [first, second] = [a, b].map(|mask| match self.as_op(mask)? {
+            (VectorOp::ICmp(pred), &[x, bound]) => Some((x, self.as_interval(pred, [x, bound])?)),
+            _ => None,
+        });
+        let ((x, (sign, first)), (y, (other_sign, second))) = first.zip(second)?;
+        let (least, most, (floor, ceiling)) =
+            (first.0.max(second.0), first.1.min(second.1), limits(Sign::Signed, self.bits(x)));
+        let end = floor + (most - least) + 1;
+        ((x, sign) == (y, other_sign) && least <= most && end <= ceiling).then(|| {
+            let (shift, end) = (self.int(self.ty(x), floor - least), self.int(self.ty(x), end));
+            let moved = self.same_type(VectorOp::Binary(BinOp::Add), &[x, shift]);
+            self.plain(VectorOp::ICmp(IntPred::Slt), Flags::empty(), &[moved, end], Type::I1)
+        })
+    }
+
+    /// A product of words that fit halfwords, in the form that machines multiply and add in pairs.
+    pub fn product_of_halfwords(&mut self, product: Node) -> Option<Node> {
+        let factors = self.as_binary(product, BinOp::Mul).filter(|_| self.bits(product) == 32)?;
+        let is_small =
+            |&factor: &Node| self.natural_bits(factor) <= 16 && self.fits(factor, Sign::Signed, 16);
+        factors.iter().all(is_small).then(|| {
+            let factors = factors.map(|factor| {
+                let half = self.low(factor, 16);
+                self.plain(VectorOp::Cast(CastOp::SExt), Flags::empty(), &[half], Type::I32)
+            });
+            self.same_type(VectorOp::Binary(BinOp::Mul), &factors)
+        })
     }
 
     pub fn not(&mut self, mask: Node) -> Node {
@@ -222,6 +282,13 @@ impl Graph {
             (Some(0), _) => b,
             (Some(_), _) => a,
             _ if a == b => a,
+            // Both comparisons are of one number, so the second is poison only if the first is.
+            _ if self.as_int(b) == Some(0)
+                && self.ty(b) == Type::I1
+                && let Some(both) = self.interval(condition, a) =>
+            {
+                both
+            }
             (_, Some(opposite)) => self.same_type(VectorOp::Select, &[opposite, b, a]),
             _ => self.same_type(VectorOp::Select, &[condition, a, b]),
         }
@@ -311,8 +378,20 @@ impl Graph {
                 let raised = self.binary(BinOp::Add, a, bias);
                 self.binary_int(BinOp::AShr, raised, divisor.ilog2().into())
             }
-            (_, false) => self.divide_by_product(a, divisor)?,
-            (_, true) => return None,
+            (_, false) => self
+                .divide_by_shifts(a, divisor)
+                .or_else(|| self.divide_by_product(a, self.unsigned_range(a).1, divisor))?,
+            (_, true) => {
+                // The quotient of the magnitude, negated where the dividend is negative.
+                let (most, sign) = (
+                    self.range(a).1.max(-self.range(a).0),
+                    self.binary_int(BinOp::AShr, a, i128::from(bits) - 1),
+                );
+                let magnitude = self.magnitude(a);
+                let quotient = self.divide_by_product(magnitude, most, divisor)?;
+                let flipped = self.binary(BinOp::Xor, quotient, sign);
+                self.binary(BinOp::Sub, flipped, sign)
+            }
         };
         if !is_remainder {
             return Some(quotient);
@@ -321,11 +400,26 @@ impl Graph {
         Some(self.binary(BinOp::Sub, a, multiple))
     }
 
+    /// `a / 255` is `(a + 1 + (a >> 8)) >> 8` for `a` up to `255 * 255`. With `a = 255q + r`, the inner shift gives `q`
+    /// if `r >= q` and else `q - 1`, so the sum is `256q + r + 1` or `256q + r`, and stays below `256(q + 1)`.
+    fn divide_by_shifts(&mut self, a: Node, divisor: i128) -> Option<Node> {
+        let shift = (divisor + 1).ilog2();
+        if divisor + 1 != 1 << shift
+            || 2 * shift >= self.bits(a)
+            || !is_within(self.range(a), (0, divisor * divisor))
+        {
+            return None;
+        }
+        let a = self.definite(a);
+        let (high, raised) =
+            (self.binary_int(BinOp::LShr, a, shift.into()), self.binary_int(BinOp::Add, a, 1));
+        let sum = self.binary(BinOp::Add, raised, high);
+        Some(self.binary_int(BinOp::LShr, sum, shift.into()))
+    }
+
     /// `a / 255` is `a * 32897 >> 23` for `a` below 65536: the factor is `2^23 / 255` rounded up, and what the rounding
     /// adds to the product stays below `2^23 / 255`.
-    fn divide_by_product(&mut self, a: Node, divisor: i128) -> Option<Node> {
-        let most =
-            if self.range(a).0 >= 0 { self.range(a).1 } else { limits(Sign::Unsigned, self.bits(a)).1 };
+    fn divide_by_product(&mut self, a: Node, most: i128, divisor: i128) -> Option<Node> {
         let factor_for = |shift: u32| ((1 << shift) + divisor - 1) / divisor;
         let is_exact = |&shift: &u32| {
             (factor_for(shift) * divisor - (1 << shift))

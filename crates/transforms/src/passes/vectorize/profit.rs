@@ -4,21 +4,23 @@ use super::Reason;
 use super::accesses::Accesses;
 use super::convert::{Carried, Kernel};
 use super::flow::Flow;
+use super::groups::Layout;
 use super::hazards::Hazards;
 use super::stage::{Action, Stage};
 use crate::Target;
 use crate::driver::LoopView;
 use crate::target::VectorInst;
 use crate::tools::cost;
-use crate::tools::recipe::Term;
-use loopwright_ir::{Inst, Lane, Op, Request, Type, VectorOp};
-use loopwright_scev::Sign;
+use crate::tools::recipe::{Recipe, Term};
+use loopwright_ir::{CastOp, Inst, Lane, Op, Request, Type, VectorOp};
 use rustc_hash::FxHashMap;
 
 /// Vectors must save a fifth of the instructions, since they add a test and a remainder.
 const GAIN: (usize, usize) = (5, 4);
 /// The most registers that a vector of the narrowest lanes takes up.
 const MAX_INTERLEAVING: u16 = 4;
+/// Narrow elements get a last stage in a part of a register, which leaves the original no more than words do.
+const TAIL_LANES: u16 = 4;
 
 /// One vector iteration.
 struct Estimate {
@@ -40,16 +42,32 @@ pub fn choose(
     let factor = |request: Request| {
         if let Request::Factor(factor @ 1..) = request { Some(factor.min(u16::MAX.into())) } else { None }
     };
-    let most_trips = most_trips(view, flow);
+    let most_trips = flow.most_trips(view);
     if most_trips < 2 {
         return Err(Reason::FewTrips);
     }
     let fit =
         |lanes: u32| 1 << u128::from(lanes.min(hazards.max_lanes.into())).min(most_trips).max(2).ilog2();
-    let build = |lanes: u16| {
-        let stage = Stage::new(kernel, accesses, view.func.offset_type(), lanes).ok_or(Reason::Recurrence)?;
+    let build_as = |lanes: u16, layout: Layout| {
+        let stage =
+            Stage::new(kernel, accesses, view.func.offset_type(), lanes, layout).ok_or(Reason::Recurrence)?;
         let estimate = estimate(target, &stage).ok_or(Reason::Unsupported)?;
         Ok::<_, Reason>((stage, estimate))
+    };
+    let has_groups = kernel.stores.iter().any(|(_, slots)| slots.len() > 1);
+    let build = |lanes: u16| {
+        let apart = build_as(lanes, Layout::Apart);
+        match has_groups.then(|| build_as(lanes, Layout::Grouped)) {
+            Some(Ok(grouped)) if !apart.as_ref().is_ok_and(|apart| apart.1.cost <= grouped.1.cost) => {
+                Ok(grouped)
+            }
+            _ => apart,
+        }
+    };
+    let (scalar, chain) = (scalar_cost(view, flow), serial_time(view, kernel));
+    let pays = |lanes: u16, vector: &Estimate| {
+        let lanes = usize::from(lanes);
+        vector.cost.max(chain * lanes) * GAIN.0 <= scalar.max(chain) * lanes * GAIN.1
     };
     // The narrowest elements in memory fill one register.
     let walked = accesses.windows.iter().filter(|window| window.step != 0);
@@ -61,8 +79,7 @@ pub fn choose(
         if most_trips < target.min_vector_trips() {
             return Err(Reason::FewTrips);
         }
-        let chain = serial_time(view, kernel) * usize::from(lanes);
-        if one.cost.max(chain) * GAIN.0 > (scalar_cost(view, flow) * usize::from(lanes)).max(chain) * GAIN.1 {
+        if !pays(lanes, &one) {
             return Err(Reason::Unprofitable);
         }
     }
@@ -76,14 +93,10 @@ pub fn choose(
         [MAX_INTERLEAVING, 2].into_iter().find(is_roomy).filter(|_| wished.is_none() && kernel.serial == 0);
     let wide_lanes = fit(u32::from(lanes) * factor(hints.interleave).or(chosen.map(u32::from)).unwrap_or(1));
     let wide = Some(wide_lanes).filter(|&wide| wide > lanes).and_then(|wide| build(wide).ok());
-    Ok(wide.map(|(stage, _)| stage).into_iter().chain([narrow]).collect())
-}
-
-fn most_trips(view: &LoopView<'_>, flow: &Flow<'_>) -> u128 {
-    let counts = flow.body.exits.iter().filter_map(|&exit| view.scev.exit_count(flow.lp, exit).ok());
-    counts
-        .map(|count| view.scev.range(count).max(Sign::Unsigned).unsigned().saturating_add(1))
-        .fold(u128::MAX, u128::min)
+    let tail =
+        (lanes > TAIL_LANES && wished.is_none() && !flow.is_speculative()).then(|| build(TAIL_LANES).ok());
+    let tail = tail.flatten().filter(|(_, estimate)| pays(TAIL_LANES, estimate));
+    Ok(wide.into_iter().chain([(narrow, one)]).chain(tail).map(|(stage, _)| stage).collect())
 }
 
 /// The instructions of an iteration once it is unrolled, when counters and addresses cost next to nothing.
@@ -142,8 +155,10 @@ fn estimate(target: &Target, stage: &Stage) -> Option<Estimate> {
         }
         most_loaded = most_loaded.max(loaded);
     }
+    // The invariant vectors are made before the loop.
+    let all = operations_cost(target, stage, &[&stage.roots()[..], &stage.splats].concat())?;
     Some(Estimate {
-        cost: operations_cost(target, stage, &stage.roots())? + moves + 1,
+        cost: all.saturating_sub(operations_cost(target, stage, &stage.splats)?) + moves + 1,
         registers: most_loaded + stage.params.iter().map(|param| registers(param.current)).sum::<usize>(),
         invariants: stage.splats.len(),
     })
@@ -199,9 +214,25 @@ fn operations_cost(target: &Target, stage: &Stage, roots: &[Term]) -> Option<usi
         let is_by_splat = args
             .get(1)
             .is_some_and(|arg| matches!(recipe.as_op(*arg), Some((Op::Vector(VectorOp::Splat), _))));
-        total += target.vector_cost(VectorInst { op, flags, from, to, operands: args.len(), is_by_splat })?;
+        let (operands, is_widening) = (args.len(), is_widening(recipe, args));
+        total +=
+            target.vector_cost(VectorInst { op, flags, from, to, operands, is_by_splat, is_widening })?;
     }
     Some(total)
+}
+
+/// Whether two operands are words that are extended alike. A constant may stand for an unsigned one.
+fn is_widening(recipe: &Recipe, args: &[Term]) -> bool {
+    let extension = |arg: Term| match recipe.as_op(arg)? {
+        (Op::Vector(VectorOp::Cast(kind @ (CastOp::ZExt | CastOp::SExt))), &[source]) => {
+            (recipe.ty(source).lanes()?.0 == Lane::I32).then_some(kind)
+        }
+        (Op::Vector(VectorOp::Splat), &[scalar]) => {
+            (recipe.as_int(scalar)?.unsigned() >> 32 == 0).then_some(CastOp::ZExt)
+        }
+        _ => None,
+    };
+    matches!(*args, [a, b] if extension(a).is_some() && extension(a) == extension(b))
 }
 
 fn integer_lane(lane: Lane) -> Lane {

@@ -3,6 +3,7 @@
 use super::accesses::{Accesses, Window};
 use super::convert::{Carried, Kernel};
 use super::graph::{Kind, Node};
+use super::groups::Layout;
 use super::narrow::on_narrow_lanes;
 use crate::tools::recipe::{Recipe, Term};
 use crate::tools::reduction::Reduction;
@@ -57,14 +58,21 @@ pub struct Stage {
 
 impl Stage {
     /// `None` if a serial value needs an operation that only vectors have.
-    pub fn new(kernel: &Kernel, accesses: &Accesses, offset_type: Type, lanes: u16) -> Option<Self> {
+    pub fn new(
+        kernel: &Kernel,
+        accesses: &Accesses,
+        offset_type: Type,
+        lanes: u16,
+        layout: Layout,
+    ) -> Option<Self> {
         let mut recipe = Recipe::default();
         let (begin, index) = (recipe.input(offset_type), recipe.input(offset_type));
         let (imports, scalars, splats, params, actions) = Default::default();
         let stage = Self { lanes, recipe, imports, begin, index, scalars, splats, params, actions };
         let is_mirrored = accesses.windows.iter().map(|window| window.step.signum()).sum::<i128>() < 0;
         let (vectors, own_params, windows) = Default::default();
-        let mut widener = Widener { kernel, accesses, stage, is_mirrored, vectors, own_params, windows };
+        let mut widener =
+            Widener { kernel, accesses, stage, layout, is_mirrored, vectors, own_params, windows };
         widener.build()?;
         Some(widener.stage)
     }
@@ -85,8 +93,9 @@ impl Stage {
 
 pub struct Widener<'a> {
     pub kernel: &'a Kernel,
-    accesses: &'a Accesses,
+    pub accesses: &'a Accesses,
     pub stage: Stage,
+    layout: Layout,
     /// Whether the last iteration is in the first lane, as it is in memory when the loop walks backward.
     is_mirrored: bool,
     vectors: FxHashMap<Node, Term>,
@@ -157,6 +166,7 @@ impl Widener<'_> {
                 let last = self.add_param(self.own_params[&index], first, next);
                 (scalar, self.op(VectorOp::Extract(self.lane_of(lanes - 1)), &[last], ty))
             }
+            Carried::Chosen { stamp, value } => self.choose(stamp, value),
             Carried::Reduction { op, part, sign, range, ty } => {
                 let part = self.vector(part);
                 let part = if op == BinOp::Add && ty != Type::I1 {
@@ -172,16 +182,20 @@ impl Widener<'_> {
 
     /// Returns the input for the scalar of type `ty` before the loop, and its value afterwards.
     fn accumulate(&mut self, op: BinOp, part: Term, sign: Sign, ty: Type) -> (Term, Term) {
-        let ((lane, count), narrow_op) = (self.shape(part), on_narrow_lanes(op, sign));
-        let identity = self.stage.recipe.constant(lane.ty(), Reduction::identity_of(narrow_op, lane.ty()));
-        let (first, current) =
-            (self.splat(identity, count), self.stage.recipe.input(Type::Vector(lane, count)));
-        let next = self.binary(narrow_op, current, part);
-        let last = self.add_param(current, first, next);
-        let total = self.op(VectorOp::Reduce(narrow_op), &[last], lane.ty());
-        let recipe = &mut self.stage.recipe;
+        let (total, recipe) = (self.reduce(on_narrow_lanes(op, sign), part), &mut self.stage.recipe);
         let (before, total) = (recipe.input(ty), recipe.resize(total, ty, sign == Sign::Signed));
         (before, recipe.binary(op, before, total))
+    }
+
+    /// All lanes of `part` in all iterations, put together by `op`. It is available after the loop.
+    pub fn reduce(&mut self, op: BinOp, part: Term) -> Term {
+        let (lane, count) = self.shape(part);
+        let identity = self.stage.recipe.constant(lane.ty(), Reduction::identity_of(op, lane.ty()));
+        let (first, current) =
+            (self.splat(identity, count), self.stage.recipe.input(Type::Vector(lane, count)));
+        let next = self.binary(op, current, part);
+        let last = self.add_param(current, first, next);
+        self.op(VectorOp::Reduce(op), &[last], lane.ty())
     }
 
     /// Returns the input for its value after the loop.
@@ -213,7 +227,7 @@ impl Widener<'_> {
         }
     }
 
-    fn splat(&mut self, scalar: Term, count: u16) -> Term {
+    pub fn splat(&mut self, scalar: Term, count: u16) -> Term {
         self.op(VectorOp::Splat, &[scalar], vector_of(self.stage.recipe.ty(scalar), count))
     }
 
@@ -223,7 +237,7 @@ impl Widener<'_> {
         splat
     }
 
-    fn import(&mut self, term: Term) -> Term {
+    pub fn import(&mut self, term: Term) -> Term {
         let (ahead, stage) = (&self.kernel.graph.ahead, &mut self.stage);
         if let Some(constant) = ahead.as_constant(term) {
             return stage.recipe.constant(ahead.ty(term), constant);
@@ -241,7 +255,7 @@ impl Widener<'_> {
     }
 
     /// The vector of a node that is not serial.
-    fn vector(&mut self, node: Node) -> Term {
+    pub fn vector(&mut self, node: Node) -> Term {
         if let Some(&term) = self.vectors.get(&node) {
             return term;
         }
@@ -315,20 +329,24 @@ impl Widener<'_> {
     }
 
     /// Whether the lanes are in the order opposite to that of the window's elements.
-    fn is_reversed(&self, window: &Window) -> bool {
+    pub fn is_reversed(&self, window: &Window) -> bool {
         (window.step < 0) != self.is_mirrored
     }
 
-    fn loaded(&mut self, at: usize, slot: u16, stores: usize) -> Term {
+    /// What is loaded from the window `at`, after this many stores.
+    pub fn whole(&mut self, at: usize, stores: usize) -> Term {
         let (window, lanes) = (&self.accesses.windows[at], self.stage.lanes);
         let ty =
             if window.step == 0 { window.lane.ty() } else { Type::Vector(window.lane, lanes * window.slots) };
-        let whole =
-            self.windows.iter().find(|load| load.0 == (stores, at)).map(|load| load.1).unwrap_or_else(|| {
-                let input = self.stage.recipe.input(ty);
-                self.windows.push(((stores, at), input));
-                input
-            });
+        self.windows.iter().find(|load| load.0 == (stores, at)).map(|load| load.1).unwrap_or_else(|| {
+            let input = self.stage.recipe.input(ty);
+            self.windows.push(((stores, at), input));
+            input
+        })
+    }
+
+    fn loaded(&mut self, at: usize, slot: u16, stores: usize) -> Term {
+        let (window, lanes, whole) = (&self.accesses.windows[at], self.stage.lanes, self.whole(at, stores));
         if window.step == 0 {
             return self.splat(whole, lanes);
         }
@@ -341,6 +359,13 @@ impl Widener<'_> {
     }
 
     fn stored(&mut self, window: &Window, slots: &[Node]) -> Term {
+        if self.layout == Layout::Grouped
+            && slots.len() > 1
+            && !self.is_reversed(window)
+            && let Some(grouped) = self.grouped(slots, &mut FxHashMap::default())
+        {
+            return grouped;
+        }
         let lanes = self.stage.lanes;
         let in_memory_order = |&slot: &Node| {
             let vector = self.vector(slot);

@@ -4,8 +4,9 @@ use super::simulate::predict;
 use super::{Candidate, Reason};
 use crate::passes::restructure::counts::{average_trips, max_trips};
 use crate::passes::restructure::replicate::step_of;
+use crate::passes::vectorize;
 use crate::tools::reduction::Reduction;
-use loopwright_ir::{Effects, Function, Inst, Op, Request, Value};
+use loopwright_ir::{Function, Inst, Op, Request};
 
 /// The most trips that are unrolled completely, unless the source asks for it.
 const MAX_FULL_TRIPS: usize = 128;
@@ -59,6 +60,10 @@ pub(super) fn check_full(candidate: Candidate<'_>) -> Result<(usize, usize), Rea
         if unrolled > boosted {
             return Err(Reason::TooLarge);
         }
+        // Nothing makes vectors of straight code for this target.
+        if view.target.needs_vectorizing() && !prediction.frees_locals && vectorize::is_expected(view, lp) {
+            return Err(Reason::Vectorizable);
+        }
     }
     if prediction.insts > view.budget + body.size {
         Err(Reason::TooLarge)
@@ -107,7 +112,8 @@ pub(super) fn factor(candidate: Candidate<'_>) -> Result<usize, Reason> {
             return Err(Reason::FewTrips);
         }
         let is_ours = view.args.flag("vectorizable").unwrap_or(!view.target.vectorizer_follows());
-        if !is_ours && looks_vectorizable(candidate) {
+        // A vectorizer would make far worse code of an unrolled loop.
+        if !is_ours && vectorize::is_expected(view, lp) {
             return Err(Reason::Vectorizable);
         }
     }
@@ -124,28 +130,6 @@ fn has_call(Candidate { view, body, .. }: Candidate<'_>) -> bool {
 pub(super) fn is_hot_call(func: &Function, inst: Inst) -> bool {
     let is_library_call = matches!(func.op(inst), Op::MemCopy | Op::MemMove | Op::MemSet if !func.is_constant(func.args(inst)[2]));
     (is_library_call || func.op(inst).is_call()) && !func.is_cold(func.block_of(inst))
-}
-
-/// Whether a loop vectorizer could take the loop. It would make far worse code of an unrolled one.
-fn looks_vectorizable(candidate: Candidate<'_>) -> bool {
-    let (Candidate { view, lp, body, .. }, counts) = (candidate, candidate.counts());
-    let func = view.func;
-    let advances = |value: Value| view.scev.expr(value).and_then(|expr| view.scev.affine(expr, lp)).is_some();
-    let has_lanes = |(index, &param): (usize, &Value)| {
-        let next = func.edge_args(body.back_edge)[index];
-        // A select may be a minimum or a search, and a loaded value is only handed to the next iteration.
-        let is_idiom = match func.def_op(next) {
-            Some((Op::Select, args)) => args.contains(&param) && func.ty(param).is_int(),
-            Some((op, _)) => matches!(op, Op::Load(_)),
-            None => func.def_block(next) == Some(body.header()),
-        };
-        advances(param) || is_idiom || Reduction::find(func, body, index).is_some()
-    };
-    let scatters = |inst| matches!(func.op(inst), Op::Store(_)) && !advances(func.args(inst)[0]);
-    counts.exits.len() == body.exits.len()
-        && !body.effects.intersects(Effects::MAY_LEAVE | Effects::OBSERVABLE)
-        && func.params(body.header()).iter().enumerate().all(has_lanes)
-        && !body.insts(func).any(scatters)
 }
 
 /// The reductions whose chain of operations would hold the loop up, and how many accumulators each needs.
