@@ -24,6 +24,9 @@ pub enum Command {
     /// Optimize a file
     #[command(after_help = pass_list())]
     Opt(Translate),
+    /// Say what becomes of each loop in the source, what stands in the way, and what to change
+    #[command(after_help = PASS_HINT, mut_arg("level", |level| level.default_value("3")))]
+    Explain(Explain),
     /// Describe a file as it stands: control flow, loops, trip counts, dependences
     Analyze(Analyze),
     /// Optimize a file, then run one of its functions
@@ -34,7 +37,7 @@ pub enum Command {
     Compile(Translate),
     /// Optimize a file, and show what happened to each loop on one HTML page
     #[command(after_help = PASS_HINT)]
-    Report(Translate),
+    Report(Report),
     /// Run cargo, and optimize each crate that it compiles; the same as `cargo loopwright`
     Cargo(Foreign),
     /// Stand in for clang; `loopwright PATH/TO/clang ARG...` names the compiler, as CMake's launchers do
@@ -62,6 +65,49 @@ pub struct Step {
     /// Optimize only the functions that have a block whose label starts so
     #[arg(long, value_name = "PREFIX")]
     pub only_labelled: Option<String>,
+    /// What the user calls the module
+    #[arg(long)]
+    pub name: String,
+    /// What tells the module from the others of the build
+    #[arg(long)]
+    pub key: String,
+    /// Add the facts of `explain` to this file, as one line
+    #[arg(long, value_name = "FILE")]
+    pub facts: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub input: Input,
+    #[command(flatten)]
+    pub selection: Selection,
+    /// How to print the verdicts
+    #[arg(long, default_value = "text")]
+    pub format: Notation,
+    #[command(flatten)]
+    pub optimization: Optimization,
+}
+
+#[derive(Args)]
+pub struct Report {
+    #[command(flatten)]
+    pub selection: Selection,
+    #[command(flatten)]
+    pub files: Translate,
+}
+
+#[derive(Args, Default)]
+pub struct Selection {
+    /// Only this function: a symbol, or a Rust or C++ path or the end of one
+    #[arg(long, value_name = "NAME")]
+    pub function: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Notation {
+    Text,
+    Json,
 }
 
 #[derive(Args)]
@@ -120,6 +166,12 @@ pub struct Optimization {
     /// Write what each pass did to each loop as JSON lines; - prints it as text on standard error
     #[arg(long, value_name = "FILE")]
     pub remarks: Option<PathBuf>,
+    /// Write the loops' verdicts as an HTML page; in a build, each module adds itself to it
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Also show the remarks of passes that had nothing to do, and the loops of libraries
+    #[arg(long)]
+    pub all: bool,
     /// The number of threads, which has no effect on the output [default: one for each core]
     #[arg(short, long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     pub jobs: Option<usize>,
@@ -133,9 +185,9 @@ pub struct Optimization {
     #[arg(long, value_name = "PASS", hide_possible_values = true)]
     #[arg(value_parser = PossibleValuesParser::new(passes().map(Pass::name)))]
     pub print_after: Option<String>,
-    /// Whether the modules of a whole build share the file of remarks.
+    /// In a build, whose modules share the remarks and the report: what tells this one from the others.
     #[arg(skip)]
-    pub appends_remarks: bool,
+    pub module_key: Option<String>,
 }
 
 #[derive(Args)]
@@ -148,9 +200,11 @@ pub struct Analyze {
     /// How to print them
     #[arg(long, default_value = "text")]
     pub format: Style,
-    /// Describe only this function
-    #[arg(long, value_name = "NAME")]
-    pub function: Option<String>,
+    #[command(flatten)]
+    pub selection: Selection,
+    /// First put a front end's variables into registers and its tests at the bottom, so that loops can be counted
+    #[arg(long)]
+    pub prepare: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

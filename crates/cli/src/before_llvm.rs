@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use loopwright_transforms::{ImprovedLoop, Outcome, Remark, Report};
+use loopwright_transforms::{ImprovedLoop, Miss, Outcome, Remark, Report};
 
 use crate::args::Optimization;
 use crate::document::Document;
@@ -35,6 +35,12 @@ impl Optimization {
         self.gains(report).map(|lp| lp.function.as_str()).collect()
     }
 
+    /// Says of a function's name whether it will be put back.
+    pub fn restored_functions(&self, report: &Report) -> impl Fn(&str) -> bool {
+        let gainers = self.restores().then(|| self.gainers(report));
+        move |name| gainers.as_ref().is_some_and(|gainers| !gainers.contains(name))
+    }
+
     /// Puts the functions without a gain back. After this, the document is only fit to be written.
     pub fn undo_needless_work(&self, document: &mut Document<'_>, report: &Report) {
         if self.restores() {
@@ -56,6 +62,7 @@ impl Optimization {
                 let mut remark: Remark = last.clone();
                 (remark.pass, remark.outcome, remark.reason) =
                     ("write", Outcome::Missed, RESTORED.to_owned());
+                remark.miss = Some(Miss::Declined);
                 remarks.push(remark);
             }
         }

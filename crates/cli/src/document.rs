@@ -6,12 +6,13 @@ use std::path::Path;
 #[cfg(feature = "cranelift")]
 use loopwright_cranelift::{ClifFile, Imported};
 use loopwright_ir::{Function, Module, Payload, text};
+pub use loopwright_llvm::Position as Location;
 use loopwright_llvm::WriteError;
 use loopwright_transforms::{Architecture, Backend, Target};
 
 use crate::failure::{Failure, Result};
 use crate::source::{Format, Source};
-use crate::{output, tools};
+use crate::{names, output, tools};
 
 pub struct Document<'a> {
     pub source: &'a Source,
@@ -24,21 +25,6 @@ enum Bridge<'a> {
     Llvm(Box<loopwright_llvm::Source<'a>>),
     #[cfg(feature = "cranelift")]
     Cranelift(ClifFile, Imported),
-}
-
-/// A place in the program that the input was compiled from.
-#[derive(PartialEq, Eq, Hash)]
-pub struct Location {
-    pub directory: String,
-    pub file: String,
-    pub line: u32,
-    pub column: u32,
-}
-
-impl std::fmt::Display for Location {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}:{}", self.file, self.line, self.column)
-    }
 }
 
 impl<'a> Document<'a> {
@@ -74,15 +60,23 @@ impl<'a> Document<'a> {
         Ok(Self { source, module, bridge })
     }
 
-    /// The function that the user has named.
+    /// The function that has this symbol.
     pub fn function(&self, name: &str) -> Result<&Function> {
-        let bare = name.trim_start_matches(['@', '%']);
-        self.module.function(name).or_else(|| self.module.function(bare)).ok_or_else(|| {
-            let names = self.module.functions.iter().map(Function::name);
-            let nearest = names.max_by(|a, b| strsim::jaro(bare, a).total_cmp(&strsim::jaro(bare, b)));
-            let hint = nearest.map(|name| format!("; the closest is `{name}`")).unwrap_or_default();
-            Failure::usage(format_args!("{} defines no function `{name}`{hint}", self.source.name))
-        })
+        let found =
+            self.module.function(name).or_else(|| self.module.function(name.trim_start_matches(['@', '%'])));
+        let symbols = self.module.functions.iter().map(|func| func.name().to_owned());
+        found.ok_or_else(|| no_such_function(&self.source.name, name, symbols))
+    }
+
+    /// The function that has this symbol, or else all whose readable name ends so.
+    pub fn functions_named(&self, name: &str) -> Result<Vec<&Function>> {
+        if let Ok(func) = self.function(name) {
+            return Ok(vec![func]);
+        }
+        let all = self.module.functions.iter();
+        let found: Vec<_> = all.clone().filter(|func| names::answers_to(func.name(), name)).collect();
+        let paths = all.map(|func| names::plain_path(func.name()));
+        if found.is_empty() { Err(no_such_function(&self.source.name, name, paths)) } else { Ok(found) }
     }
 
     /// The names of the functions that are copied as text, and so are not in the module.
@@ -109,25 +103,14 @@ impl<'a> Document<'a> {
         ))
     }
 
-    pub fn location(&self, payload: Option<Payload>) -> Option<Location> {
-        let Bridge::Llvm(rest) = &self.bridge else { return None };
-        let position = rest.position(payload?).filter(|position| position.line > 0)?;
-        Some(Location {
-            directory: position.directory,
-            file: position.file,
-            line: position.line,
-            column: position.column,
-        })
-    }
-
-    /// The location, and then those of the calls that it was inlined at.
-    pub fn frames(&self, payload: Option<Payload>) -> impl Iterator<Item = Location> {
+    /// The place in the source program, and then those of the calls that it was inlined at.
+    pub fn frames(&self, payload: Payload) -> impl Iterator<Item = Location> {
         /// Malformed metadata can form a cycle.
         const MAX_FRAMES: usize = 64;
-        let caller = |&inner: &Payload| {
-            if let Bridge::Llvm(rest) = &self.bridge { rest.inlined_at(inner) } else { None }
-        };
-        std::iter::successors(payload, caller).take(MAX_FRAMES).filter_map(|frame| self.location(Some(frame)))
+        let llvm = if let Bridge::Llvm(rest) = &self.bridge { Some(rest) } else { None };
+        let frames =
+            std::iter::successors(Some(payload), move |&inner| llvm?.inlined_at(inner)).take(MAX_FRAMES);
+        frames.filter_map(move |frame| llvm?.position(frame)).filter(|location| location.line > 0)
     }
 
     pub fn check_conversion(&self, to: Format) -> Result {
@@ -187,4 +170,15 @@ impl<'a> Document<'a> {
         let Bridge::Cranelift(file, imported) = &self.bridge else { return Ok(None) };
         file.export(&self.module, imported).map(Some).map_err(|error| self.source.cranelift_error(error))
     }
+}
+
+/// The error for a function that `input` lacks. It names the closest of the `known` ones.
+pub fn no_such_function(input: &str, name: &str, known: impl Iterator<Item = String>) -> Failure {
+    let bare = name.trim_start_matches(['@', '%']);
+    let likeness = |path: &str| {
+        strsim::jaro(bare, path).max(strsim::jaro(bare, path.rsplit("::").next().unwrap_or_default()))
+    };
+    let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let hint = nearest.map(|name| format!("; the closest is `{name}`")).unwrap_or_default();
+    Failure::usage(format_args!("{input} defines no function `{name}`{hint}"))
 }

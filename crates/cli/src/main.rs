@@ -11,6 +11,7 @@ mod analyze;
 mod args;
 mod before_llvm;
 mod document;
+mod explain;
 mod failure;
 mod interrupt;
 mod names;
@@ -18,7 +19,9 @@ mod names;
 mod native;
 mod optimize;
 mod output;
+mod places;
 mod process;
+mod remarks;
 mod report;
 mod run;
 mod source;
@@ -55,10 +58,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
         let (input, output) = (Role::Input(&input.file), Role::Output(output));
-        if let Some(remarks) = optimization.remarks.as_deref().map(Role::Remarks) {
-            output::check_apart(remarks, input)?;
-            output::check_apart(remarks, output)?;
-        }
+        optimization.check_apart(&[input, output])?;
         // Only `opt` makes something that can take the place of its input.
         if !matches!(command, Command::Opt(_)) {
             output::check_apart(output, input)?;
@@ -66,6 +66,7 @@ fn execute(command: Command) -> Result<ExitCode> {
     }
     match command {
         Command::Opt(args) => opt(&args)?,
+        Command::Explain(args) => explain::explain(&args)?,
         Command::Analyze(args) => analyze::analyze(&args)?,
         Command::Run(args) => return run::run(&args),
         #[cfg(feature = "cranelift")]
@@ -91,7 +92,10 @@ struct Files<'a> {
 impl Command {
     fn files(&self) -> Option<Files<'_>> {
         let (input, output, optimization, is_native) = match self {
-            Self::Opt(args) | Self::Report(args) => (&args.input, &*args.output, &args.optimization, false),
+            Self::Explain(args) => (&args.input, Path::new("-"), &args.optimization, false),
+            Self::Opt(args) | Self::Report(args::Report { files: args, .. }) => {
+                (&args.input, &*args.output, &args.optimization, false)
+            }
             Self::Compile(args) => (&args.input, &*args.output, &args.optimization, true),
             Self::Run(args) => (&args.input, Path::new("-"), &args.optimization, args.jit),
             _ => return None,

@@ -18,8 +18,21 @@ pub fn readable(symbol: &str) -> String {
 /// The path without generic arguments. `<grid::Matrix<T> as Index<usize>>::index` is `grid::Matrix::index`.
 pub fn plain_path(symbol: &str) -> String {
     let readable = readable(symbol);
+    if readable == symbol { readable } else { without_arguments(&readable) }
+}
+
+/// The plain path for a name in debug information, which is a symbol or else a name with its generic arguments.
+pub fn plain_debug_name(name: &str) -> String {
+    if name.ends_with('>') && !name.starts_with(['<', '_']) && !name.contains("operator") {
+        without_arguments(name)
+    } else {
+        plain_path(name)
+    }
+}
+
+fn without_arguments(readable: &str) -> String {
     let (mut path, mut depth) = (String::new(), 0_usize);
-    for c in readable.strip_prefix('<').unwrap_or(&readable).chars() {
+    for c in readable.strip_prefix('<').unwrap_or(readable).chars() {
         match c {
             '<' if !path.ends_with("operator") => depth += 1,
             '>' if !path.ends_with("operator") => depth = depth.saturating_sub(1),
@@ -40,6 +53,23 @@ pub fn is_named(path: &str, name: &str) -> bool {
     outside_closures.strip_suffix(name).is_some_and(|before| before.is_empty() || before.ends_with("::"))
 }
 
+/// Whether the user means the function with this symbol: by the symbol, or by its readable name or the end of that.
+pub fn answers_to(symbol: &str, name: &str) -> bool {
+    [name, name.trim_start_matches(['@', '%'])].contains(&symbol)
+        || is_named(&plain_path(symbol), name)
+        || readable(symbol) == name
+}
+
+/// `text` with a plain path for each mangled name in it.
+pub fn readable_in(text: &str) -> String {
+    let is_part = |c: char| c.is_ascii_alphanumeric() || "_$.".contains(c);
+    let pieces = text.split_inclusive(|c| !is_part(c)).map(|piece| {
+        let word = piece.trim_end_matches(|c| !is_part(c));
+        if word.starts_with('_') { plain_path(word) + &piece[word.len()..] } else { piece.to_owned() }
+    });
+    pieces.collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -58,6 +88,11 @@ mod tests {
         ] {
             assert_eq!(plain_path(symbol), path);
         }
+    }
+
+    #[test]
+    fn names_in_a_sentence_become_readable() {
+        assert_eq!(readable_in("inlined _ZN4grid6totalsIdEEvPT_: é _x"), "inlined grid::totals: é _x");
     }
 
     #[test]

@@ -1,18 +1,18 @@
 //! Runs the passes, and tells what the flags ask to be told.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::time::Duration;
 
 use loopwright_ir::text::display_function;
-use loopwright_transforms::{Backend, Options, Outcome, PassCost, Pipeline, Remark, Report, Target};
-use serde_json::json;
+use loopwright_transforms::{Backend, Options, PassCost, Pipeline, Report, Target};
 
-use crate::args::Optimization;
+use crate::args::{Optimization, Selection};
 use crate::document::Document;
+use crate::explain::{self, Explanation};
 use crate::failure::{Failure, Result};
-use crate::{names, output};
-
-pub const PASSED_THROUGH: &str = "copied as it is, because it has Windows funclets or `callbr`";
+use crate::output::Role;
+use crate::{names, output, remarks, report};
 
 impl Optimization {
     /// The settings that the flags give, for the code generator that comes after us.
@@ -33,7 +33,40 @@ impl Optimization {
         whole.without(&self.disable.join(",")).expect("the parser of the flag has checked the names")
     }
 
-    pub fn apply(&self, document: &mut Document<'_>, mut options: Options) -> Result<Report> {
+    pub fn apply(&self, document: &mut Document<'_>, options: Options) -> Result<Report> {
+        if self.report.is_some() {
+            Ok(self.explain(document, options)?.0)
+        } else {
+            self.run(document, options)
+        }
+    }
+
+    /// Applies the passes, and also says what became of each loop of the source.
+    pub fn explain(
+        &self,
+        document: &mut Document<'_>,
+        mut options: Options,
+    ) -> Result<(Report, Explanation)> {
+        let defined: HashSet<String> =
+            document.module.functions.iter().map(|func| func.name().to_owned()).collect();
+        // What the caller has left out, and the user has not, is another module's to explain.
+        let foreign = options.skip_functions.clone();
+        options.remarks = true;
+        let report = self.run(document, options)?;
+        let mut explanation = explain::gather(document, &report, self, &defined);
+        explanation.loops.retain(|lp| !lp.symbols.iter().all(|symbol| foreign.contains(symbol)));
+        if let Some(path) = &self.report {
+            let (name, mut shown) = (&document.source.name, explanation.clone());
+            shown.select(&Selection::default(), self.all, name)?;
+            match &self.module_key {
+                Some(key) => report::add(path, key, name, &shown)?,
+                None => report::write(path, name, &shown)?,
+            }
+        }
+        Ok((report, explanation))
+    }
+
+    fn run(&self, document: &mut Document<'_>, mut options: Options) -> Result<Report> {
         let pipeline = self.pipeline(options.target.backend);
         if let Some(name) = &self.print_after
             && !pipeline.passes().any(|pass| pass.name() == name)
@@ -59,16 +92,32 @@ impl Optimization {
 
         match &self.remarks {
             Some(path) if output::is_stream(path) => {
-                output::to_stderr(|out| print_remarks(out, document, &report.remarks))
+                output::to_stderr(|out| remarks::print(out, document, &report, self.all))
             }
-            Some(path) if self.appends_remarks => {
-                output::append(path, |out| write_remarks(out, document, &report.remarks))?
+            Some(path) if self.module_key.is_some() => {
+                output::append(path, |out| remarks::write(out, document, &report))?
             }
-            Some(path) => output::to_path(path, |out| write_remarks(out, document, &report.remarks))?,
+            Some(path) => output::to_path(path, |out| remarks::write(out, document, &report))?,
             None => {}
         }
         output::to_stderr(|out| self.print_extras(out, document, &report));
         Ok(report)
+    }
+
+    /// Refuses to write the remarks or the report over one of these files, or over each other.
+    pub fn check_apart(&self, files: &[Role<'_>]) -> Result {
+        let own = self
+            .remarks
+            .as_deref()
+            .map(Role::Remarks)
+            .into_iter()
+            .chain(self.report.as_deref().map(Role::Report));
+        let mut others = files.to_vec();
+        for written in own {
+            others.iter().try_for_each(|&other| output::check_apart(written, other))?;
+            others.push(written);
+        }
+        Ok(())
     }
 
     pub fn skips_any(&self) -> bool {
@@ -109,35 +158,6 @@ impl Optimization {
             (None, None) => Ok(()),
         }
     }
-}
-
-fn print_remarks(out: &mut dyn Write, document: &Document<'_>, remarks: &[Remark]) -> io::Result<()> {
-    for Remark { pass, function, header, outcome, reason, location, .. } in remarks {
-        if let Some(location) = document.location(*location) {
-            write!(out, "{location}: ")?;
-        }
-        writeln!(out, "@{function}, {header}: {pass} {}: {reason}", outcome.name())?;
-    }
-    document.passed_through().iter().try_for_each(|function| writeln!(out, "@{function}: {PASSED_THROUGH}"))
-}
-
-fn write_remarks(out: &mut dyn Write, document: &Document<'_>, remarks: &[Remark]) -> io::Result<()> {
-    for Remark { pass, function, header, outcome, reason, location, .. } in remarks {
-        let mut line = json!({
-            "pass": pass, "function": function, "loop": header, "outcome": outcome.name(), "reason": reason,
-        });
-        if let Some(location) = document.location(*location) {
-            line["location"] =
-                json!({ "file": location.file, "line": location.line, "column": location.column });
-        }
-        writeln!(out, "{line}")?;
-    }
-    for function in document.passed_through() {
-        let outcome = Outcome::Missed.name();
-        let line = json!({ "pass": "read", "function": function, "loop": "", "outcome": outcome, "reason": PASSED_THROUGH });
-        writeln!(out, "{line}")?;
-    }
-    Ok(())
 }
 
 fn print_costs(out: &mut dyn Write, costs: &[PassCost]) -> io::Result<()> {

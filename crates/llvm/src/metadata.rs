@@ -6,6 +6,9 @@ use loopwright_ir::{Disabled, LoopHints, Request};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+/// The most lexical scopes between a location and its function. In Rust, each `let` opens one.
+const MAX_SCOPES: usize = 4096;
+
 /// A place in the source program.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -18,6 +21,10 @@ pub struct Position {
     pub line: u32,
     /// The column, from 1; 0 if there is none.
     pub column: u32,
+    /// The function that it was written in: its symbol if that is recorded, or else its name.
+    pub function: String,
+    /// The line on which that function starts; 0 if there is none.
+    pub function_line: u32,
 }
 
 /// The text of one operand or field: `!7`, `!"name"`, `i32 4`, or a node written in place.
@@ -196,13 +203,23 @@ impl<'a> Metadata<'a> {
     pub(crate) fn position(&self, node: u32) -> Option<Position> {
         let Location { line, column, scope, .. } = self.location(node)?;
         let file = self.field(scope, "file:")?.node()?;
-        let text =
-            |label| Some(String::from_utf8_lossy(&unescape(self.field(file, label)?.string()?)).into_owned());
+        let text = |node, label| {
+            Some(String::from_utf8_lossy(&unescape(self.field(node, label)?.string()?)).into_owned())
+        };
+        // Malformed scopes can form a cycle.
+        let scopes = std::iter::successors(Some(scope), |&inner| self.field(inner, "scope:")?.node());
+        let function = scopes.take(MAX_SCOPES).find(|&scope| self.is_a(scope, "!DISubprogram"));
+        let function_line =
+            function.and_then(|function| self.field(function, "line:")?.int()?.try_into().ok());
         Some(Position {
-            file: text("filename:")?,
-            directory: text("directory:").unwrap_or_default(),
+            file: text(file, "filename:")?,
+            directory: text(file, "directory:").unwrap_or_default(),
             line,
             column,
+            function: function
+                .and_then(|node| text(node, "linkageName:").or(text(node, "name:")))
+                .unwrap_or_default(),
+            function_line: function_line.unwrap_or(0),
         })
     }
 

@@ -1,7 +1,7 @@
 //! What a run tells its caller.
 
 use crate::driver::COLD_ROLES;
-use loopwright_ir::{Function, LoopId, LoopRole, Op, Payload, Symbol, VerifyError};
+use loopwright_ir::{Function, Inst, LoopId, LoopRole, Op, Payload, Symbol, VerifyError};
 use std::time::Duration;
 
 /// What happened in a run.
@@ -67,7 +67,8 @@ pub struct Remark {
     pub source: Option<LoopId>,
     /// Which copy of that loop it is about.
     pub role: LoopRole,
-    /// The first few instructions that stood in the way, if the reason has any.
+    /// The first few instructions that stood in the way, if the reason has any. For a change, those that
+    /// it makes a doubtful assumption about.
     pub culprits: Vec<Culprit>,
     /// For a miss, how much it matters.
     pub miss: Option<Miss>,
@@ -167,7 +168,7 @@ pub struct Finding {
     pub reason: String,
     /// What the loop's author could change.
     pub advice: Option<&'static str>,
-    /// The first few instructions that stand in the way.
+    /// The first few instructions that stand in the way, or that a change makes a doubtful assumption about.
     pub culprits: Vec<Culprit>,
 }
 
@@ -185,6 +186,9 @@ pub struct SourceLoop {
     pub header: String,
     /// Where it was written.
     pub position: Position,
+    /// Where its own back edges and exit tests stand. Once a front end has merged blocks, any one of them may
+    /// belong to a statement of the body, but the one that comes first in the source is the loop statement.
+    pub anchors: Vec<Position>,
 }
 
 /// An instruction that kept a pass from its work: a check, a call, or one of two accesses.
@@ -209,6 +213,15 @@ pub struct Position {
     pub location: Option<Payload>,
     /// The locations of the calls through which we inlined it, innermost first.
     pub inlined_at: Vec<Payload>,
+}
+
+impl Position {
+    /// Where `inst` stands.
+    pub fn of(func: &Function, inst: Inst) -> Self {
+        let notes = func.notes(inst);
+        let inlined_at = notes.inlined_at.into_iter().flat_map(|chain| func.chain_items(chain)).collect();
+        Self { offset: notes.offset, location: notes.location, inlined_at }
+    }
 }
 
 /// A number and its noun, for the text of a remark.

@@ -8,6 +8,7 @@ use loopwright_scev::Scev;
 use serde_json::{Value, json};
 
 use super::Subject;
+use crate::places::Place;
 
 /// Pairs are quadratic in number, and nobody reads those of a larger nest.
 pub const MAX_ACCESSES: usize = 128;
@@ -16,13 +17,14 @@ pub const MAX_ACCESSES: usize = 128;
 pub struct Pair {
     first: String,
     second: String,
+    places: [Place; 2],
     distances: Option<Vec<String>>,
     assumptions: Vec<String>,
 }
 
 /// By loop: the pairs that it is the innermost loop around, or `None` if it has too many accesses. The
 /// loops inside such a loop are nests of their own.
-pub fn by_loop<'a>(subject: &'a Subject<'a>, scev: &'a Scev<'a>) -> Vec<Option<Vec<Pair>>> {
+pub(super) fn by_loop<'a>(subject: &'a Subject<'a>, scev: &'a Scev<'a>) -> Vec<Option<Vec<Pair>>> {
     let Subject { func, globals, loops, .. } = subject;
     let aliases = Aliases::new(func, globals);
     let name = |access: &Reference| {
@@ -53,6 +55,7 @@ pub fn by_loop<'a>(subject: &'a Subject<'a>, scev: &'a Scev<'a>) -> Vec<Option<V
                     Pair {
                         first: name(first),
                         second: name(second),
+                        places: [first, second].map(|access| (subject.place_of)(access.inst())),
                         distances: distances.map(|all| all.iter().map(ToString::to_string).collect()),
                         assumptions: assumptions.collect(),
                     },
@@ -82,8 +85,8 @@ fn innermost_common(a: &Reference, b: &Reference) -> Option<Loop> {
 
 impl Pair {
     pub fn to_json(&self) -> Value {
-        let Self { first, second, distances, assumptions } = self;
-        json!({ "first": first, "second": second, "distances": distances, "assumptions": assumptions })
+        let Self { first, second, places, distances, assumptions } = self;
+        json!({ "first": first, "second": second, "distances": distances, "assumptions": assumptions, "locations": places })
     }
 
     /// The assumptions are long, so a line only counts them.
@@ -95,6 +98,7 @@ impl Pair {
             1 => ", given 1 run-time test".to_owned(),
             count => format!(", given {count} run-time tests"),
         };
-        format!("{}, {}: {verdict}{proviso}", self.first, self.second)
+        let [first, second] = &self.places;
+        format!("{} at {first}, {} at {second}: {verdict}{proviso}", self.first, self.second)
     }
 }

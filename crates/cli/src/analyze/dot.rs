@@ -9,7 +9,7 @@ use loopwright_ir::Block;
 use super::{Facts, Subject};
 use crate::args::Analysis;
 
-pub fn write<'a>(
+pub(super) fn write<'a>(
     out: &mut dyn Write,
     subjects: impl Iterator<Item = Subject<'a>>,
     wanted: &[Analysis],

@@ -11,7 +11,7 @@ use super::Subject;
 use super::dependences::{self, MAX_ACCESSES, Pair};
 use crate::args::Analysis;
 
-pub struct Facts<'a> {
+pub(super) struct Facts<'a> {
     subject: &'a Subject<'a>,
     wanted: &'a [Analysis],
     scev: Scev<'a>,
@@ -22,11 +22,14 @@ pub struct Facts<'a> {
 /// People are shown this many dependences of a loop.
 const MAX_LINES: usize = 16;
 
+/// A bound from here up says no more than the type of the counter does.
+const HUGE_COUNT: u128 = 1 << 30;
+
 /// A title and its lines.
 pub type Row = (&'static str, Vec<String>);
 
 impl<'a> Facts<'a> {
-    pub fn new(subject: &'a Subject<'a>, wanted: &'a [Analysis]) -> Self {
+    pub(super) fn new(subject: &'a Subject<'a>, wanted: &'a [Analysis]) -> Self {
         let Subject { func, globals, dom, loops, .. } = subject;
         let scev = Scev::new(func, globals, dom, loops);
         let dependences =
@@ -88,7 +91,9 @@ impl<'a> Facts<'a> {
                 Err(_) => vec![format!("unknown: {reason}")],
             },
         };
-        lines.extend(scev.max_count(lp).map(|most| format!("at most {most}")));
+        lines.extend(
+            scev.max_count(lp).filter(|&most| most < HUGE_COUNT).map(|most| format!("at most {most}")),
+        );
         lines
     }
 
@@ -107,7 +112,7 @@ fn dependence_lines(pairs: Option<&[Pair]>) -> Vec<String> {
     let Some(pairs) = pairs else {
         return vec![format!("not listed: the loop has more than {MAX_ACCESSES} accesses")];
     };
-    // Accesses go by their addresses, so several pairs can read the same.
+    // Accesses go by their addresses and their places, so several pairs can read the same.
     let mut seen = HashSet::new();
     let lines: Vec<_> = pairs.iter().map(Pair::to_line).filter(|line| seen.insert(line.clone())).collect();
     let rest = (lines.len() > MAX_LINES).then(|| format!("and {} more", lines.len() - MAX_LINES));

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::{Facts, Subject};
 use crate::args::Analysis;
+use crate::names;
 
 /// Writes one line a function, so that only one is in memory at a time.
-pub fn write<'a>(
+pub(super) fn write<'a>(
     out: &mut dyn Write,
     subjects: impl Iterator<Item = Subject<'a>>,
     wanted: &[Analysis],
@@ -28,7 +29,8 @@ fn function(subject: &Subject<'_>, wanted: &[Analysis]) -> Value {
         subject.dom.reverse_postorder().iter().map(|&block| (subject.label(block), value(block))).collect()
     };
 
-    let mut object = json!({ "name": subject.func.name() });
+    let mut object =
+        json!({ "name": subject.func.name(), "readable_name": names::readable(subject.func.name()) });
     if wanted.contains(&Analysis::Domtree) {
         object["idom"] = by_block(&|block| label(subject.dom.idom(block)));
     }

@@ -7,10 +7,14 @@ use loopwright_ir::Block;
 
 use super::{Facts, Subject};
 use crate::args::Analysis;
+use crate::names;
 
-pub fn write(out: &mut dyn Write, subject: &Subject<'_>, wanted: &[Analysis]) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Write, subject: &Subject<'_>, wanted: &[Analysis]) -> io::Result<()> {
     let Subject { func, dom, .. } = subject;
-    writeln!(out, "@{}", func.name())?;
+    match names::readable(func.name()) {
+        name if name == func.name() => writeln!(out, "@{name}")?,
+        name => writeln!(out, "{name} (@{})", func.name())?,
+    }
     if wanted.contains(&Analysis::Domtree) {
         writeln!(out, "  dominator tree")?;
         tree(out, subject, dom.preorder().iter().map(|&block| (block, dom.depth(block))))?;
@@ -57,7 +61,7 @@ fn tree(
     rows.try_for_each(|(block, depth)| writeln!(out, "    {}{}", indent(depth), subject.label(block)))
 }
 
-fn loops(out: &mut dyn Write, subject: &Subject<'_>, wanted: &[Analysis]) -> io::Result<()> {
+pub(super) fn loops(out: &mut dyn Write, subject: &Subject<'_>, wanted: &[Analysis]) -> io::Result<()> {
     let Subject { func, loops, .. } = subject;
     if loops.is_empty() {
         writeln!(out, "  no loops")?;

@@ -59,6 +59,7 @@ pub enum Role<'a> {
     Input(&'a Path),
     Output(&'a Path),
     Remarks(&'a Path),
+    Report(&'a Path),
 }
 
 #[derive(PartialEq)]
@@ -73,13 +74,14 @@ impl Role<'_> {
             Self::Input(_) => "the input",
             Self::Output(_) => "the output",
             Self::Remarks(_) => "the remarks",
+            Self::Report(_) => "the report",
         }
     }
 
     fn destination(self) -> Option<Destination> {
         match self {
             Self::Remarks(path) if is_stream(path) => Some(Destination::Stderr),
-            Self::Output(path) | Self::Remarks(path) => Destination::of(path).ok(),
+            Self::Output(path) | Self::Remarks(path) | Self::Report(path) => Destination::of(path).ok(),
             Self::Input(_) => None,
         }
     }
@@ -107,7 +109,7 @@ pub fn check_apart(written: Role<'_>, other: Role<'_>) -> Result {
     let is_appended = |role: Role<'_>| !matches!(role.destination(), None | Some(Destination::File(_)));
     let is_shared_stream = is_appended(written) && is_appended(other);
     if !is_shared_stream && written.identity().is_some_and(|identity| Some(identity) == other.identity()) {
-        let (Role::Input(path) | Role::Output(path) | Role::Remarks(path)) = written;
+        let (Role::Input(path) | Role::Output(path) | Role::Remarks(path) | Role::Report(path)) = written;
         let (written, other) = (written.noun(), other.noun());
         return Err(Failure::usage(format_args!("{written} would overwrite {other}: {}", path.display())));
     }

@@ -3,7 +3,7 @@
 mod destination;
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::Path;
 
 use crate::failure::{Failure, Result};
@@ -28,6 +28,26 @@ pub fn append(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>)
         file.lock()?;
         buffered(file, write)
     })
+}
+
+/// Replaces a file by what `change` makes of its text, though other processes do the same. A stream has no text.
+pub fn update(path: &Path, change: impl Fn(&str) -> String) -> Result {
+    deliver(
+        path,
+        |out| out.write_all(change("").as_bytes()),
+        |path, _| {
+            // The lock belongs to this very file, so it is edited in place.
+            let mut file = File::options().create(true).read(true).append(true).open(path)?;
+            file.lock()?;
+            let mut old = Vec::new();
+            file.read_to_end(&mut old)?;
+            let new = change(&String::from_utf8_lossy(&old));
+            let shared = old.iter().zip(new.as_bytes()).take_while(|(old, new)| old == new).count();
+            let _deferral = interrupt::defer();
+            file.set_len(shared as u64)?;
+            file.write_all(&new.as_bytes()[shared..])
+        },
+    )
 }
 
 pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result {

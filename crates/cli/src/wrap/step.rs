@@ -23,6 +23,10 @@ pub struct Step<'a> {
     pub flags: &'a Flags,
     /// What the user calls the module.
     pub name: &'a str,
+    /// What tells it from the other modules of the build, and stays the same when it is compiled again.
+    pub key: &'a str,
+    /// See [`args::Step::facts`].
+    pub facts: Option<&'a Path>,
     /// The compiler's level, from 1 to 3.
     pub level: u8,
     /// The folder in which the user started the build. Paths in the flags are relative to it.
@@ -43,6 +47,8 @@ impl Step<'_> {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg("step").args(self.flags.for_level(self.level)).current_dir(self.home);
         command.args(self.only_labelled.map(|label| format!("--only-labelled={label}")));
+        command.args([format!("--name={}", self.name), format!("--key={}", self.key)]);
+        command.args(self.facts.into_iter().flat_map(|file| [Path::new("--facts"), file]));
         let mut output = process::capture(&mut command, ir)?;
         if output.status.code() == Some(failure::BAD_USAGE.into()) {
             return Err(Failure::usage(process::complaint(&output).trim_start_matches("error: ")));
@@ -90,10 +96,11 @@ impl Step<'_> {
 }
 
 /// The process that [`Step::run`] starts.
-pub fn serve(args::Step { mut optimization, only_labelled }: args::Step) -> Result {
-    optimization.appends_remarks = true;
+pub fn serve(args::Step { mut optimization, only_labelled, name, key, facts }: args::Step) -> Result {
+    optimization.module_key = Some(key);
     optimization.start_threads()?;
-    let source = Source::read(&Input { file: "-".into(), input_format: None })?;
+    let mut source = Source::read(&Input { file: "-".into(), input_format: None })?;
+    source.name = format!("the IR of {name}");
     let mut document = Document::parse(&source)?;
     if optimization.print_pipeline {
         let pipeline = optimization.pipeline(Backend::Llvm);
@@ -107,7 +114,14 @@ pub fn serve(args::Step { mut optimization, only_labelled }: args::Step) -> Resu
         let others = document.module.functions.iter().filter(|func| !has_label(func));
         options.skip_functions.extend(others.map(|func| func.name().to_owned()));
     }
-    let report = optimization.apply(&mut document, options)?;
+    let report = match facts {
+        Some(file) => {
+            let (report, explanation) = optimization.explain(&mut document, options)?;
+            output::append(&file, |out| writeln!(out, "{}", serde_json::to_string(&explanation)?))?;
+            report
+        }
+        None => optimization.apply(&mut document, options)?,
+    };
     optimization.undo_needless_work(&mut document, &report);
     output::to_stdout(|out| writeln!(out, "{}", optimization.gains(&report).count()))?;
     if !document.module.functions.is_empty() {

@@ -66,21 +66,26 @@ fn dependences_have_distances() {
     let folder = Folder::new().with("shift.lw", shift);
     assert_has(
         &folder.succeed("analyze shift.lw --print deps").out,
-        &["dependences load %from, store %to: (-2)\n"],
+        &["dependences load %from at shift.lw:6:13, store %to at shift.lw:7:13: (-2)\n"],
     );
     let all: Value =
         serde_json::from_str(&folder.succeed("analyze shift.lw --print deps --format json").out).unwrap();
-    let expected =
-        json!([{ "first": "load %from", "second": "store %to", "distances": ["-2"], "assumptions": [] }]);
+    let locations = [6, 7].map(|line| json!({ "file": "shift.lw", "line": line, "column": 13 }));
+    let expected = json!([{ "first": "load %from", "second": "store %to", "distances": ["-2"], "assumptions": [], "locations": locations }]);
     assert_eq!(all["functions"][0]["loops"][0]["dependences"], expected);
 }
 
 #[test]
 fn people_see_equal_dependences_once() {
     let twice =
-        "fn @twice(%p: ptr) {\nentry: jump head\nhead: store %p, i8 0\n store %p, i8 1\n jump head\n}";
-    let text = Folder::new().with("twice.lw", twice).succeed("analyze twice.lw --print deps").out;
-    assert_eq!(text.matches("store %p, store %p").count(), 1, "{text}");
+        crate::explain::GRID.replace("store i8 1, ptr %at", &"store i8 1, ptr %at, !dbg !6\n".repeat(2));
+    let text = Folder::new().with("twice.ll", twice).succeed("analyze twice.ll --print deps --prepare").out;
+    let lines: Vec<_> =
+        text.lines().filter_map(|line| line.split_once("store ")).map(|(_, pair)| pair).collect();
+    assert!(
+        !lines.is_empty() && lines.iter().enumerate().all(|(at, line)| !lines[..at].contains(line)),
+        "{text}"
+    );
 }
 
 #[test]

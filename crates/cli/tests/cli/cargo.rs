@@ -66,7 +66,7 @@ fn a_rebuild_optimizes_what_changed_and_the_plain_build_is_not_disturbed() {
     let run = "cargo loopwright run --release --target-dir shared";
     let first = folder.shell(run);
     assert_eq!(first.out, PRINTED);
-    assert_has(&first.err, &["loops in 2 crates; to see them, set LOOPWRIGHT_FLAGS"]);
+    assert_has(&first.err, &["loops in 2 crates; to see them, run `cargo loopwright explain`"]);
     assert!(!folder.shell(run).err.contains("Compiling"));
     assert!(!folder.shell("cargo build --release --target-dir shared").err.contains("Compiling"));
     assert_has(&folder.shell(&format!("echo >> src/main.rs; {run}")).err, &["in 1 crate;"]);
@@ -77,6 +77,29 @@ fn a_rebuild_optimizes_what_changed_and_the_plain_build_is_not_disturbed() {
     assert!(
         folder.read("src/remarks").contains("column_sums") && !folder.read("src/remarks").contains("3app")
     );
+}
+
+#[test]
+fn explain_covers_the_workspace_even_when_nothing_is_rebuilt() {
+    let Some(folder) = workspace("'lib'") else { return };
+    let first = folder.shell("cargo loopwright explain").out;
+    assert_has(
+        &first,
+        &["the grid/src/lib.rs:4:5", "src/main.rs:4:9", "both checks leave the loop", "`app::row_maxima`"],
+    );
+    assert!(!first.contains("library/core"), "{first}");
+    let again = folder.shell("cargo loopwright explain -p app column_sums");
+    assert!(
+        !again.err.contains("Compiling") && !again.out.contains("row_maxima"),
+        "{}{}",
+        again.err,
+        again.out
+    );
+    assert_has(&again.out, &["`grid::column_sums`", "2 loops: "]);
+    folder.shell("cargo loopwright explain --report page");
+    assert_has(&folder.read("page"), &["app::row_maxima", "grid::column_sums"]);
+    let broken = folder.shell("echo '?' >> src/main.rs; cargo loopwright explain || echo $?");
+    assert_has(&(broken.out + &broken.err), &["101\n", "expected item"]);
 }
 
 #[test]

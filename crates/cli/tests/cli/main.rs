@@ -8,6 +8,7 @@ mod cc;
 #[cfg(all(feature = "cranelift", target_os = "linux", target_arch = "x86_64"))]
 mod compile;
 mod contract;
+mod explain;
 mod fidelity;
 mod harden;
 #[cfg(unix)]

@@ -3,7 +3,7 @@
 use super::analyses::{Findings, Graphs};
 use super::call_graph::CallGraph;
 use super::verdicts::{self, Ledger};
-use super::{Assessment, COLD_ROLES, Impact, Unit, sources};
+use super::{Assessment, COLD_ROLES, Caveat, Plan, Unit, sources};
 use crate::passes::Kind;
 use crate::passes::scalar::inline::PendingScopes;
 use crate::pipeline::{Args, Entry};
@@ -60,6 +60,12 @@ impl Unit {
 }
 
 impl Journal {
+    /// The journal of a function that no pass has changed yet.
+    pub fn new(func: &Function, options: &Options) -> Self {
+        let source_loops = if options.remarks { sources::source_loops(func) } else { Vec::new() };
+        Self { source_loops, ..Self::default() }
+    }
+
     pub fn add_to(self, report: &mut Report) -> Result<(), Error> {
         report.remarks.extend(self.remarks);
         report.improved.extend(self.improved.into_values());
@@ -112,9 +118,6 @@ impl Shared<'_> {
     /// may now assume of it.
     pub fn run(&self, unit: &mut Unit, stage: Range<usize>) -> Option<Callable> {
         let Unit { func, journal, pending_scopes, .. } = unit;
-        if stage.start == 0 && self.options.remarks {
-            journal.source_loops = sources::source_loops(func);
-        }
         if self.globals.traits(func).contains(Traits::NO_OPTIMIZE) {
             if stage.start == 0 && self.options.remarks {
                 let is_skipped = self.options.skip_functions.contains(func.name());
@@ -271,7 +274,7 @@ impl<'a> Context<'a> {
     /// Says what the pass did about `inst`. Call it before changing the instruction.
     pub fn remark_on(&mut self, inst: Inst, outcome: Outcome, reason: impl Display) {
         if self.options.remarks {
-            let at = sources::position(self.func, inst);
+            let at = Position::of(self.func, inst);
             let mut remark = self.new_remark(self.func.block_of(inst), at, outcome, reason);
             if outcome == Outcome::Missed {
                 remark.culprits = sources::culprits(self.func, vec![inst]);
@@ -281,9 +284,13 @@ impl<'a> Context<'a> {
     }
 
     /// Says what the pass is about to do to the loop of these blocks, the header first.
-    pub(super) fn remark_on_change(&mut self, body: &[Block], summary: String, impact: Impact) {
-        let remark = self.new_loop_remark(body, Outcome::Applied, summary);
-        self.ledger.enter(self.func, body[0], &remark, Some(impact));
+    pub(super) fn remark_on_change(&mut self, body: &[Block], plan: &impl Plan) {
+        let mut remark = self.new_loop_remark(body, Outcome::Applied, plan.summary());
+        if let Some(Caveat { text, insts }) = plan.caveat(self.func) {
+            remark.reason.extend([", ", text]);
+            remark.culprits = sources::culprits(self.func, insts);
+        }
+        self.ledger.enter(self.func, body[0], &remark, Some(plan.impact()));
         self.journal.remarks.push(remark);
     }
 

@@ -12,9 +12,9 @@ use super::verdicts::Ledger;
 use super::{Assessment, Context, Graphs, Impact, Refusal, advice, sources};
 use crate::pipeline::Args;
 use crate::tools::body::Bodies;
-use crate::{Culprit, Level, Target};
+use crate::{Culprit, Level, Miss, Target};
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, Function, Globals, Value};
+use loopwright_ir::{Block, Function, Globals, Inst, Value};
 use loopwright_loops::{Loop, LoopForest};
 use loopwright_memory::Aliases;
 use loopwright_scev::Scev;
@@ -75,6 +75,18 @@ pub(crate) trait Plan {
     fn impact(&self) -> Impact {
         if self.is_improvement() { Impact::Major } else { Impact::Preparation }
     }
+
+    /// An assumption that may well be false whenever the loop runs, so that nothing is gained.
+    fn caveat(&self, _: &Function) -> Option<Caveat> {
+        None
+    }
+}
+
+pub(crate) struct Caveat {
+    /// A clause that follows the summary.
+    pub text: &'static str,
+    /// The instructions that it is about.
+    pub insts: Vec<Inst>,
 }
 
 /// Why the driver itself leaves a loop alone.
@@ -128,7 +140,7 @@ impl Context<'_> {
                     Decision::Planned(plan) if self.step(header) => {
                         self.budget -= plan.growth();
                         if self.options.remarks {
-                            self.remark_on_change(body, plan.summary(), plan.impact());
+                            self.remark_on_change(body, &plan);
                         }
                         if plan.is_improvement() {
                             self.count_improvement(header);
@@ -235,7 +247,10 @@ impl Context<'_> {
 fn examine<P, R: Refusal>(view: &LoopView<'_>, lp: Loop, reason: R) -> Decision<P, R> {
     let scev = &Scev::new(view.func, view.globals, view.dom, view.loops);
     let view = &LoopView { scev, aliases: view.aliases.clone(), ..*view };
-    let (assessment, blamed) = (reason.assess(view, lp), reason.culprits(view, lp));
+    let (mut assessment, blamed) = (reason.assess(view, lp), reason.culprits(view, lp));
+    if assessment.miss == Miss::Blocked && blamed.first().is_some_and(|&inst| view.func.op(inst).is_call()) {
+        assessment.advice.get_or_insert(advice::CALL);
+    }
     Decision::Refused(reason, assessment, sources::culprits(view.func, blamed))
 }
 

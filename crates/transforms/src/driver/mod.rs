@@ -13,7 +13,7 @@ mod verdicts;
 
 pub(crate) use analyses::Graphs;
 pub(crate) use context::Context;
-pub(crate) use each_loop::{LoopView, Plan, Visit};
+pub(crate) use each_loop::{Caveat, LoopView, Plan, Visit};
 pub(crate) use refusal::{Assessment, Refusal, advice};
 pub(crate) use verdicts::{COLD_ROLES, Impact};
 
@@ -80,7 +80,8 @@ pub fn optimize_function(
         }
     }
     let last_step = Mutex::new(None);
-    let mut unit = Unit::new(std::mem::replace(func, Function::new(globals, func.symbol(), &[], &[])));
+    let mut unit =
+        Unit::new(std::mem::replace(func, Function::new(globals, func.symbol(), &[], &[])), options);
     if !options.skip_functions.contains(unit.func.name()) {
         let calls = &CallGraph::default();
         let shared = Shared { globals, options, pipeline, units: &[], calls, last_step: &last_step };
@@ -95,7 +96,8 @@ pub fn optimize_function(
 
 fn run_stages(module: &mut Module, pipeline: &Pipeline, options: &Options) -> Result<Report, Error> {
     let functions = std::mem::take(&mut module.functions);
-    let mut units: Vec<Option<Unit>> = functions.into_iter().map(|func| Some(Unit::new(func))).collect();
+    let mut units: Vec<Option<Unit>> =
+        functions.into_iter().map(|func| Some(Unit::new(func, options))).collect();
     let last_step = Mutex::new(None);
     let mut retired = Vec::new();
     let starts_inlining =
@@ -176,10 +178,10 @@ struct Unit {
 }
 
 impl Unit {
-    fn new(func: Function) -> Self {
+    fn new(func: Function, options: &Options) -> Self {
         Self {
+            journal: Journal::new(&func, options),
             func,
-            journal: Journal::default(),
             pending_scopes: PendingScopes::default(),
             mentions: Mentions::default(),
         }

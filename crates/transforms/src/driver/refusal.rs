@@ -51,8 +51,7 @@ impl Assessment {
 pub(crate) mod advice {
     pub const CALL: &str = "let the callee be inlined, or move the call into a loop of its own";
     pub const OVERLAP: &str = "keep the value in a local variable while the loop runs, or promise that the pointers are apart, as with `restrict`";
-    pub const RELOAD: &str =
-        "if the call does not change the value, read it into a local variable before the loop";
+    pub const RELOAD: &str = "if the call does not change the value, read it into a local variable or take a slice before the loop";
     pub const COUNT: &str = "loop over a range that is known before the loop starts, with no other way out";
     pub const BUDGET: &str = "move the loop into a function of its own, which is not inlined";
     pub const SIZE: &str = "split the loop, or move its rare cases into a function of their own";

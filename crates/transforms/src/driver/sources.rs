@@ -6,7 +6,8 @@
 use super::Graphs;
 use crate::{Culprit, Position, SourceLoop};
 use loopwright_cfg::Graph;
-use loopwright_ir::{Block, Function, Inst, LoopId, LoopRole};
+use loopwright_ir::{Block, Edge, Function, Inst, LoopId, LoopRole};
+use loopwright_loops::Loop;
 
 /// A remark names no more instructions than a reader would look at.
 const MAX_CULPRITS: usize = 8;
@@ -34,7 +35,17 @@ fn set_names(func: &mut Function, name: impl Fn(Block) -> Option<LoopId>) {
 pub(super) fn source_loops(func: &Function) -> Vec<SourceLoop> {
     let loops = Graphs::new(func).loops;
     let id = |lp| LoopId { function: func.symbol(), header: loops.header(lp) };
-    let describe = |lp| SourceLoop {
+    let mut anchors = vec![Vec::new(); loops.len()];
+    for (block, lp) in func.blocks().filter_map(|block| Some((block, loops.innermost(block)?))) {
+        let is_anchor = |&edge: &Edge| match func.target(edge) {
+            target if loops.contains(lp, target) => target == loops.header(lp),
+            _ => !func.is_unlikely(edge),
+        };
+        let branch = func.terminator(block).filter(|_| func.outgoing(block).iter().any(is_anchor));
+        anchors[lp.index()].extend(branch.map(|branch| Position::of(func, branch)));
+    }
+    let describe = |lp: Loop| SourceLoop {
+        anchors: std::mem::take(&mut anchors[lp.index()]),
         id: id(lp),
         parent: loops.parent(lp).map(id),
         function: func.name().to_owned(),
@@ -50,17 +61,11 @@ pub(super) fn loop_position(func: &Function, header: Block, body: &[Block]) -> P
     let latches = body.iter().filter(|&&source| func.successors(source).any(|target| target == header));
     let branches = latches.chain([&header]).filter_map(|&source| func.terminator(source));
     let located = branches.chain(func.insts(header)).find(|&inst| func.notes(inst).location.is_some());
-    located.or(func.terminator(header)).map(|inst| position(func, inst)).unwrap_or_default()
-}
-
-pub(super) fn position(func: &Function, inst: Inst) -> Position {
-    let notes = func.notes(inst);
-    let inlined_at = notes.inlined_at.into_iter().flat_map(|chain| func.chain_items(chain)).collect();
-    Position { offset: notes.offset, location: notes.location, inlined_at }
+    located.or(func.terminator(header)).map(|inst| Position::of(func, inst)).unwrap_or_default()
 }
 
 pub(super) fn culprits(func: &Function, insts: Vec<Inst>) -> Vec<Culprit> {
     let describe =
-        |inst| Culprit { op: func.op(inst), callee: func.callee(inst), position: position(func, inst) };
+        |inst| Culprit { op: func.op(inst), callee: func.callee(inst), position: Position::of(func, inst) };
     insts.into_iter().take(MAX_CULPRITS).map(describe).collect()
 }

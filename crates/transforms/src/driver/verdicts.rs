@@ -68,11 +68,11 @@ impl Ledger {
                 let own = own_blocks(view, lp);
                 let body = own.iter().flat_map(|&block| func.insts(block));
                 let verdict = Verdict {
-                    body: body.map(|inst| sources::position(func, inst)).collect(),
+                    body: body.map(|inst| Position::of(func, inst)).collect(),
                     ..Verdict::new(func.name(), hints.source.unwrap_or(name(header)), parent, position)
                 };
                 let checks = cause::checks(view, lp, &own).into_iter();
-                let checks = checks.map(|site| sources::position(func, site.inst)).collect();
+                let checks = checks.map(|site| Position::of(func, site.inst)).collect();
                 ledger.by_name.insert(name(header), ledger.accounts.len());
                 ledger.accounts.push(Account {
                     verdict,
@@ -148,13 +148,17 @@ impl Account {
     /// A check that has come from an inner loop is not listed, since it has left the loop that matters.
     fn find_staying_checks(&mut self, view: &LoopView<'_>, lp: Loop) {
         for site in cause::checks(view, lp, &own_blocks(view, lp)) {
-            if self.checks.remove(&sources::position(view.func, site.inst)) {
-                let (reason, advice, insts) = match cause::find(view, lp, &site) {
-                    Some(cause) => (cause.to_string(), cause.advice(), cause.culprits(view, lp, site.inst)),
-                    None => {
-                        let (reason, advice) = cause::last_refusal(&self.verdict.history);
-                        (reason, advice, vec![site.inst])
+            if self.checks.remove(&Position::of(view.func, site.inst)) {
+                let is_examined = self.verdict.staying_checks.len() < cause::MAX_CHECKS;
+                let ((reason, advice), insts) = match is_examined.then(|| cause::find(view, lp, &site)) {
+                    Some(Some(cause)) => {
+                        ((cause.to_string(), cause.advice()), cause.culprits(view, lp, site.inst))
                     }
+                    Some(None) => (cause::last_refusal(&self.verdict.history), vec![site.inst]),
+                    None => (
+                        ("of a cause that was not sought, among so many checks".to_owned(), None),
+                        vec![site.inst],
+                    ),
                 };
                 let culprits = sources::culprits(view.func, insts);
                 self.verdict.staying_checks.push(Finding { passes: Vec::new(), reason, advice, culprits });
@@ -179,21 +183,25 @@ impl Account {
             let list = match (impact, remark.miss) {
                 (Some(Impact::Removal), _) if !is_removed => {
                     finding.reason.insert_str(0, "in one copy, ");
-                    &mut verdict.changes
+                    &mut verdict.routine_changes
                 }
                 (Some(Impact::Major | Impact::Removal), _) => &mut verdict.changes,
                 (Some(Impact::Routine), _) => &mut verdict.routine_changes,
                 (_, Some(Miss::Declined)) if stands => &mut verdict.declined,
                 (_, Some(Miss::Blocked)) if stands => {
-                    let blames_check = verdict.staying_checks.iter().any(|check| check.covers(&finding));
-                    if blames_check { &mut verdict.staying_checks } else { &mut verdict.obstacles }
+                    // What keeps a check in the loop is told with that check.
+                    match verdict.staying_checks.iter_mut().find(|check| check.shares_culprit(&finding)) {
+                        Some(check) => {
+                            check.absorb(finding);
+                            continue;
+                        }
+                        None => &mut verdict.obstacles,
+                    }
                 }
                 _ => continue,
             };
             match list.iter_mut().find(|known| known.covers(&finding)) {
-                Some(known) => {
-                    known.passes.extend((!known.passes.contains(&remark.pass)).then_some(remark.pass))
-                }
+                Some(known) => known.absorb(finding),
                 None => list.push(finding),
             }
         }
@@ -207,10 +215,23 @@ impl Finding {
         Self { passes: vec![pass], reason, advice, culprits }
     }
 
-    /// Whether `other` would tell a reader nothing new: it has the same words, or blames the same instruction.
+    fn absorb(&mut self, other: Self) {
+        self.passes
+            .extend(other.passes.into_iter().filter(|pass| !self.passes.contains(pass)).collect::<Vec<_>>());
+    }
+
+    /// Whether `other` would tell a reader nothing new: it has the same words, or blames the same instruction first.
     fn covers(&self, other: &Self) -> bool {
-        let is_known = |first: &Culprit| self.culprits.iter().any(|known| known.position == first.position);
-        self.reason == other.reason || other.culprits.first().is_some_and(is_known)
+        self.reason == other.reason || other.culprits.first().is_some_and(|first| self.blames(first))
+    }
+
+    /// The first two culprits are the ones that a reason speaks of, such as a load and a store.
+    fn shares_culprit(&self, other: &Self) -> bool {
+        other.culprits.iter().take(2).any(|culprit| self.blames(culprit))
+    }
+
+    fn blames(&self, culprit: &Culprit) -> bool {
+        self.culprits.iter().any(|known| known.position == culprit.position)
     }
 }
 

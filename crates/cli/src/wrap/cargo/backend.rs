@@ -42,12 +42,20 @@ impl Backend<'_> {
         Ok(path)
     }
 
+    /// Where the crate's facts for `explain` go, if they are wanted.
+    pub fn facts_file(&self) -> Option<PathBuf> {
+        Some(self.unit.out_dir().filter(|_| self.session.explains)?.join(self.unit.stem() + ".loops.json"))
+    }
+
     fn optimize_and_compile(&self, name: &str, bitcode: &[u8], messages: &mut Vec<u8>) -> Result<Vec<u8>> {
         let is_merged = self.unit.merges_dependencies();
         let prepared = prepare(self, bitcode)?;
+        let facts = self.facts_file();
         let step = Step {
             flags: self.flags,
             name: &format!("the crate `{}`", self.unit.name()),
+            key: &self.unit.key(),
+            facts: facts.as_deref(),
             level: self.level,
             home: &self.session.home,
             reproducers: &self.session.build.join("reproducers"),

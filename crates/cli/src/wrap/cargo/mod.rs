@@ -10,6 +10,7 @@
 //! made. Libraries thus hold machine code as always, and no linker has to understand bitcode.
 
 mod backend;
+mod explain;
 pub mod linker;
 mod prepare;
 pub mod rustc;
@@ -25,15 +26,21 @@ use super::flags::Flags;
 use crate::failure::{Failure, Result};
 use crate::tools::{self, LLVM_VERSION};
 use crate::{interrupt, output, process};
+use explain::Request;
 pub use session::is_in_session;
 use session::{Session, Tools};
 
 /// Our builds live in this folder of the target directory, so that they never replace a plain one.
 const FOLDER: &str = "loopwright";
+/// A build for `explain` has line tables, so the two would keep rebuilding each other.
+const EXPLAIN_FOLDER: &str = "loopwright/explain";
 
 pub fn cargo(args: &[OsString]) -> Result<ExitCode> {
     let flags = Flags::from_environment()?;
-    let line = CommandLine::new(args);
+    let mut line = CommandLine::new(args);
+    let asked = line.own.split_first().filter(|(command, _)| *command == "explain");
+    let (request, build_args) = asked.map(|(_, words)| Request::parse_out(words)).unzip();
+    line.own = build_args.as_deref().unwrap_or(line.own);
     let config = cargo_config2::Config::load().map(|config| config.build).unwrap_or_default();
     let this = env::current_exe()?;
     let mut cargo = line.program("cargo");
@@ -42,7 +49,8 @@ pub fn cargo(args: &[OsString]) -> Result<ExitCode> {
     let scratch = tempfile::Builder::new().prefix("loopwright-").tempdir()?;
     // Without a workspace, as for `cargo install NAME`, nothing that is built is kept.
     let [target, build] = line.directories().unwrap_or_else(|| [(); 2].map(|()| scratch.path().into()));
-    let (target, build) = (target.join(FOLDER), build.join(FOLDER));
+    let folder = if request.is_some() { EXPLAIN_FOLDER } else { FOLDER };
+    let (target, build) = (target.join(folder), build.join(folder));
     cargo
         .args(line.without_target_dir())
         .env("CARGO_TARGET_DIR", &target)
@@ -59,6 +67,7 @@ pub fn cargo(args: &[OsString]) -> Result<ExitCode> {
         build,
         tools,
         wrapper: config.rustc_wrapper.filter(|wrapper| *wrapper != this && !wrapper.as_os_str().is_empty()),
+        explains: request.is_some(),
     };
     session.publish(&mut cargo)?;
     // A new version of this program makes different code, so it counts as a change to every optimized crate.
@@ -66,6 +75,9 @@ pub fn cargo(args: &[OsString]) -> Result<ExitCode> {
         fs::metadata(&this)?.modified()?.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
     cargo.env(session::STAMP, installed.as_nanos().to_string()).env("RUSTC_WRAPPER", &this);
 
+    if let Some(request) = request {
+        return request.run(cargo, &session);
+    }
     let status = process::run(&mut cargo)?;
     if !line.has("-q")
         && !line.has("--quiet")

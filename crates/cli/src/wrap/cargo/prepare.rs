@@ -15,11 +15,12 @@ const PASSES: &str = "-passes=globaldce,forceattrs,function(lower-expect,sroa,ea
     cgscc(inline,function-attrs,function(sroa,early-cse,instsimplify,jump-threading,simplifycfg)),globaldce";
 
 /// Returns the module as text.
-pub fn prepare(Backend { tools, unit, flags, .. }: &Backend<'_>, bitcode: &[u8]) -> Result<Vec<u8>> {
+pub fn prepare(Backend { session, tools, unit, flags, .. }: &Backend<'_>, bitcode: &[u8]) -> Result<Vec<u8>> {
     let opt = |passes: &str| {
         let mut opt = Command::new(&tools.opt);
         opt.args(["-S", passes]);
-        if unit.merges_dependencies() && matches!(unit.option("strip"), Some("debuginfo" | "symbols")) {
+        let is_stripped = matches!(unit.option("strip"), Some("debuginfo" | "symbols"));
+        if unit.merges_dependencies() && is_stripped && !session.explains {
             opt.arg("-strip-debug");
         }
         opt

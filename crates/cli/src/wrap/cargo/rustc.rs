@@ -6,9 +6,9 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::{env, fs};
 
 use super::backend::{Backend, MESSAGES};
-use super::linker;
 use super::session::{self, Outcome, Session};
 use super::unit::{Form, Unit};
+use super::{explain, linker};
 use crate::failure::{Failure, Result};
 use crate::wrap::flags::{self, Flags};
 use crate::{interrupt, output, process, tools};
@@ -79,12 +79,22 @@ fn through_bitcode(
         // the crate's own functions, which tells them from the dependencies' that have had their turn.
         command.arg("-Clto=fat").arg(joined("--emit=llvm-bc=", &scratch.join("merged.bc")));
     }
+    let facts = backend.facts_file();
+    if let Some(file) = &facts {
+        fs::write(file, "")?;
+        command.args((!unit.has_line_tables()).then_some("-Cdebuginfo=line-tables-only"));
+    }
     if unit.links() {
         command.arg(joined("-Clinker=", &linker::install(backend, rustc, args)?));
     }
     let status = process::run(&mut command)?;
     if status.success() {
         unit.archives().iter().try_for_each(|archive| compile_members(backend, archive))?;
+        // Cargo marks a crate from a registry by capping its lints.
+        facts
+            .iter()
+            .filter(|_| unit.values("--cap-lints").next().is_none())
+            .for_each(|file| explain::announce(file));
     }
     Ok(status)
 }

@@ -6,9 +6,10 @@ use std::{env, fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use crate::explain::counted;
 use crate::failure::Result;
 use crate::output;
-use crate::wrap::flags::{self, Flags};
+use crate::wrap::flags::Flags;
 
 /// Names the folder of the session.
 const VARIABLE: &str = "LOOPWRIGHT_SESSION";
@@ -27,6 +28,8 @@ pub struct Session {
     pub tools: std::result::Result<Tools, String>,
     /// The user's own wrapper of rustc.
     pub wrapper: Option<PathBuf>,
+    /// Whether the build is for `cargo loopwright explain`.
+    pub explains: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,34 +69,37 @@ impl Session {
         output::append(&self.folder.join("tally"), |out| writeln!(out, "{}", serde_json::to_string(outcome)?))
     }
 
+    fn tally(&self) -> Vec<Outcome> {
+        let text = fs::read_to_string(self.folder.join("tally")).unwrap_or_default();
+        text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    /// Why crates were left to rustc. The last is the user's own, while the first may only serve a build script.
+    pub fn last_refusal(&self) -> Option<String> {
+        let reason = |outcome| if let Outcome::LeftToRustc(reason) = outcome { Some(reason) } else { None };
+        self.tally().into_iter().rev().find_map(reason)
+    }
+
     /// One line on the crates that this command compiled, if there is anything to say.
     pub fn summary(&self, flags: &Flags, succeeded: bool) -> Option<String> {
-        let tally = fs::read_to_string(self.folder.join("tally")).ok()?;
-        let (mut counts, mut reasons) = (Vec::new(), Vec::new());
-        for outcome in tally.lines().filter_map(|line| serde_json::from_str(line).ok()) {
-            match outcome {
-                Outcome::Optimized(loops) => counts.push(loops),
-                Outcome::LeftToRustc(reason) => reasons.push(reason),
-            }
-        }
+        let loops = |outcome| if let Outcome::Optimized(loops) = outcome { Some(loops) } else { None };
+        let counts: Vec<usize> = self.tally().into_iter().filter_map(loops).collect();
         if counts.is_empty() {
-            // The last crate is the user's own, while the first may only serve a build script.
-            return reasons.pop().filter(|_| succeeded).map(|reason| format!("improved no loops: {reason}"));
+            return self
+                .last_refusal()
+                .filter(|_| succeeded)
+                .map(|reason| format!("improved no loops: {reason}"));
         }
         if counts.iter().all(|&loops| loops == 0) {
-            return Some(format!("improved no loops; to see why, set {}='--remarks -'", flags::VARIABLE));
+            return Some("improved no loops; to see why, run `cargo loopwright explain`".to_owned());
         }
-        let counted = |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let loops = counted(counts.iter().sum(), "loop");
         let crates = counted(counts.iter().filter(|&&loops| loops > 0).count(), "crate");
-        Some(match &flags.optimization.remarks {
-            Some(path) if output::is_stream(path) => {
-                format!("improved {loops} in {crates}; see the remarks above")
-            }
-            Some(path) => format!("improved {loops} in {crates}; see {}", path.display()),
-            None => {
-                format!("improved {loops} in {crates}; to see them, set {}='--remarks -'", flags::VARIABLE)
-            }
-        })
+        let hint = match flags.optimization.report.as_ref().or(flags.optimization.remarks.as_ref()) {
+            Some(path) if output::is_stream(path) => "see the remarks above".to_owned(),
+            Some(path) => format!("see {}", path.display()),
+            None => "to see them, run `cargo loopwright explain`".to_owned(),
+        };
+        Some(format!("improved {loops} in {crates}; {hint}"))
     }
 }

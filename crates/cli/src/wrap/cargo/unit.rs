@@ -94,6 +94,17 @@ impl Unit {
         format!("{}{}", self.name(), self.option("extra-filename").unwrap_or_default())
     }
 
+    /// What tells the crate from the others of a build, whatever its features and its profile.
+    pub fn key(&self) -> String {
+        let package = std::env::var("CARGO_MANIFEST_DIR").unwrap_or_default();
+        let root = self.words.iter().find(|word| word.ends_with(".rs")).map_or("", String::as_str);
+        format!("{package} {root} {}{}", self.name(), if self.is_test() { " test" } else { "" })
+    }
+
+    pub fn has_line_tables(&self) -> bool {
+        !matches!(self.option("debuginfo"), None | Some("0" | "none"))
+    }
+
     pub fn triple<'a>(&'a self, host: &'a str) -> &'a str {
         self.values("--target").last().unwrap_or(host)
     }

@@ -94,10 +94,8 @@ impl Build<'_> {
             if is_verbose {
                 announce(job);
             }
-            if let Some(remarks) = &self.flags.optimization.remarks {
-                let files = job.source().map(Role::Input).into_iter().chain(job.output().map(Role::Output));
-                files.into_iter().try_for_each(|file| output::check_apart(Role::Remarks(remarks), file))?;
-            }
+            let files = job.source().map(Role::Input).into_iter().chain(job.output().map(Role::Output));
+            self.flags.optimization.check_apart(&files.collect::<Vec<_>>())?;
             let status = match job.level() {
                 Some(level) => self.compile(job, level),
                 None => process::run(&mut job.command()),
@@ -152,6 +150,8 @@ impl Build<'_> {
         let step = Step {
             flags: self.flags,
             name: &source.to_string_lossy(),
+            key: &std::path::absolute(source)?.display().to_string(),
+            facts: None,
             level,
             home: Path::new("."),
             reproducers: &env::temp_dir(),

@@ -21,6 +21,8 @@ use rustc_hash::FxHashSet;
 
 /// The passes whose refusals are about checks, which a later pass or round may still remove.
 pub const REMOVERS: [&str; 2] = ["predicate", "rce"];
+/// Each search may cost the size of the loop, so no more of its checks are examined.
+pub const MAX_CHECKS: usize = 32;
 /// The most values that are looked at for one condition.
 const MAX_VALUES: usize = 200;
 
@@ -39,14 +41,16 @@ pub enum Cause {
     Changed(Inst, Inst),
     #[error("it reloads a value that a call may change")]
     ReloadedAfterCall(Inst, Inst),
+    #[error("it needs a load that may trap, which therefore cannot run ahead of the loop")]
+    TrappingLoad(Inst),
     #[error("it reloads a value that a store may overwrite")]
     ReloadedAfterStore(Inst, Inst),
     #[error("it needs a load that is not safe to run ahead of the loop")]
     UnsafeLoad(Inst),
-    #[error("it tests a value that does not change by a fixed step")]
-    Irregular,
     #[error("it tests a value that is clamped or chosen in each iteration")]
     Chosen,
+    #[error("it tests a value that does not change by a fixed step")]
+    Irregular,
     #[error("it tests a value that is not linear in the loop's counter")]
     NotLinear,
     #[error("nothing tells ahead of the loop how far its counter goes")]
@@ -69,8 +73,13 @@ impl Cause {
                 "keep the value in a local variable while the loop runs; for a length, take a slice before the loop"
             }
             Self::ReloadedAfterCall(..) => advice::RELOAD,
-            Self::UnsafeLoad(_) => "read the value into a local variable before the loop",
-            Self::Irregular | Self::NotLinear => {
+            Self::UnsafeLoad(_) | Self::TrappingLoad(_) => {
+                "read the value into a local variable before the loop"
+            }
+            Self::Irregular => {
+                "index by the counter of a plain range, such as `a..b + 1` and not `a..=b`, or use an iterator"
+            }
+            Self::NotLinear => {
                 "index by the loop's counter, or put the index in range by construction, as with a mask"
             }
             Self::Chosen => {
@@ -88,6 +97,7 @@ impl Cause {
             | Self::LoadedLimit(inst)
             | Self::LoadedData(inst)
             | Self::CallResult(inst)
+            | Self::TrappingLoad(inst)
             | Self::UnsafeLoad(inst) => vec![inst],
             Self::Changed(load, writer)
             | Self::ReloadedAfterCall(load, writer)
@@ -240,7 +250,14 @@ impl Search<'_> {
             op if op.is_call() => Cause::ReloadedAfterCall(load, writer),
             _ => Cause::ReloadedAfterStore(load, writer),
         };
-        Some(writers.take(MAX_VALUES).map(blame).min().unwrap_or(Cause::UnsafeLoad(load)))
+        let may_trap = func.effects(load).may_leave().then_some(Cause::TrappingLoad(load));
+        match writers.take(MAX_VALUES).map(blame).chain(may_trap).min() {
+            // A test for overlap would deal with the store, if only the load could run ahead.
+            Some(Cause::ReloadedAfterStore(..)) if self.test.hoister().position(load).is_none() => {
+                Some(Cause::UnsafeLoad(load))
+            }
+            cause => cause.or(Some(Cause::UnsafeLoad(load))),
+        }
     }
 
     /// Whether `address` would differ between iterations even if memory did not change.

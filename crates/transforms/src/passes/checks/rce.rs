@@ -16,7 +16,7 @@ use super::site::{Edit, Role, Site};
 use super::split::{self, Split};
 use super::test::{StagedTest, TestBuilder};
 use crate::Level;
-use crate::driver::{self, Assessment, LoopView, Refusal, advice};
+use crate::driver::{self, Assessment, Caveat, LoopView, Refusal, advice};
 use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::cost;
@@ -71,15 +71,15 @@ impl Refusal for Reason {
             }
             Self::NotAffine => Assessment::BLOCKED,
             Self::OutOfBudget | Self::TooLarge => Assessment::advising(advice::SIZE),
-            Self::TooShort | Self::TooLittleGain => Assessment::DECLINED,
-            Self::NoCheck | Self::LeftToInnerLoops => Assessment::INAPPLICABLE,
+            Self::LeftToInnerLoops | Self::TooShort | Self::TooLittleGain => Assessment::DECLINED,
+            Self::NoCheck => Assessment::INAPPLICABLE,
         }
     }
 }
 
 fn first_cause(view: &LoopView<'_>, lp: Loop) -> Option<(Inst, Cause)> {
     let checks = cause::checks(view, lp, view.loops.blocks(lp));
-    checks.iter().find_map(|site| Some((site.inst, cause::find(view, lp, site)?)))
+    checks.iter().take(cause::MAX_CHECKS).find_map(|site| Some((site.inst, cause::find(view, lp, site)?)))
 }
 
 pub struct Plan {
@@ -105,6 +105,12 @@ impl driver::Plan for Plan {
             Strategy::Split(split) => split.summary(),
         });
         proved.into_iter().chain(copied).collect::<Vec<_>>().join(" and ")
+    }
+
+    fn caveat(&self, func: &Function) -> Option<Caveat> {
+        let Some(Strategy::Version(test, ..)) = &self.strategy else { return None };
+        let text = "which runs only if a store never touches what a load from the same array reads";
+        Some(Caveat { text, insts: test.doubtful_overlap(func)?.into() })
     }
 
     fn growth(&self) -> usize {

@@ -145,6 +145,19 @@ impl<'a> TestBuilder<'a> {
 }
 
 impl StagedTest {
+    /// A store and a load from the same pointer that it tests to be apart. Such a test may well fail in every run.
+    pub fn doubtful_overlap(&self, func: &Function) -> Option<[Inst; 2]> {
+        let base = |access: Inst| {
+            let inner = |&address: &Value| {
+                func.def_op(address).filter(|&(op, _)| op == Op::PtrAdd).map(|(_, args)| args[0])
+            };
+            std::iter::successors(Some(func.args(access)[0]), inner).last()
+        };
+        let hoists = self.stages.iter().filter_map(|(_, hoist)| hoist.as_ref());
+        let mut pairs = hoists.flat_map(|hoist| hoist.conflicts.iter().map(|&store| [store, hoist.inst]));
+        pairs.find(|&[store, load]| base(store) == base(load))
+    }
+
     /// Whether a part of it must not run once an earlier part has failed.
     pub fn is_staged(&self) -> bool {
         self.stages.iter().rev().skip(1).any(|&(condition, _)| self.recipe.as_int(condition).is_none())

@@ -32,7 +32,7 @@ pub enum Reason {
     Obstacle(#[from] Obstacle),
     #[error("nothing in the loop is invariant")]
     NothingInvariant,
-    #[error("the loop may change the memory that an invariant access touches")]
+    #[error("a value is read again in each iteration, because the loop may change the memory that holds it")]
     Clobbered(Inst),
     #[error("an invariant operation may not run, and is not safe to run regardless")]
     MayNotRun(Inst),
@@ -62,6 +62,10 @@ impl Refusal for Reason {
     fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
         match self {
             Self::Obstacle(obstacle) => obstacle.assess(view, lp),
+            Self::Clobbered(access) if view.func.effects(*access).writes() => Assessment::advising(
+                advice::OVERLAP,
+            )
+            .worded("a value is stored again in each iteration, because the loop may touch the same memory"),
             Self::Clobbered(access) => match disturbers(view, lp, *access).first() {
                 Some(&other) if view.func.op(other).is_call() => Assessment::advising(advice::RELOAD),
                 _ => Assessment::advising(advice::OVERLAP),

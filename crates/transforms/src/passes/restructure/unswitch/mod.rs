@@ -36,9 +36,7 @@ impl Refusal for Reason {
     fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
         match self {
             Self::Obstacle(obstacle) => obstacle.assess(view, lp),
-            Self::TooLarge(..) => {
-                Assessment::advising("if the loop is hot, make its invariant test once, outside it")
-            }
+            Self::TooLarge(..) => Assessment::DECLINED,
             Self::NoInvariantCondition | Self::NotTrivial => Assessment::INAPPLICABLE,
         }
     }
