@@ -358,7 +358,8 @@ impl Gatherer<'_> {
     }
 
     fn why_not_inlined(&self, culprit: &Culprit) -> Option<String> {
-        let symbol = self.callee(culprit).filter(|_| self.document.source.format != Format::Clif)?;
+        let symbol = self.callee(culprit).filter(|symbol| !symbol.starts_with("llvm."));
+        let symbol = symbol.filter(|_| self.document.source.format != Format::Clif)?;
         let reason = if self.defined.contains(symbol) {
             let reason = &self.refused_calls.get(&culprit.position.offset)?.reason;
             reason.strip_prefix(symbol).map_or(&**reason, |rest| rest.trim_start_matches([':', ' ']))

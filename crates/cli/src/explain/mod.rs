@@ -1,6 +1,6 @@
 //! `loopwright explain`: for each loop of the source, what was done, what stands in the way, and what to change.
 //!
-//! The optimizer judges loops of the IR. [`gather`] turns that into [`facts`] about loops of the source, from
+//! The optimizer judges loops of the IR. [`gather()`] turns that into [`facts`] about loops of the source, from
 //! which the text, the JSON and the report are all made.
 
 mod facts;

@@ -9,7 +9,7 @@ use super::facts::{Explanation, Mark, Point, SourceLoop, Status};
 use super::wording::counted;
 
 /// A verdict stays short. `--all` lifts this.
-const MAX_OBSTACLES: usize = 4;
+const MAX_OBSTACLES: usize = 2;
 const MAX_DECLINED: usize = 2;
 
 pub fn write(

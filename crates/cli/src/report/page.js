@@ -6,7 +6,7 @@ const FILTERS = ["search", "status", "pass"];
 // Functions are drawn this many at a time.
 const BATCH = 25;
 // Loops that start within this many lines of each other share a row.
-const ROW_LINES = 8;
+const ROW_LINES = 14;
 
 const byId = id => document.getElementById(id);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -231,10 +231,13 @@ function lineView(number, text, indent, starting, marks) {
     make("span", {}, runs.map(run => run.isMarked ? make("mark", {}, run.text) : run.text)));
 }
 
+// A long loop that is made by `goto` or tested at its bottom has its location far from its top.
+const topOf = loop => loop.location.line - loop.lines[0] > ROW_LINES ? loop.lines[0] : loop.location.line;
+
 // The loops of one function in one file: rows of source, each with the verdicts of the loops that start in it.
 function sourceView(own) {
   const file = fileOf(own[0]);
-  const starts = grouped(own, loop => loop.location.line);
+  const starts = grouped(own, topOf);
   const allMarks = own.flatMap(loop => [...loop.obstacles, ...loop.changes].flatMap(point => point.marks)).filter(mark => fileOf(mark) === file);
   const marks = grouped(allMarks, mark => mark.location.line);
   const quoted = own.flatMap(loop => quotedAround(loop, [loop.lead, loop.lines[1] + 1], 0));
@@ -245,7 +248,7 @@ function sourceView(own) {
   for (const number of numbers) {
     const row = rows.at(-1), starting = starts.get(number) ?? [];
     const isApart = row?.last !== number - 1;
-    const isFull = row && (row.loops.length ? number - row.loops.at(-1).location.line >= ROW_LINES : starting.length && row.lines.length > 3);
+    const isFull = row && (row.loops.length ? number - topOf(row.loops.at(-1)) >= ROW_LINES : starting.length && row.lines.length > 3);
     if (isApart || isFull) rows.push({ isApart, lines: [], loops: [] });
     const text = textOf(number);
     rows.at(-1).lines.push(text === undefined ? lineView(number, "(the source cannot be read)", 0, starting, [])

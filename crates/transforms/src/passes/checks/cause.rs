@@ -13,7 +13,7 @@ use super::test::TestBuilder;
 use crate::driver::{LoopView, advice};
 use crate::tools::blame;
 use crate::{Miss, Remark};
-use loopwright_ir::{BinOp, Block, Condition, Inst, IntPred, Op, Value, ValueDef};
+use loopwright_ir::{BinOp, Block, Condition, Edge, Inst, IntPred, Op, Value, ValueDef};
 use loopwright_loops::Loop;
 use loopwright_memory::{Location, LoopMemory};
 use loopwright_scev::Kind;
@@ -113,11 +113,30 @@ impl Cause {
 pub fn checks(view: &LoopView<'_>, lp: Loop, blocks: &[Block]) -> Vec<Site> {
     let sites: Vec<Site> = Site::all(view, blocks).collect();
     let is_real = |site: &Site| site.parts.iter().any(|part| !part.is_widenable(view.func));
-    let is_check = |site: &Site| matches!(site.role, Role::Check | Role::Guard) && is_real(site);
+    let is_check = |site: &Site| {
+        matches!(site.role, Role::Check | Role::Guard)
+            && is_real(site)
+            && !is_in_handler(view, lp, site.block)
+    };
     let may_end_by_check = sites.iter().any(is_check) && !sites.iter().any(|site| site.role == Role::Exit);
     let limit =
         may_end_by_check.then(|| TestBuilder::new(view, lp, false).prover.limiting_exit(lp)).flatten();
     sites.into_iter().filter(|site| is_check(site) && Some(site.inst) != limit).collect()
+}
+
+/// Whether `block` comes soon after the start of a handler of exceptions, whose tests choose a `catch`.
+fn is_in_handler(view: &LoopView<'_>, lp: Loop, block: Block) -> bool {
+    const NEAR: usize = 8;
+    let func = view.func;
+    let unwinds = |&edge: &Edge| {
+        let source = func.source(edge);
+        func.terminator(source).is_some_and(|inst| matches!(func.op(inst), Op::Invoke(..)))
+            && func.outgoing(source)[0] != edge
+    };
+    let dominators = std::iter::successors(Some(block), |&inner| view.dom.idom(inner)).take(NEAR);
+    dominators
+        .take_while(|&above| view.loops.contains(lp, above))
+        .any(|above| func.incoming(above).iter().all(unwinds))
 }
 
 /// What keeps a test ahead of `lp` from deciding the check, if anything does.
