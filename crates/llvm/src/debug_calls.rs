@@ -39,8 +39,9 @@ pub(crate) fn as_records(text: &str, metadata: &Metadata<'_>) -> String {
 /// Takes one call and returns its record, which is empty if the call has no location.
 fn take_call(lex: &mut Lexer<'_>, metadata: &Metadata<'_>) -> Option<String> {
     let _ = lex.eat_word("tail") || lex.eat_word("notail");
-    lex.expect_word("call").ok()?;
-    lex.expect_word("void").ok()?;
+    if !(lex.eat_word("call") && lex.eat_word("void")) {
+        return None;
+    }
     if lex.is(b'(') {
         lex.skip().ok()?;
     }

@@ -92,7 +92,8 @@ impl<W: Write> Output<'_, W> {
     /// Copies text of the input, which may hold whole functions.
     fn copy(&mut self, text: &str) -> io::Result<()> {
         // An escape may hide the name, and an intrinsic needs no declaration.
-        if text.contains("call") && (text.contains(debug_calls::PREFIX) || text.contains("@\"")) {
+        let may_have_calls = !self.source.passed_through.is_empty() && text.contains("define");
+        if may_have_calls && (text.contains(debug_calls::PREFIX) || text.contains("@\"")) {
             self.text(&debug_calls::as_records(text, &self.source.metadata))
         } else {
             self.text(text)
