@@ -8,6 +8,7 @@
 //! A limit is read from the exit test and not from the trip count, which hides it in a maximum or a quotient, and
 //! which does not exist if the bound is loaded in the loop.
 
+use crate::exact::Extreme;
 use crate::lift::Lifted;
 use crate::{Atom, Hoists, Invariants, Poly, Prover, Purpose};
 use loopwright_ir::{BinOp, Block, Condition, Flags, Inst, IntPred, Op, Value};
@@ -33,13 +34,25 @@ pub(crate) struct Fact {
     pub is_guess: bool,
 }
 
+impl Fact {
+    /// That `gap` is not negative, with its provisos at `block`.
+    fn new(gap: Lifted, block: Block) -> Self {
+        let provisos = gap.provisos.into_iter().map(|proviso| (proviso, block)).collect();
+        Self { poly: gap.poly, provisos, hoists: gap.hoists, ..Self::default() }
+    }
+}
+
 /// A limit on the counter of a loop, which holds throughout each iteration.
 #[derive(Clone, Debug)]
 pub(crate) struct Limit {
     /// Of the form `base - step * counter`, with a positive step.
     pub fact: Rc<Fact>,
+    /// Further bounds on the counter, from the other parts of the exit test and from a late start.
+    pub others: Vec<Rc<Fact>>,
     /// The branch that ends the loop.
-    exit: Option<Inst>,
+    pub exit: Option<Inst>,
+    /// The condition under which that goes on, if the facts cover all of it.
+    pub whole_condition: Option<Condition>,
 }
 
 /// `lesser < greater` or `lesser <= greater`.
@@ -98,7 +111,7 @@ impl<I: Invariants> Prover<'_, I> {
     pub fn loops_around(&self, place: Block) -> Vec<Loop> {
         let loops = self.loops;
         let around = loops.innermost(place).into_iter().flat_map(|lp| loops.ancestors(lp));
-        let mut around: Vec<Loop> = around.take_while(|&lp| loops.contains_loop(self.root, lp)).collect();
+        let mut around: Vec<Loop> = around.take_while(|&lp| self.is_own(lp)).collect();
         around.reverse();
         around
     }
@@ -114,6 +127,20 @@ impl<I: Invariants> Prover<'_, I> {
         let (sign, (a, b)) = (Sign::of(pred), if pred.is_less() { (a, b) } else { (b, a) });
         let (lesser, greater) = (self.lifted(a, sign)?, self.lifted(b, sign)?);
         Some(Order { lesser, greater, sign, is_strict: !pred.is_reflexive() })
+    }
+
+    /// The orders that all hold just when the comparison does: several if it is with a minimum or a maximum.
+    pub(crate) fn orders(&mut self, pred: IntPred, a: Value, b: Value) -> Option<Vec<Order>> {
+        debug_assert!(!pred.is_equality());
+        let (sign, (a, b)) = (Sign::of(pred), if pred.is_less() { (a, b) } else { (b, a) });
+        let (lesser, greater) =
+            (self.pieces(a, sign, Extreme::Greatest)?, self.pieces(b, sign, Extreme::Least)?);
+        let pairs = lesser.iter().flat_map(|a| greater.iter().map(move |b| (a.clone(), b.clone())));
+        Some(
+            pairs
+                .map(|(lesser, greater)| Order { lesser, greater, sign, is_strict: !pred.is_reflexive() })
+                .collect(),
+        )
     }
 
     /// A polynomial that is congruent to 0 just when `a == b`. It is `a - b` or `b - a`: the one that falls as
@@ -132,13 +159,16 @@ impl<I: Invariants> Prover<'_, I> {
         Some(gap)
     }
 
-    /// The facts that hold in `place`, nearest first, apart from the limits of its loops.
+    /// The facts that hold in `place`, nearest first, apart from the first limit of each loop.
     pub(crate) fn facts(&mut self, place: Block) -> Rc<[Rc<Fact>]> {
         if let Some(known) = self.facts.get(&place) {
             return Rc::clone(known);
         }
         let (func, dom, loops) = (self.func, self.dom, self.loops);
         let mut facts = Vec::new();
+        for lp in self.loops_around(place) {
+            facts.extend(self.limit(lp).into_iter().flat_map(|limit| limit.others));
+        }
         for block in std::iter::successors(Some(place), |&block| dom.idom(block)).take(MAX_DOMINATORS) {
             let &[edge] = func.incoming(block) else { continue };
             let source = func.source(edge);
@@ -162,14 +192,15 @@ impl<I: Invariants> Prover<'_, I> {
             return Vec::new();
         };
         // The nest's own checks are about to be removed, so they are no witnesses.
-        let is_own = self.loops.contains(self.root, block);
-        if is_own && self.exit(block).is_some_and(|exit| exit.is_check || exit.is_widenable) {
+        if self.is_in_own_loop(block)
+            && self.exit(block).is_some_and(|exit| exit.is_check || exit.is_widenable)
+        {
             return Vec::new();
         }
         let parts = Condition { value: func.args(branch)[0], truth }.conjuncts(func);
         // The many parts of an earlier test would crowd out the guards of the loops.
         let parts: Vec<Condition> = parts.filter(|part| !self.is_checked_arithmetic(*part)).collect();
-        parts.into_iter().filter_map(|part| self.fact(part, block).map(Rc::new)).collect()
+        parts.into_iter().filter_map(|part| self.consequences(part, block)).flatten().map(Rc::new).collect()
     }
 
     fn is_checked_arithmetic(&self, part: Condition) -> bool {
@@ -179,9 +210,9 @@ impl<I: Invariants> Prover<'_, I> {
     }
 
     /// What follows from `condition` holding in `block`.
-    fn fact(&mut self, condition: Condition, block: Block) -> Option<Fact> {
+    fn consequences(&mut self, condition: Condition, block: Block) -> Option<Vec<Fact>> {
         let (pred, a, b) = condition.comparison(self.func)?;
-        let gap = match pred {
+        let gaps = match pred {
             IntPred::Eq => return None,
             // A number that is not 0 and not negative is at least 1.
             IntPred::Ne => {
@@ -191,24 +222,23 @@ impl<I: Invariants> Prover<'_, I> {
                 }
                 gap.provisos.push(gap.poly.clone());
                 gap.poly = &gap.poly + -1;
-                gap
+                vec![gap]
             }
             // poly(a) <= a < b <= poly(b)
             _ => {
-                let mut order = self.order(pred, a, b)?;
-                order.lesser.bound_below(order.sign);
-                order.greater.bound_above(order.sign);
-                order.gap()?
+                let gap = |mut order: Order| {
+                    order.lesser.bound_below(order.sign);
+                    order.greater.bound_above(order.sign);
+                    order.gap()
+                };
+                self.orders(pred, a, b)?.into_iter().map(gap).collect::<Option<_>>()?
             }
         };
-        let provisos = gap.provisos.into_iter().map(|proviso| (proviso, block)).collect();
-        Some(Fact {
-            poly: gap.poly,
-            provisos,
-            multiple: None,
-            hoists: gap.hoists,
-            is_guess: pred == IntPred::Ne,
-        })
+        Some(
+            gaps.into_iter()
+                .map(|gap| Fact { is_guess: pred == IntPred::Ne, ..Fact::new(gap, block) })
+                .collect(),
+        )
     }
 
     fn exit(&self, block: Block) -> Option<Exit> {
@@ -243,20 +273,40 @@ impl<I: Invariants> Prover<'_, I> {
         let is_at_an_end = |exit: &Exit| [latch, loops.header(lp)].contains(&func.block_of(exit.branch));
         exits.retain(|exit| !exit.is_widenable && (!exit.is_check || is_at_an_end(exit)));
         exits.sort_by_key(|exit| exit.is_check);
-        exits.iter().find_map(|exit| {
-            let fact = exit.stays.conjuncts(func).find_map(|part| {
-                let passed = self.fact(part, func.block_of(exit.branch))?;
-                self.by_induction(lp, passed, func.source(entry))
-            })?;
-            Some(Limit { fact: Rc::new(fact), exit: Some(exit.branch) })
+        exits.iter().find_map(|exit| self.limit_of_exit(lp, exit, func.source(entry)))
+    }
+
+    fn limit_of_exit(&mut self, lp: Loop, exit: &Exit, entering: Block) -> Option<Limit> {
+        let (mut limits, mut is_whole) = (Vec::new(), true);
+        for part in exit.stays.conjuncts(self.func) {
+            let passed = self.consequences(part, self.func.block_of(exit.branch));
+            is_whole &= passed.is_some();
+            for fact in passed.into_iter().flatten() {
+                let limit = self.by_induction(lp, fact, entering);
+                is_whole &= limit.is_some();
+                limits.extend(limit.map(Rc::new));
+            }
+        }
+        let fact = (!limits.is_empty()).then(|| limits.remove(0))?;
+        for delay in self.late_start(lp).into_iter().flat_map(|late| late.delays) {
+            let poly = &Poly::from(Atom::Counter(lp)) - &delay.poly;
+            limits.push(Rc::new(Fact { poly, ..Fact::new(delay, entering) }));
+        }
+        Some(Limit {
+            fact,
+            others: limits,
+            exit: Some(exit.branch),
+            whole_condition: is_whole.then_some(exit.stays),
         })
     }
 
     /// A constant bound from scalar evolution. It may rest on the loop's checks, so it cannot serve to remove them.
-    fn counted_limit(&self, lp: Loop) -> Option<Limit> {
-        let most = (I::PURPOSE != Purpose::Checks).then(|| self.scev.max_count(lp))??;
+    fn counted_limit(&mut self, lp: Loop) -> Option<Limit> {
+        let is_usable = I::PURPOSE != Purpose::Checks && self.late_start(lp).is_none();
+        let most = is_usable.then(|| self.scev.max_count(lp))??;
         let poly = &Poly::from(i128::from(u64::try_from(most).ok()?)) - &Atom::Counter(lp).into();
-        Some(Limit { fact: Rc::new(Fact { poly, ..Fact::default() }), exit: None })
+        let fact = Rc::new(Fact { poly, ..Fact::default() });
+        Some(Limit { fact, others: Vec::new(), exit: None, whole_condition: None })
     }
 
     /// Turns what is known once an iteration has `passed` its exit test into a limit for all of each iteration.
@@ -278,8 +328,13 @@ impl<I: Invariants> Prover<'_, I> {
             limit.poly = &limit.poly + &step;
         }
         debug_assert_eq!(limit.poly.along(lp).map(|(slope, _)| -&slope).as_ref(), Some(&step));
-        let at_entry = [(limit.poly.along(lp)?.1, entering), (&step + -1, entering)];
-        limit.provisos.splice(0..0, at_entry);
+        let mut at_entry = vec![limit.poly.along(lp)?.1, &step + -1];
+        for delay in self.late_start(lp).into_iter().flat_map(|late| late.delays) {
+            // A counter that begins anywhere may jump over a limit that it would have met from 0.
+            step.as_constant().filter(|&step| step == 1)?;
+            at_entry.push(limit.poly.with(Atom::Counter(lp), &delay.poly)?);
+        }
+        limit.provisos.splice(0..0, at_entry.into_iter().map(|poly| (poly, entering)));
         Some(Fact { is_guess: false, ..limit })
     }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Lifted {
     pub hoists: Hoists,
     pub width: u32,
     /// `NSW` if the polynomial is the signed value itself, and `NUW` if the unsigned one, poison aside.
-    exact: Flags,
+    pub exact: Flags,
 }
 
 impl Lifted {
@@ -128,7 +128,7 @@ impl<I: Invariants> Prover<'_, I> {
     }
 
     /// Drops the provisos that ranges settle, notes the exactness that they show, and gives up on what is large.
-    fn tidied(&self, mut lifted: Lifted, width: u32) -> Option<Lifted> {
+    pub(crate) fn tidied(&self, mut lifted: Lifted, width: u32) -> Option<Lifted> {
         lifted.provisos.retain(|proviso| !self.symbols.is_non_negative(proviso));
         if !lifted.poly.is_small() || lifted.provisos.len() > MAX_PROVISOS {
             return None;
@@ -195,8 +195,7 @@ impl<I: Invariants> Prover<'_, I> {
         let &[edge] = self.func.incoming(block) else { return None };
         let is_running = |lp: Option<Loop>| lp.is_none_or(|lp| self.loops.contains(lp, block));
         // Ahead of the nest, such a counter would pass for a symbol.
-        if !self.loops.contains(self.root, block) && !is_running(self.loops.innermost(self.func.source(edge)))
-        {
+        if !self.is_in_own_loop(block) && !is_running(self.loops.innermost(self.func.source(edge))) {
             return None;
         }
         let lifted = self.lifted(self.func.edge_args(edge)[index], sign)?;
@@ -290,11 +289,14 @@ impl<I: Invariants> Prover<'_, I> {
     fn recurrence(&mut self, lp: Loop, index: usize, sign: Sign) -> Option<Lifted> {
         let (entry, back_edge) = self.header_edges(lp)?;
         let param = self.func.params(self.loops.header(lp))[index];
-        let is_own = self.loops.contains_loop(self.root, lp);
+        let is_own = self.is_own(lp);
         if !is_own && !self.loops.contains_loop(lp, self.root) {
             return None;
         }
-        let step = self.step(lp, param, self.func.edge_args(back_edge)[index])?;
+        let [first, next] = [entry, back_edge].map(|edge| self.func.edge_args(edge)[index]);
+        let Some(step) = self.step(lp, param, next) else {
+            return (is_own && self.late_start(lp).is_none()).then(|| self.lagging(lp, first, next, sign))?;
+        };
         let counter = if is_own {
             Lifted::exact(Atom::Counter(lp).into())
         } else {
@@ -305,12 +307,30 @@ impl<I: Invariants> Prover<'_, I> {
             self.symbol(counter, Sign::Signed, width)
         };
         let travelled = step.combine(BinOp::Mul, EXACT, counter)?;
-        self.lifted(self.func.edge_args(entry)[index], sign)?.combine(BinOp::Add, EXACT, travelled)
+        let start = match self.late_start(lp) {
+            Some(late) => (late.index == index).then_some(late.origin)?,
+            None => self.lifted(first, sign)?,
+        };
+        start.combine(BinOp::Add, EXACT, travelled)
+    }
+
+    /// A parameter that is an iteration behind its `next` value, as `i` is in `while (i-- > 0)`. Its `first` value must
+    /// be what `next` would have been before the loop.
+    fn lagging(&mut self, lp: Loop, first: Value, next: Value, sign: Sign) -> Option<Lifted> {
+        let (first, next) = (self.lifted(first, sign)?, self.lifted(next, sign)?);
+        let poly = next.poly.with(Atom::Counter(lp), &(&Poly::from(Atom::Counter(lp)) - 1))?;
+        let continues = next.provisos.is_empty() && poly.along(lp)?.1 == first.poly;
+        continues.then_some(Lifted {
+            poly,
+            hoists: first.hoists | next.hoists,
+            exact: first.exact & next.exact,
+            ..first
+        })
     }
 
     /// The sum of what is added on the way from `param` to its `next` value, if `lp` changes none of that.
     /// It is exact if no addition wraps, and then so is the recurrence, by induction.
-    fn step(&mut self, lp: Loop, param: Value, next: Value) -> Option<Lifted> {
+    pub(crate) fn step(&mut self, lp: Loop, param: Value, next: Value) -> Option<Lifted> {
         let func = self.func;
         let (mut step, mut link) = (Lifted::exact(Poly::default()), next);
         for _ in 0..MAX_INCREMENTS {
@@ -338,7 +358,6 @@ impl<I: Invariants> Prover<'_, I> {
     }
 
     fn is_fixed_in(&mut self, lp: Loop, value: Value) -> bool {
-        self.is_outside(lp, value)
-            || self.loops.contains_loop(self.root, lp) && self.invariants.is_invariant(value)
+        self.is_outside(lp, value) || self.is_own(lp) && self.invariants.is_invariant(value)
     }
 }

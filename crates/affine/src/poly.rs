@@ -16,6 +16,8 @@ const MAX_DEGREE: usize = 6;
 pub enum Atom {
     /// A number that is known ahead of the nest, by its place in [`Symbols`](crate::Symbols).
     Symbol(u32),
+    /// A variable of the client's own, such as the index of a loop that it is going to build.
+    Index(u32),
     /// The back edges that a loop has taken since it was entered.
     Counter(Loop),
 }
@@ -97,6 +99,53 @@ impl Poly {
         (self.degree() == 0).then(|| self.constant_term())
     }
 
+    /// The atoms of each product in turn.
+    pub fn atoms(&self) -> impl Iterator<Item = Atom> {
+        self.0.iter().flat_map(|term| term.0.iter().copied())
+    }
+
+    /// Whether `atom` occurs in it.
+    pub fn mentions(&self, atom: Atom) -> bool {
+        self.0.iter().any(|term| term.0.contains(&atom))
+    }
+
+    /// The coefficient of the term that has `atom` and no other.
+    pub fn coefficient(&self, atom: Atom) -> i128 {
+        self.0.iter().find(|term| term.0[..] == [atom]).map_or(0, |term| term.1)
+    }
+
+    /// With a polynomial in the place of each atom for which `replacement` has one, unless that is too large.
+    pub fn substituted<'r>(&self, replacement: impl Fn(Atom) -> Option<&'r Self>) -> Option<Self> {
+        let mut terms = Vec::with_capacity(self.0.len() + 2);
+        for (monomial, coefficient) in &self.0 {
+            let kept = monomial.iter().copied().filter(|&atom| replacement(atom).is_none()).collect();
+            let mut factors = monomial.iter().filter_map(|&atom| replacement(atom)).peekable();
+            if factors.peek().is_none() {
+                terms.push((kept, *coefficient));
+            } else {
+                let start = Self(vec![(kept, *coefficient)]);
+                terms.extend(factors.try_fold(start, |product, factor| factor.times(&product))?.0);
+            }
+        }
+        Some(Self::collect(terms)).filter(Self::is_small)
+    }
+
+    /// With `value` in the place of `atom`, unless that is too large.
+    pub fn with(&self, atom: Atom, value: &Self) -> Option<Self> {
+        self.substituted(|other| (other == atom).then_some(value))
+    }
+
+    /// Divides by the common factor of the atoms' coefficients, and rounds the constant down. The result is
+    /// negative for the same integers: `2x - 1` becomes `x - 1`.
+    pub(crate) fn tightened(mut self) -> Self {
+        let factor = self.0.iter().filter(|term| !term.0.is_empty()).fold(0, |all, term| gcd(all, term.1));
+        if factor > 1 {
+            self.0.iter_mut().for_each(|term| term.1 = term.1.div_euclid(factor));
+            self.0.retain(|term| term.1 != 0);
+        }
+        self
+    }
+
     /// The most atoms in one product.
     pub fn degree(&self) -> usize {
         self.0.iter().map(|term| term.0.len()).max().unwrap_or(0)
@@ -142,9 +191,14 @@ impl Poly {
 
     /// The `slope` and `base` of `slope * counter + base`, unless the counter of `lp` is raised to a power.
     pub fn along(&self, lp: Loop) -> Option<(Self, Self)> {
+        self.linear_in(Atom::Counter(lp))
+    }
+
+    /// The `slope` and `base` of `slope * variable + base`, unless `variable` is raised to a power.
+    pub fn linear_in(&self, variable: Atom) -> Option<(Self, Self)> {
         let (mut slope, mut base) = (Vec::new(), Vec::new());
         for (monomial, coefficient) in &self.0 {
-            let rest: Monomial = monomial.iter().copied().filter(|&atom| atom != Atom::Counter(lp)).collect();
+            let rest: Monomial = monomial.iter().copied().filter(|&atom| atom != variable).collect();
             match monomial.len() - rest.len() {
                 0 => base.push((rest, *coefficient)),
                 1 => slope.push((rest, *coefficient)),
@@ -229,6 +283,14 @@ impl Sub for &Poly {
 
     fn sub(self, other: Self) -> Poly {
         self.plus(-1, other)
+    }
+}
+
+impl Sub<i128> for &Poly {
+    type Output = Poly;
+
+    fn sub(self, number: i128) -> Poly {
+        self - &Poly::from(number)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The state of the reasoning about one nest, and what it asks of its client.
 
 use crate::domain::{Fact, Limit};
+use crate::exact::LateStart;
 use crate::lift::Lifted;
 use crate::{Clauses, Span, Symbols};
 use loopwright_cfg::DomTree;
@@ -85,6 +86,9 @@ pub struct Prover<'a, I: Invariants> {
     pub(crate) loops: &'a LoopForest<Block>,
     pub(crate) scev: &'a Scev<'a>,
     pub(crate) root: Loop,
+    /// The last of the neighbours of `root` that count as part of the nest, or else `root`.
+    last: Loop,
+    pub(crate) allows_late_starts: bool,
     pub(crate) invariants: I,
     pub(crate) symbols: Symbols<I::Key>,
     depth: u32,
@@ -93,11 +97,14 @@ pub struct Prover<'a, I: Invariants> {
     // What is known of the nest, whatever the test.
     pub(crate) lifted: FxHashMap<Value, Option<Lifted>>,
     pub(crate) limits: FxHashMap<Loop, Option<Limit>>,
+    pub(crate) late_starts: FxHashMap<Loop, Option<LateStart>>,
     pub(crate) entry_facts: FxHashMap<Block, Vec<Rc<Fact>>>,
     pub(crate) facts: FxHashMap<Block, Rc<[Rc<Fact>]>>,
 
     // The test.
     pub(crate) clauses: Clauses,
+    /// What the client tests in any case.
+    pub(crate) granted: Clauses,
     pub(crate) hoists: Hoists,
     /// The facts whose provisos it covers. The first `unconditional` of them needed no clause.
     pub(crate) assumed: Vec<Rc<Fact>>,
@@ -123,21 +130,42 @@ impl<'a, I: Invariants> Prover<'a, I> {
             loops,
             scev,
             root,
+            last: root,
+            allows_late_starts: false,
             invariants,
             symbols: Symbols(Vec::new()),
             depth: 0,
             fuel: 0,
             lifted: FxHashMap::default(),
             limits: FxHashMap::default(),
+            late_starts: FxHashMap::default(),
             entry_facts: FxHashMap::default(),
             facts: FxHashMap::default(),
             clauses: Clauses::default(),
+            granted: Clauses::default(),
             hoists: 0,
             assumed: Vec::new(),
             unconditional: 0,
         };
         prover.refuel();
         prover
+    }
+
+    /// A prover for the sibling loops from `root` to `last`, whose test will stand ahead of the first.
+    ///
+    /// Its counters name iterations and need not count them: that of a loop which starts at a maximum begins
+    /// above 0. [`exact_bounds`](Self::exact_bounds) says where.
+    pub fn for_region(scev: &'a Scev<'a>, [root, last]: [Loop; 2], invariants: I) -> Self {
+        Self { last, allows_late_starts: true, ..Self::new(scev, root, invariants) }
+    }
+
+    /// Whether `lp` is part of the nest. Loops are numbered in preorder.
+    pub(crate) fn is_own(&self, lp: Loop) -> bool {
+        (self.root..self.last).contains(&lp) || self.loops.contains_loop(self.last, lp)
+    }
+
+    pub(crate) fn is_in_own_loop(&self, block: Block) -> bool {
+        self.loops.innermost(block).is_some_and(|lp| self.is_own(lp))
     }
 
     fn refuel(&mut self) {
@@ -178,6 +206,11 @@ impl<'a, I: Invariants> Prover<'a, I> {
         self.hoists = 0;
         self.refuel();
         std::mem::take(&mut self.clauses)
+    }
+
+    /// Promises that these clauses will be tested, so that all later answers may rest on them for free.
+    pub fn grant(&mut self, clauses: &Clauses) {
+        self.granted.include(clauses);
     }
 
     /// Runs a query that may start others, within the budgets.

@@ -90,7 +90,7 @@ impl<I: Invariants> Prover<'_, I> {
     /// Whether ranges, or one clause of the test, show that `poly >= 0`.
     fn is_implied(&self, poly: &Poly) -> bool {
         let shows_it = |clause: &Clause| matches!(clause, Clause::AnyOf(known) if known.iter().all(|known| self.symbols.is_at_least(poly, known)));
-        self.symbols.is_non_negative(poly) || self.clauses.0.iter().any(shows_it)
+        self.symbols.is_non_negative(poly) || self.clauses.0.iter().chain(&self.granted.0).any(shows_it)
     }
 
     /// Polynomials without counters. If any one of them is not negative, then `poly >= 0` whenever `place` runs.

@@ -47,12 +47,13 @@ impl<K: PartialEq> Symbols<K> {
     pub fn span(&self, atoms: &[Atom]) -> Option<Span> {
         atoms.iter().try_fold((1, 1), |span, atom| match *atom {
             Atom::Symbol(index) => product(span, self.0.get(index as usize)?.1),
-            Atom::Counter(_) => None,
+            Atom::Index(_) | Atom::Counter(_) => None,
         })
     }
 
     fn least_of<'p>(&self, mut terms: impl Iterator<Item = (&'p [Atom], i128)>) -> Option<i128> {
         terms.try_fold(0i128, |sum, (atoms, coefficient)| {
+            debug_assert!(!atoms.iter().any(|atom| matches!(atom, Atom::Index(_))), "an index has no sign");
             let symbols = &atoms[..atoms.partition_point(|atom| matches!(atom, Atom::Symbol(_)))];
             let (low, high) = self.span(symbols)?;
             let least = coefficient.checked_mul(if coefficient > 0 { low } else { high })?;

@@ -535,6 +535,10 @@ bitflags::bitflags! {
         const NO_RETURN = 1 << 24;
         /// The opaque instruction is plain arithmetic, done on each lane of its vectors.
         const LANEWISE = 1 << 25;
+        /// The call returns a function of its operands, and does nothing else but perhaps write C's `errno`.
+        const SETS_ERRNO = 1 << 26;
+        /// With `SETS_ERRNO`: its callee only ever writes one value there.
+        const ONE_ERROR = 1 << 27;
 
         /// All that can turn a result into poison.
         const POISON = (1 << 10) - 1;

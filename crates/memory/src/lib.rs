@@ -23,7 +23,9 @@ mod tags;
 mod touch;
 
 pub use alias::{Alias, AliasCache, Aliases};
-pub use dependence::{Dependence, Dependences, Distance, Reference, Subscripted};
+pub use dependence::{
+    AffineRegion, Dependence, Dependences, Distance, Meeting, Pointer, Reference, Subscripted,
+};
 pub use infer::{Inferred, infer_effects};
 pub use location::Location;
 pub use loop_memory::LoopMemory;

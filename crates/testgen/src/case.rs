@@ -3,6 +3,7 @@
 use crate::dice::Dice;
 use crate::generate::{self, ENTRY};
 use crate::recipe::Recipe;
+use crate::regions;
 use loopwright_interp::trial::Trial;
 use loopwright_ir::Module;
 use loopwright_ir::text::parse;
@@ -13,6 +14,7 @@ use std::fmt;
 pub(crate) const STEP_LIMIT: u64 = 100_000;
 /// The leading bytes that choose the passes, so that other passes leave the program as it is.
 const RECIPE_BYTES: usize = 96;
+const NEST_PASSES: [&str; 4] = ["schedule", "interchange", "tile", "unroll-and-jam"];
 
 /// A program, a few calls of it, and the passes to run on it. It displays as a file test.
 #[derive(Clone, Debug)]
@@ -26,23 +28,33 @@ pub struct Case {
 impl Case {
     /// The case that these bytes stand for, with passes of its own choice.
     pub fn generate(bytes: &[u8]) -> Self {
+        Self::new(bytes, None)
+    }
+
+    fn new(bytes: &[u8], list: Option<&str>) -> Self {
         let (head, rest) = bytes.split_at(bytes.len().min(RECIPE_BYTES));
-        let (module, calls) = generate::program(&mut Dice::new(rest));
+        let (choices, dice) = (&mut Dice::new(head), &mut Dice::new(rest));
+        // Few of the other programs give the scheduler much to do, and few regions give the other passes.
+        let is_for_nests = list.is_some_and(|list| NEST_PASSES.iter().any(|pass| list.starts_with(pass)));
+        let is_region = dice.below(8) >= if is_for_nests { 2 } else { 7 };
+        let (module, calls) = if is_region { regions::program(dice) } else { generate::program(dice) };
+        let list = list
+            .or_else(|| is_region.then(|| choices.pick(&[&NEST_PASSES[..], &["schedule", "-O3"]].concat())));
         // Read back, so that handles are numbered as they will be in a saved file.
         let text = module.to_string();
         let module =
             parse(&text).unwrap_or_else(|error| panic!("{error}, at byte {} of\n{text}", error.offset));
-        Self { module, calls, recipe: Recipe::generate(&mut Dice::new(head), None) }
+        Self { module, calls, recipe: Recipe::generate(choices, list) }
     }
 
-    /// The same program with these passes, such as `rotate,unroll<factor=4>` or `-O3`. The bytes still choose
+    /// A program with these passes, such as `rotate,unroll<factor=4>` or `-O3`. The bytes still choose
     /// the options of passes that are given none, and whether to skip the profit tests.
     ///
     /// # Errors
     /// If the list is not a pipeline.
     pub fn with_passes(bytes: &[u8], list: &str) -> Result<Self, PipelineError> {
-        let recipe = Recipe::generate(&mut Dice::new(bytes), Some(list));
-        recipe.pipeline().map(|_| Self { recipe, ..Self::generate(bytes) })
+        let case = Self::new(bytes, Some(list));
+        case.recipe.pipeline().map(|_| case)
     }
 
     /// The program.

@@ -12,6 +12,7 @@ mod dice;
 mod generate;
 mod properties;
 mod recipe;
+mod regions;
 mod shrink;
 mod tally;
 mod tidy;

@@ -24,7 +24,7 @@ fn each_form_of_the_command_optimizes_and_adds_its_remarks() {
     .enumerate()
     {
         folder.shell(&format!("LOOPWRIGHT_FLAGS='--strict --remarks remarks' loopwright {command}"));
-        assert_eq!(folder.read("remarks").matches("new order of").count(), at + 1, "{command}");
+        assert_eq!(folder.read("remarks").matches("changed the order of").count(), at + 1, "{command}");
         assert_eq!(folder.shell("./a.out").out, "300\n");
     }
 }

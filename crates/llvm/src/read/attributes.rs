@@ -15,6 +15,8 @@ pub(super) struct Behaviour {
     added: Effects,
     pub flags: Flags,
     pub traits: Traits,
+    /// Whether it must not be taken for the function of the C library that has its name.
+    pub is_no_builtin: bool,
 }
 
 impl Behaviour {
@@ -24,6 +26,7 @@ impl Behaviour {
             added: self.added | other.added,
             flags: self.flags | other.flags,
             traits: self.traits | other.traits,
+            is_no_builtin: self.is_no_builtin || other.is_no_builtin,
         }
     }
 
@@ -209,7 +212,8 @@ impl<'a> Group<'a> {
         if lex.is(b'(') || lex.eat(b'=') {
             lex.skip()?;
         }
-        let Behaviour { ruled_out, added, flags, traits } = &mut self.behaviour;
+        let Behaviour { ruled_out, added, flags, traits, is_no_builtin } = &mut self.behaviour;
+        *is_no_builtin |= matches!(name, "nobuiltin" | "strictfp") || name.starts_with("no-builtin");
         match name {
             "memory" => *ruled_out |= MEMORY - memory_effects(argument),
             "readnone" => *ruled_out |= MEMORY,

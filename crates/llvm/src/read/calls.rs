@@ -105,6 +105,18 @@ impl<'a> Body<'_, 'a> {
         if signature.intrinsic == Some(super::intrinsics::Intrinsic::Assume) {
             effects = Effects::MARKER | Effects::MAY_BE_UNDEFINED;
         }
+        let caller = self.reader.signatures[self.func.symbol().index()].behaviour;
+        let is_plain =
+            !(is_invoke || call.has_bundles || call.flags.intersects(Flags::NO_INLINE | Flags::MUST_TAIL));
+        let is_builtin = is_plain && !behaviour.is_no_builtin && !caller.is_no_builtin;
+        if is_builtin
+            && !signature.mathematics.is_empty()
+            && effects.writes()
+            && Effects::UNKNOWN_CALL.contains(effects)
+        {
+            (effects, call.flags) =
+                (Effects::WRITES_OTHER | Effects::MAY_BE_UNDEFINED, call.flags | signature.mathematics);
+        }
         self.is_pinned |= effects.contains(Effects::RETURNS_TWICE);
         let flags = call.flags | behaviour.flags;
         if flags.contains(Flags::COLD) {

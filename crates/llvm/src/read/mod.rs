@@ -10,6 +10,7 @@ mod constants;
 mod edges;
 mod insts;
 mod intrinsics;
+mod mathematics;
 mod native;
 mod notes;
 mod outline;

@@ -4,6 +4,7 @@ use super::Reader;
 use super::attributes::{Behaviour, Group, group_number};
 use super::constants::skip_constant;
 use super::intrinsics::{self, Intrinsic};
+use super::mathematics;
 use super::outline::comdat_name;
 use crate::error::Result;
 use crate::lexer::{Kind, Lexer, Name};
@@ -21,6 +22,8 @@ pub(super) struct Signature<'a> {
     pub convention: &'a str,
     pub behaviour: Behaviour,
     pub intrinsic: Option<Intrinsic>,
+    /// The flags of a call, if it is a function of the mathematical library.
+    pub mathematics: Flags,
 }
 
 pub(super) struct Header<'a> {
@@ -173,8 +176,12 @@ impl<'a> Reader<'a> {
         definition.attachments = lex.since(attachments);
 
         let variadic = callable.traits.contains(Traits::VARIADIC);
-        let shape =
-            Shape::Function { result, params: params.iter().map(|param| param.0).collect(), variadic };
+        let types: Vec<Ty> = params.iter().map(|param| param.0).collect();
+        if !is_defined && !variadic && linkage == Linkage::Exported {
+            self.signatures[symbol.index()].mathematics =
+                mathematics::flags(&self.globals[symbol].name, result, &types);
+        }
+        let shape = Shape::Function { result, params: types.into_iter().collect(), variadic };
         // These two describe the body. On a call they would override what the other side says.
         group.behaviour.flags -= Flags::NO_INLINE | Flags::ALWAYS_INLINE;
         self.set_behaviour(symbol, group.behaviour);

@@ -1,5 +1,6 @@
 //! The bytes that each access touches, in the terms of the affine library.
 
+use super::assumptions::Lowering;
 use super::{Reference, Shape};
 use loopwright_affine::{Clause, Clauses, Extent, Invariant, Invariants, Poly, Proof, Prover, Purpose};
 use loopwright_ir::{Block, Constant, Int, Value};
@@ -12,10 +13,13 @@ use std::rc::Rc;
 pub struct Expressions<'a> {
     scev: &'a Scev<'a>,
     root: Loop,
+    /// The invariants that the client tests to be 1.
+    units: Vec<Expr>,
 }
 
 impl Expressions<'_> {
     fn invariant(&self, expr: Expr) -> Invariant<Expr> {
+        let expr = if self.units.contains(&expr) { self.scev.constant_like(expr, 1) } else { expr };
         let range = (!self.scev.is_pointer(expr)).then(|| self.scev.range(expr));
         let span = range.map(|range| (range.min(Sign::Signed).signed(), range.max(Sign::Signed).signed()));
         Invariant { key: expr, offset: 0, constant: self.scev.as_constant(expr), span, hoists: 0 }
@@ -47,7 +51,7 @@ impl Invariants for Expressions<'_> {
 
 /// An address that is congruent to `start + Σ stride * counter`, if the clauses hold.
 pub struct Address {
-    whole: Poly,
+    pub whole: Poly,
     pub start: Poly,
     /// One for each loop around the access. None has a counter in it.
     pub strides: Vec<Poly>,
@@ -71,7 +75,7 @@ pub struct Footprint {
     pub address: Rc<Address>,
     /// Polynomials that are not negative whenever it runs.
     pub domain: Vec<Poly>,
-    extent: Extent,
+    pub extent: Extent,
     pub clauses: Clauses,
 }
 
@@ -90,9 +94,17 @@ pub struct Footprints<'a> {
 
 impl<'a> Footprints<'a> {
     pub fn new(scev: &'a Scev<'a>, root: Loop) -> Self {
+        Self::with(scev, Prover::new(scev, root, Expressions { scev, root, units: Vec::new() }))
+    }
+
+    pub fn for_region(scev: &'a Scev<'a>, roots: [Loop; 2], units: Vec<Expr>) -> Self {
+        Self::with(scev, Prover::for_region(scev, roots, Expressions { scev, root: roots[0], units }))
+    }
+
+    fn with(scev: &'a Scev<'a>, prover: Prover<'a, Expressions<'a>>) -> Self {
         Self {
             scev,
-            prover: Prover::new(scev, root, Expressions { scev, root }),
+            prover,
             addresses: FxHashMap::default(),
             footprints: FxHashMap::default(),
             ranges: FxHashMap::default(),
@@ -153,7 +165,7 @@ impl<'a> Footprints<'a> {
         Some(Footprint { reference: reference.clone(), address, domain, extent, clauses })
     }
 
-    fn ends(&mut self, poly: &Poly, place: Block) -> Option<(Poly, Poly)> {
+    pub fn ends(&mut self, poly: &Poly, place: Block) -> Option<(Poly, Poly)> {
         Some((self.prover.lower_bound(poly, place)?, -&self.prover.lower_bound(&-poly, place)?))
     }
 
@@ -180,6 +192,21 @@ impl<'a> Footprints<'a> {
         let rooms = [(a, b), (b, a)].map(|(low, high)| &(&low.extent.start - &high.extent.end) + space);
         clauses.include(&self.require(&rooms, a.reference.block)?);
         Some(())
+    }
+
+    /// Drops the clauses that follow from others, or from the branches ahead of the nest.
+    pub fn simplify(&mut self, clauses: &mut Clauses) {
+        clauses.minimize(self.prover.symbols());
+        self.prover.drop_established(clauses);
+        // Scalar evolution also knows the limits of the loops around the nest.
+        clauses.retain(|clause| {
+            let mut lowering = Lowering::new(self.scev, self.prover.invariants().root);
+            let is_simple =
+                matches!(clause, Clause::AnyOf(polys) if polys.iter().all(|poly| poly.degree() < 2));
+            !is_simple
+                || lowering.assume(self.prover.symbols(), clause).is_none()
+                || !lowering.assumptions.is_empty()
+        });
     }
 
     /// Takes the two accesses to share no byte.

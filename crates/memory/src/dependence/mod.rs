@@ -13,16 +13,18 @@
 mod assumptions;
 mod distance;
 mod footprint;
+mod region;
 mod solve;
 mod subscripts;
 
 pub use distance::Distance;
+pub use region::{AffineRegion, Meeting, Pointer};
 
 use crate::{Alias, Aliases, Location};
 use assumptions::Lowering;
 use footprint::{Footprint, Footprints};
 use loopwright_affine::{Clause, Clauses, Symbols};
-use loopwright_ir::{Block, Inst, Op, Value};
+use loopwright_ir::{Block, Function, Inst, Op, Value};
 use loopwright_loops::{Loop, LoopForest};
 use loopwright_scev::{Assumption, Expr, Scev};
 use rustc_hash::FxHashMap;
@@ -48,6 +50,12 @@ type Shape = (Value, u32, Block);
 type Answer = (Option<Vec<Distance>>, Clauses);
 
 impl Reference {
+    fn new(func: &Function, footprints: &Footprints<'_>, inst: Inst) -> Option<Self> {
+        let (location, block) = (Location::of(func, inst)?, func.block_of(inst));
+        let (size, is_store) = (location.size? as u32, matches!(func.op(inst), Op::Store(_)));
+        Some(Self { inst, block, location, size, is_store, loops: footprints.prover.loops_around(block) })
+    }
+
     fn shape(&self) -> Shape {
         (self.location.pointer, self.size, self.block)
     }
@@ -130,20 +138,8 @@ impl<'a> Dependences<'a> {
     /// Walks the nest of `root` once.
     pub fn new(scev: &'a Scev<'a>, aliases: &Aliases<'a>, loops: &'a LoopForest<Block>, root: Loop) -> Self {
         let (func, footprints) = (aliases.func, Footprints::new(scev, root));
-        let describe = |inst: Inst| {
-            let (location, block) = (Location::of(func, inst)?, func.block_of(inst));
-            let (size, is_store) = (location.size? as u32, matches!(func.op(inst), Op::Store(_)));
-            Some(Reference {
-                inst,
-                block,
-                location,
-                size,
-                is_store,
-                loops: footprints.prover.loops_around(block),
-            })
-        };
-        let references =
-            loops.blocks(root).iter().flat_map(|&block| func.insts(block)).filter_map(describe).collect();
+        let insts = loops.blocks(root).iter().flat_map(|&block| func.insts(block));
+        let references = insts.filter_map(|inst| Reference::new(func, &footprints, inst)).collect();
         let (aliases, is_reducible) = (aliases.across(loops, root), !loops.has_irreducible_cycle(root));
         Self {
             scev,
@@ -218,18 +214,7 @@ impl<'a> Dependences<'a> {
 
     /// Drops the clauses that follow from others, or from the branches ahead of the nest, such as an earlier test.
     pub fn simplify(&self, clauses: &mut Clauses) {
-        let prover = &mut self.footprints.borrow_mut().prover;
-        clauses.minimize(prover.symbols());
-        prover.drop_established(clauses);
-        // Scalar evolution also knows the limits of the loops around the nest.
-        clauses.retain(|clause| {
-            let mut lowering = Lowering::new(self.scev, self.root);
-            let is_simple =
-                matches!(clause, Clause::AnyOf(polys) if polys.iter().all(|poly| poly.degree() < 2));
-            !is_simple
-                || lowering.assume(prover.symbols(), clause).is_none()
-                || !lowering.assumptions.is_empty()
-        });
+        self.footprints.borrow_mut().simplify(clauses);
     }
 
     /// The symbols of which the clauses speak. Drop the borrow before the next question.

@@ -71,6 +71,12 @@ pub(crate) trait Plan {
         true
     }
 
+    /// The sibling loops after its own that it also works on. No further loop is planned in its round, so it may
+    /// repair any use of the values between them.
+    fn neighbours(&self) -> &[Loop] {
+        &[]
+    }
+
     /// How much of it a verdict on the loop tells.
     fn impact(&self) -> Impact {
         if self.is_improvement() { Impact::Major } else { Impact::Preparation }
@@ -186,7 +192,7 @@ impl Context<'_> {
     }
 
     /// Plans layer after layer of pending loops, until one has a plan or none is left.
-    fn plan_round<P, R: Refusal>(
+    fn plan_round<P: Plan, R: Refusal>(
         &mut self,
         graphs: &Graphs,
         visit: Visit,
@@ -200,7 +206,7 @@ impl Context<'_> {
         let mut decisions: Vec<_> =
             loops.loops().filter(too_deep).map(|lp| (lp, Decision::TooDeep)).collect();
         let mut planned = false;
-        while !planned && !pending.is_empty() {
+        'round: while !planned && !pending.is_empty() {
             for batch in next_layer(loops, visit, pending).chunks(LOOPS_PER_BATCH) {
                 let scev =
                     Scev::resume(self.func, self.globals, dom, loops, std::mem::take(&mut findings.scev));
@@ -223,6 +229,7 @@ impl Context<'_> {
                     pending.remove(&loops.header(lp));
                     let decision = plan(&view, lp);
                     planned |= decision.is_ok();
+                    let neighbours = decision.as_ref().map_or(Vec::new(), |plan| plan.neighbours().to_vec());
                     let refuse = |reason: R| {
                         if self.options.remarks {
                             examine(&view, lp, reason)
@@ -231,6 +238,11 @@ impl Context<'_> {
                         }
                     };
                     decisions.push((lp, decision.map_or_else(refuse, Decision::Planned)));
+                    if !neighbours.is_empty() {
+                        pending
+                            .retain(|&header| !neighbours.iter().any(|&other| loops.header(other) == header));
+                        break 'round;
+                    }
                 }
                 if loops.len() <= LOOPS_PER_BATCH {
                     findings.scev = scev.into_memo();

@@ -31,21 +31,22 @@ const STANDARD: &[(&str, Level, Need)] = &[
     ("mem2reg", O2, ANY),
     ("gvn", O2, ANY),
     ("simplify", O1, ANY),
-    // Checks and invariant branches leave the loops.
+    // Checks and invariant branches leave the loops. Those on the lengths of rows can leave a nest only as a whole.
+    ("schedule<checked>", O3, ANY),
     ("predicate", O2, ANY),
     ("rce", O2, ANY),
     ("simplify", O2, ANY),
     ("licm", O2, ANY),
+    // Nests are reordered before unswitching and peeling make several of each.
+    ("unswitch<no-nontrivial>", O3, ANY),
+    ("gvn", O3, ANY),
+    ("schedule", O3, ANY),
+    ("licm", O3, ANY),
     ("unswitch", O2, ANY),
     ("peel", O2, ANY),
     ("gvn", O3, ANY),
     ("simplify", O2, ANY),
     ("licm", O2, ANY),
-    // Nests are reordered.
-    ("interchange", O3, ANY),
-    ("tile", O3, ANY),
-    ("licm", O3, ANY),
-    ("unroll-and-jam", O3, ANY),
     ("carry-loads", O3, ANY),
     ("gvn", O3, ANY),
     ("simplify", O3, ANY),

@@ -247,9 +247,9 @@ mod tests {
         let last = |name| order.iter().rposition(|&pass| pass == name).unwrap();
         for (earlier, later, why) in [
             ("inline", "rce", "checks hide in accessors"),
-            ("rce", "interchange", "a check is an exit, which pins a nest's order"),
-            ("interchange", "unroll-and-jam", "a jammed nest has a remainder, and is no longer perfect"),
-            ("unroll-and-jam", "unroll", "an unrolled inner loop cannot be jammed"),
+            ("rce", "schedule", "a check is an exit, which pins a nest's order"),
+            ("schedule", "peel", "a peeled nest is two, each with a test of its own"),
+            ("schedule", "unroll", "an unrolled inner loop cannot be jammed"),
             ("unroll", "strength-reduce", "the copies share one running pointer"),
         ] {
             assert!(last(earlier) < last(later), "{why}");

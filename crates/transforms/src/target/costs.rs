@@ -4,7 +4,7 @@
 
 use super::{Backend, Target};
 use crate::Level;
-use loopwright_ir::BinOp;
+use loopwright_ir::{BinOp, Op, UnOp};
 
 /// What the code generator does after us.
 impl Target {
@@ -32,11 +32,6 @@ impl Target {
     /// the counter becomes a constant in each copy, and later passes fold much of what is counted here.
     pub(crate) fn fully_unrolled_cost(&self, level: Level) -> usize {
         if level >= Level::O3 { 200 } else { 48 }
-    }
-
-    /// The most that a jammed inner loop may cost, so that it still runs from the cache of decoded instructions.
-    pub(crate) fn jammed_cost(&self) -> usize {
-        200
     }
 }
 
@@ -78,9 +73,57 @@ impl Target {
         }
     }
 
-    /// The independent chains of floating-point operations that keep two pipelines busy.
-    pub(crate) fn independent_chains(&self) -> usize {
-        2 * self.latency(BinOp::FAdd)
+    /// The same for any operation. A call is taken for a short function of the mathematical library.
+    pub(crate) fn op_latency(&self, op: Op) -> f64 {
+        match op {
+            _ if self.is_slow(op) => 3.0 * self.issue_time(op, true),
+            Op::Binary(kind) => self.latency(kind) as f64,
+            Op::MulAdd | Op::FCmp(_) => self.latency(BinOp::FMul) as f64,
+            _ => 1.0,
+        }
+    }
+
+    /// Whether an operation blocks its unit for several cycles, so that it should not run twice or for nothing.
+    pub(crate) fn is_slow(&self, op: Op) -> bool {
+        self.issue_time(op, true) > 1.0
+    }
+
+    /// The cycles between two independent operations of one kind. Two to four units take floats and vectors, and
+    /// three take integers. A divider is pipelined only in part.
+    pub(crate) fn issue_time(&self, op: Op, is_float_unit: bool) -> f64 {
+        match op {
+            Op::Call(_) | Op::Binary(BinOp::FRem) => 15.0,
+            Op::Binary(kind) if kind.is_division() => 6.0,
+            Op::Binary(BinOp::FDiv) | Op::Unary(UnOp::Sqrt) => 4.5,
+            Op::MulAdd => 0.5,
+            _ if is_float_unit => 0.35,
+            _ => 0.33,
+        }
+    }
+
+    /// The cycles for moving one element into or out of a lane, for which there are one or two units.
+    pub(crate) fn shuffle_time(&self) -> f64 {
+        0.75
+    }
+
+    /// The accesses that a vector takes at an address that is aligned only for its elements: two where it crosses a line.
+    pub(crate) fn unaligned_accesses(&self) -> f64 {
+        1.0 + f64::from(self.vector_bits / 8) / f64::from(self.cache_line.max(1))
+    }
+
+    /// The instructions that a loop gets through in a cycle. The full width is seldom reached.
+    pub(crate) fn sustained_issue(&self) -> f64 {
+        f64::from(self.issue_width.clamp(1, 4))
+    }
+
+    /// The cycles until a load gets what was just stored.
+    pub(crate) fn forwarding_latency(&self) -> f64 {
+        6.0
+    }
+
+    /// The cycles for the bounds and addresses of an inner loop, and for its exit, which is often mispredicted.
+    pub(crate) fn loop_entry_time(&self) -> f64 {
+        20.0
     }
 
     /// What a call adds to the time of an iteration, in instructions: saved registers and a short callee.
@@ -118,8 +161,27 @@ impl Target {
         if is_strided { self.l2_cache / 8 } else { self.l2_cache }
     }
 
-    /// The elements in one row of a tile, so that this many rows of doubles fill half the first-level cache.
-    pub(crate) fn tile_row(&self, rows: u64) -> u64 {
-        u64::from(self.l1_cache) / 2 / 8 / rows
+    /// The bytes of cache that a byte of a working set takes. Other data need room too, and lines that lie a large
+    /// stride apart crowd into few sets.
+    pub(crate) fn cache_share(&self, is_strided: bool) -> f64 {
+        if is_strided { 4.0 } else { 1.25 }
+    }
+
+    /// The cycles that a line adds if it misses the cache of this `level`, counted from 0. Misses overlap, and more so
+    /// if a prefetcher can follow them. A line that is written must go back too.
+    pub(crate) fn miss_time(&self, level: usize, is_strided: bool, is_written: bool) -> f64 {
+        let time = if level == 0 { 3.0 } else { 8.0 };
+        time * if is_strided { 2.5 } else { 1.0 } * if is_written { 1.5 } else { 1.0 }
+    }
+
+    /// A panel takes half the first-level cache, and leaves the rest to what streams past it. More than 16 KiB is too
+    /// much to ask of the stack.
+    pub(crate) fn panel_bytes(&self) -> u32 {
+        (self.l1_cache / 2).min(16 << 10)
+    }
+
+    /// The elements in a row of a buffer, which is long enough to repay its loop and stays in the first-level cache.
+    pub(crate) fn buffer_row(&self, has_many_rows: bool) -> u32 {
+        if has_many_rows { 64 } else { 512 }
     }
 }

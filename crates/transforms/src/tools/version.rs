@@ -18,7 +18,7 @@
 //!
 //! ```text
 //!   br (n <= len) and open, else cold        from rce
-//!   br a and b are apart,   else cold        from interchange
+//!   br a and b are apart,   else cold        from schedule
 //!   the fast version
 //! ```
 //! This needs two things. Nothing observable may happen between the branches, which [`Fallback::find`] checks.

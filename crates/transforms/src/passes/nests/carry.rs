@@ -9,15 +9,14 @@
 //! Legal if both accesses run in every iteration and no other store reaches the bytes between them. The first
 //! iteration would have made the load that now stands ahead of the loop.
 
-use super::values::accessed_value;
-use crate::driver::{LoopView, Plan, Refusal};
+use crate::driver::{Assessment, LoopView, Plan, Refusal};
 use crate::passes::vectorize;
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
 use loopwright_affine::Clauses;
-use loopwright_ir::{Effects, Flags, Function, Inst, Op};
+use loopwright_ir::{Effects, Flags, Function, Inst, Op, Value};
 use loopwright_loops::Loop;
 use loopwright_memory::{Dependences, Reference};
 
@@ -48,6 +47,11 @@ impl Refusal for Reason {
             _ => Vec::new(),
         }
     }
+
+    /// Few loops have a load to carry, so no refusal is worth a reader's time.
+    fn assess(&self, _: &LoopView<'_>, _: Loop) -> Assessment {
+        Assessment::INAPPLICABLE
+    }
 }
 
 pub struct Carry {
@@ -59,7 +63,7 @@ pub struct Carry {
 
 impl Plan for Carry {
     fn summary(&self) -> String {
-        format!("loads carried: {}", self.links.len())
+        format!("kept {} of its loads in registers for the next iteration", self.links.len())
     }
 }
 
@@ -147,4 +151,9 @@ pub fn apply(func: &mut Function, Carry { body, mut recipe, links }: Carry) {
         func.push_edge_arg(body.back_edge, accessed_value(func, source));
     }
     links.iter().zip(params).for_each(|(&(load, ..), param)| func.replace_inst(load, param));
+}
+
+/// What a load or a store loads or stores.
+fn accessed_value(func: &Function, access: Inst) -> Value {
+    func.args(access).get(1).copied().unwrap_or_else(|| func.result(access))
 }

@@ -2,7 +2,7 @@
 
 mod gvn;
 pub(crate) mod inline;
-mod mem2reg;
+pub(super) mod mem2reg;
 mod simplify;
 
 use super::{Kind, OptionKind, Pass, PassOption};

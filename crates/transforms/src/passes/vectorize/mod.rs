@@ -174,6 +174,11 @@ pub(super) fn is_expected(view: &LoopView<'_>, lp: Loop) -> bool {
     }
 }
 
+/// Whether a vectorizer can take `lp` to its gain, be that ours or one that runs after us.
+pub(super) fn is_possible(view: &LoopView<'_>, lp: Loop) -> bool {
+    plan(view, lp).is_ok()
+}
+
 fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Vectorized, Reason> {
     if !view.target.has_vectors() || view.globals.is_big_endian() {
         return Err(Reason::NoVectors);

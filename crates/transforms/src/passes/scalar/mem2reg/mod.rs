@@ -15,7 +15,7 @@ use slices::{Layout, Slot};
 
 const MAX_ROUNDS: usize = 6;
 
-pub(super) fn run(cx: &mut Context<'_>) {
+pub(crate) fn run(cx: &mut Context<'_>) {
     let is_fixed_alloca =
         |func: &Function, inst| matches!(func.op(inst), Op::Alloca(_)) && func.args(inst).is_empty();
     let mut allocas: Vec<Inst> =
