@@ -12,6 +12,7 @@ mod programs;
 mod recipes;
 mod seeded;
 mod signatures;
+mod wasmtime;
 mod ways;
 
 use clap::Parser;
@@ -38,6 +39,8 @@ enum Chore {
     Fuzz(fuzz::Args),
     /// Flips bits in the kernels, to measure what hardening catches and costs
     Inject(inject::Args),
+    /// Builds Wasmtime with Loopwright in it, as `wasm-run` in the target folder
+    Wasmtime(wasmtime::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -50,6 +53,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Recipes => recipes::run(),
         Chore::Fuzz(args) => fuzz::run(&args),
         Chore::Inject(args) => inject::run(&args),
+        Chore::Wasmtime(args) => wasmtime::run(&args),
     }
 }
 

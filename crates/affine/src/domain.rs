@@ -107,6 +107,44 @@ impl<I: Invariants> Prover<'_, I> {
         Some(self.symbols.greatest(&base)? / self.symbols.least(&-&slope)?.max(1) + 1)
     }
 
+    /// A polynomial without counters that the counter of `lp` never exceeds. Its provisos join the test.
+    pub fn most_back_edges(&mut self, lp: Loop) -> Option<Poly> {
+        let header = self.loops.header(lp);
+        self.read_limits(header);
+        self.attempt(|prover| {
+            let limit = prover.limit(lp)?.fact;
+            prover.assume(&limit)?;
+            let (slope, room) = limit.poly.along(lp)?;
+            let room = -&prover.lower_bound(&-&room, header)?;
+            // A step that is no constant is at least 1.
+            prover.symbols.quotient(&room, &slope.as_constant().map_or(1, |slope| -slope).into())
+        })
+    }
+
+    /// A polynomial that is negative exactly when the [limiting exit](Self::limiting_exit) of `lp` is taken. Its
+    /// provisos join the test.
+    pub fn exit_gap(&mut self, lp: Loop) -> Option<Poly> {
+        self.read_limits(self.loops.header(lp));
+        let place = self.func.block_of(self.limiting_exit(lp)?);
+        let gap = match self.exit(place)?.stays.comparison(self.func)? {
+            (IntPred::Eq, ..) => return None,
+            // From 0 to 2^width - 1, only 0 is congruent to 0.
+            (IntPred::Ne, a, b) => {
+                let mut gap = self.remaining(a, b)?;
+                gap.provisos.extend([&-&gap.poly + ((1 << gap.width) - 1), gap.poly.clone()]);
+                gap.poly = &gap.poly + -1;
+                gap
+            }
+            (pred, a, b) => {
+                let Order { lesser, greater, sign, is_strict } = self.order(pred, a, b)?;
+                Order { lesser: lesser.exactly(sign), greater: greater.exactly(sign), sign, is_strict }
+                    .gap()?
+            }
+        };
+        self.attempt(|prover| prover.require_all(&gap.provisos, gap.hoists, place))?;
+        Some(gap.poly)
+    }
+
     /// The loops of the nest around `place`, outermost first.
     pub fn loops_around(&self, place: Block) -> Vec<Loop> {
         let loops = self.loops;

@@ -1,7 +1,8 @@
 //! Restates a condition of the program, and the independence of a hoisted load, as inequalities.
 
+use crate::lift::Lifted;
 use crate::{Hoists, Invariants, Poly, Prover};
-use loopwright_ir::{BinOp, Block, Condition, Flags, Inst, IntPred, Op, ValueDef};
+use loopwright_ir::{BinOp, Block, Condition, Flags, Inst, IntPred, Op, Value, ValueDef};
 use loopwright_scev::Sign;
 
 /// Inequalities that together make a condition hold.
@@ -53,6 +54,7 @@ impl<I: Invariants> Prover<'_, I> {
                     gap.poly = &gap.poly + -1;
                     gap
                 }
+                (pred, a, b) if let Some(gap) = self.shifted_gap(pred, a, b) => gap,
                 // a <= poly(a) < poly(b) <= b
                 (pred, a, b) => {
                     let mut order = self.order(pred, a, b)?;
@@ -65,6 +67,26 @@ impl<I: Invariants> Prover<'_, I> {
             gap
         };
         Some(Goal { varies: goal.poly.innermost_loop().is_some(), polys: goal.provisos, hoists: goal.hoists })
+    }
+
+    /// The gap for `x >> k <u len`, as an index into a bitmap has it. That holds if `x < len * 2^k`.
+    fn shifted_gap(&mut self, pred: IntPred, a: Value, b: Value) -> Option<Lifted> {
+        let (index, length) = match pred {
+            IntPred::Ult => (a, b),
+            IntPred::Ugt => (b, a),
+            _ => return None,
+        };
+        let (Op::Binary(BinOp::LShr), &[whole, amount]) = self.func.def_op(index)? else { return None };
+        let amount =
+            self.func.as_int(amount).filter(|amount| amount.unsigned() < amount.width().min(32).into())?;
+        if self.invariants.is_invariant(index) {
+            return None;
+        }
+        let mut order = self.order(IntPred::Ult, whole, length)?;
+        order.lesser.bound_above(order.sign);
+        order.greater.bound_below(order.sign);
+        order.greater.poly = order.greater.poly.times(&(1 << amount.unsigned()).into())?;
+        order.gap()
     }
 
     /// Lets these instructions run ahead of the nest, and adds to the test that its stores miss the loads among
@@ -85,6 +107,13 @@ impl<I: Invariants> Prover<'_, I> {
             }
         }
         Some(())
+    }
+
+    /// Adds to the test that the load or store `moving` never touches the bytes of `fixed`, whose address is
+    /// invariant. Returns whether that was possible.
+    pub fn keep_apart(&mut self, moving: Inst, fixed: Inst) -> bool {
+        self.read_limits(self.func.block_of(moving));
+        self.attempt(|prover| prover.require_miss(moving, fixed)).is_some()
     }
 
     /// Requires that `store` always writes below what `load` reads, or always above.

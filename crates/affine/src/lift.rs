@@ -12,7 +12,7 @@
 //! of scalar evolution, because those have no flags, and end at a load that only the test makes invariant.
 
 use crate::symbols::{Definition, span_of};
-use crate::{Atom, Hoists, Invariant, Invariants, Poly, Prover, Purpose};
+use crate::{Atom, Hoists, Invariant, Invariants, Poly, Prover, Purpose, Span};
 use loopwright_ir::{BinOp, Block, CastOp, Edge, Flags, Inst, Op, Value, ValueDef};
 use loopwright_loops::Loop;
 use loopwright_scev::Sign;
@@ -89,6 +89,11 @@ impl<I: Invariants> Prover<'_, I> {
         Some(poly)
     }
 
+    /// A symbol for a signed number of 64 bits that the client computes ahead of the nest.
+    pub fn new_symbol(&mut self, key: I::Key, span: Span) -> Poly {
+        self.symbols.intern(Definition::Invariant(key, Sign::Signed), span)
+    }
+
     /// `value` as a polynomial. `sign` is how it will be compared, which only guides the choice among equally
     /// right answers.
     pub(crate) fn lifted(&mut self, value: Value, sign: Sign) -> Option<Lifted> {
@@ -156,6 +161,11 @@ impl<I: Invariants> Prover<'_, I> {
             // A quotient or a mask of sizes is a size of its own.
             (Purpose::Subscripts, Some((Op::Binary(BinOp::AShr | BinOp::LShr | BinOp::And), _))) => false,
             (Purpose::Subscripts, _) => width >= MIN_SIZE_BITS,
+            (_, Some((Op::Binary(BinOp::Add | BinOp::Sub | BinOp::Mul | BinOp::Shl), _)))
+                if width == MIN_SIZE_BITS && self.invariants.opens_narrow_products() =>
+            {
+                true
+            }
             (_, Some((Op::Binary(BinOp::Add | BinOp::Sub) | Op::PtrAdd, &[_, b]))) => {
                 func.as_int(b).is_some_and(|b| b.signed().unsigned_abs() < 1 << (b.width() / 2))
             }

@@ -18,6 +18,8 @@ const MAX_DEPTH: u32 = 64;
 const BASE_FUEL: usize = 3000;
 const FUEL_PER_BLOCK: usize = 150;
 const MAX_FUEL: usize = 30_000;
+/// The most clauses of one test. Every step of a proof looks at all of them.
+const MAX_CLAUSES: usize = 32;
 
 /// A set of instructions, such as loads, that the client would run ahead of the nest. It numbers the bits.
 pub type Hoists = u64;
@@ -68,6 +70,12 @@ pub trait Invariants {
         None
     }
 
+    /// Whether invariant sums and products of 32 bits are multiplied out, whatever the purpose. A stride of `n << 3`
+    /// then shows that it is a row of `n`.
+    fn opens_narrow_products(&self) -> bool {
+        false
+    }
+
     /// The operand of a `freeze`, if it can be read in its place.
     fn thaw(&mut self, _freeze: Inst) -> Option<Value> {
         None
@@ -93,6 +101,7 @@ pub struct Prover<'a, I: Invariants> {
     pub(crate) symbols: Symbols<I::Key>,
     depth: u32,
     fuel: usize,
+    pub(crate) max_clauses: usize,
 
     // What is known of the nest, whatever the test.
     pub(crate) lifted: FxHashMap<Value, Option<Lifted>>,
@@ -136,6 +145,7 @@ impl<'a, I: Invariants> Prover<'a, I> {
             symbols: Symbols(Vec::new()),
             depth: 0,
             fuel: 0,
+            max_clauses: MAX_CLAUSES,
             lifted: FxHashMap::default(),
             limits: FxHashMap::default(),
             late_starts: FxHashMap::default(),
@@ -170,6 +180,11 @@ impl<'a, I: Invariants> Prover<'a, I> {
 
     fn refuel(&mut self) {
         self.fuel = MAX_FUEL.min(BASE_FUEL + FUEL_PER_BLOCK * self.loops.blocks(self.root).len());
+    }
+
+    /// Multiplies the budgets of the present test, for a client that has much to ask of it.
+    pub fn enlarge_budgets(&mut self, factor: usize) {
+        (self.fuel, self.max_clauses) = (self.fuel * factor, MAX_CLAUSES * factor);
     }
 
     /// The client's view, and the symbols that have been made of it.

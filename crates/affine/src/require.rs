@@ -20,8 +20,6 @@ use std::rc::Rc;
 /// The most unrelated bounds that are tried on one counter, and the most alternatives of one clause.
 const MAX_BOUNDS: usize = 2;
 const MAX_ALTERNATIVES: usize = 6;
-/// The most clauses of one test. Every step of a proof looks at all of them.
-const MAX_CLAUSES: usize = 32;
 
 /// The answer to [`Prover::require`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +80,8 @@ impl<I: Invariants> Prover<'_, I> {
             return Some(());
         }
         polys.retain(|poly| !self.symbols.is_negative(poly) && poly.as_comparison().is_some());
-        let has_room = (1..=MAX_ALTERNATIVES).contains(&polys.len()) && self.clauses.0.len() < MAX_CLAUSES;
+        let has_room =
+            (1..=MAX_ALTERNATIVES).contains(&polys.len()) && self.clauses.0.len() < self.max_clauses;
         let clause = Clause::AnyOf(polys);
         (has_room || self.clauses.0.contains(&clause)).then(|| self.clauses.push(clause))
     }

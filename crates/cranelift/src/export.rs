@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::error::{Refusal, refuse};
+use crate::guards::flags_index;
 use crate::import::{Origin, is_copy};
 use crate::lower::{Environment, Site, Values, lower};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -47,7 +48,7 @@ pub(crate) fn export(
     Ok(out)
 }
 
-fn without_body(source: &clif::Function) -> clif::Function {
+pub(crate) fn without_body(source: &clif::Function) -> clif::Function {
     let mut out = clif::Function::with_name_signature(source.name.clone(), source.signature.clone());
     out.params.clone_from(&source.params);
     out.sized_stack_slots.clone_from(&source.sized_stack_slots);
@@ -194,7 +195,7 @@ impl Environment for Exporter<'_> {
     }
 
     fn mem_flags(&self, notes: Notes) -> MemFlagsData {
-        let kept = notes.kept.map(|kept| self.source.dfg.mem_flags[clif::MemFlags::new(kept.index())]);
+        let kept = notes.kept.map(|kept| self.source.dfg.mem_flags[clif::MemFlags::new(flags_index(kept))]);
         let flags = kept.unwrap_or(MemFlagsData::new());
         flags.with_alias_region(flags.alias_region().filter(|_| self.keeps_regions))
     }

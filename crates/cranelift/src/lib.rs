@@ -13,7 +13,7 @@
 //! - The import promises nothing that CLIF does not: no flag that makes poison, and no object that is
 //!   distinct from another. So guessing wrongly which values are addresses costs only optimizations.
 //! - What the IR has no operation for stays an instruction of the input, named by a payload.
-//! - A load that may be an interrupt poll stays in its loop, and what computes the condition of a Spectre guard
+//! - A load that may be an interrupt poll is repeated after a bounded amount of work, and what computes the condition of a Spectre guard
 //!   or the address of a `can_move` load is not folded by a branch.
 //! - One lowering turns the IR into CLIF, whether it came from CLIF or not.
 
@@ -21,12 +21,15 @@ mod error;
 mod export;
 #[cfg(feature = "reader")]
 mod file;
+mod guards;
 mod import;
 mod lower;
+mod memory;
 mod options;
 mod polls;
 #[cfg(any(feature = "jit", feature = "object"))]
 mod program;
+mod regions;
 #[cfg(feature = "reader")]
 mod runnable;
 
@@ -34,13 +37,14 @@ pub use error::Error;
 #[cfg(feature = "reader")]
 pub use file::{ClifFile, Imported};
 pub use loopwright_transforms::{Level, Outcome, Pipeline, PipelineError, Remark, Report};
+pub use memory::LinearMemory;
 pub use options::Options;
 #[cfg(feature = "jit")]
 pub use program::Jit;
 #[cfg(any(feature = "jit", feature = "object"))]
 pub use program::Program;
 
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, SourceLoc};
 use loopwright_ir::Module;
 
 /// Optimizes the loops of `func`, which Cranelift's verifier must accept. A function without a loop is left
@@ -60,14 +64,38 @@ pub fn optimize(func: &mut Function, options: &Options) -> Result<Report, Error>
     if order.blocks().is_empty() || !(options.without_loops || order.has_cycle(func)) {
         return Ok(Report::default());
     }
+    let size = || order.blocks().iter().map(|&block| func.layout.block_insts(block).count()).sum::<usize>();
+    let is_over_budget = options.budget.is_some_and(|budget| size() > budget);
+    if !is_over_budget && (options.memories.is_empty() || options.without_loops) {
+        return optimize_whole(func, &order, options);
+    }
+    let (optimized, report) = regions::optimize(func, &order, options)?;
+    if let Some(optimized) = optimized {
+        if options.driver.verify_each {
+            error::verify_output(&optimized)?;
+        }
+        *func = optimized;
+    }
+    Ok(report)
+}
+
+fn optimize_whole(func: &mut Function, order: &import::Order, options: &Options) -> Result<Report, Error> {
     let mut module = Module::new(import::pointer_bits([&*func]));
     let origin =
-        import::import(&mut module, func, &order, options, options.driver.remarks, &Default::default());
+        import::import(&mut module, func, order, options, options.driver.remarks, &Default::default());
     let report = loopwright_transforms::optimize(&mut module, &options.pipeline, &options.driver)?;
+    if !origin.guarded.is_empty() {
+        guards::restore(&mut module.functions[0], &origin.guarded);
+    }
     let optimized = export::export(&module.functions[0], func, &origin)?;
     if options.driver.verify_each {
         error::verify_output(&optimized)?;
     }
     *func = optimized;
     Ok(report)
+}
+
+/// The source location of the loop that a remark of [`optimize`] is about, if its instructions have one.
+pub fn source_loc(remark: &Remark) -> Option<SourceLoc> {
+    remark.location.map(|bits| SourceLoc::new(bits.as_u32()))
 }

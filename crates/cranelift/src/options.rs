@@ -1,6 +1,7 @@
 //! What the caller of [`optimize`](crate::optimize) decides and promises.
 
-use cranelift_codegen::ir::{Endianness, FuncRef, TrapCode};
+use crate::LinearMemory;
+use cranelift_codegen::ir::{Endianness, FuncRef, Inst, TrapCode};
 use cranelift_codegen::isa::TargetIsa;
 use loopwright_transforms::{Architecture, Backend, Level, Pipeline, Target};
 
@@ -15,6 +16,12 @@ pub struct Options {
     pub(crate) guards: Vec<TrapCode>,
     pub(crate) noalias: Vec<usize>,
     pub(crate) pure: Vec<FuncRef>,
+    pub(crate) memories: Vec<LinearMemory>,
+    pub(crate) checked: Vec<TrapCode>,
+    pub(crate) polls: Option<Vec<Inst>>,
+    pub(crate) budget: Option<usize>,
+    /// Whether an exit that calls and returns looks like a failed check. In an outlined nest all exits do that.
+    pub(crate) guesses_failures: bool,
 }
 
 impl Default for Options {
@@ -43,6 +50,11 @@ impl Options {
             guards: Vec::new(),
             noalias: Vec::new(),
             pure: Vec::new(),
+            memories: Vec::new(),
+            checked: Vec::new(),
+            polls: None,
+            budget: None,
+            guesses_failures: true,
         }
     }
 
@@ -77,6 +89,45 @@ impl Options {
     #[must_use]
     pub fn pure(mut self, callee: FuncRef) -> Self {
         self.pure.push(callee);
+        self
+    }
+
+    /// Describes a linear memory, so that loops over it can get addresses that neither wrap nor trap. Only the nests
+    /// that do are then changed, unless [`force`](Self::force) is set.
+    #[must_use]
+    pub fn memory(mut self, memory: LinearMemory) -> Self {
+        self.memories.push(memory);
+        self
+    }
+
+    /// Promises that checks protect each access with this trap code, so that none traps where it stands. Such an
+    /// access then counts as `notrap`. The default memory flags have the code `HEAP_OUT_OF_BOUNDS`.
+    #[must_use]
+    pub fn checked(mut self, code: TrapCode) -> Self {
+        self.checked.push(code);
+        self
+    }
+
+    /// Promises that no loads but these wait for another thread or a signal handler. Without this, each load that
+    /// looks like an interrupt poll is taken for one. `polls([])` says that there are none.
+    #[must_use]
+    pub fn polls(mut self, loads: impl IntoIterator<Item = Inst>) -> Self {
+        self.polls.get_or_insert_default().extend(loads);
+        self
+    }
+
+    /// The most loop iterations between two reads of a poll, those of inner loops included. The default is 2^22.
+    #[must_use]
+    pub fn poll_interval(mut self, iterations: u32) -> Self {
+        self.driver.poll_interval = Some(iterations);
+        self
+    }
+
+    /// Gives the passes at most this many instructions of a function. Of a larger one they get single nests, the
+    /// deepest first, and the rest stays as it is. The outcome depends on the function alone, and never on a clock.
+    #[must_use]
+    pub fn budget(mut self, instructions: usize) -> Self {
+        self.budget = Some(instructions);
         self
     }
 

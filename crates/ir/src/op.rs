@@ -415,6 +415,10 @@ pub enum Op {
 
     /// `operands... -> r`: an operation on vectors.
     Vector(VectorOp),
+    /// `base, ptr -> ptr`: `base`, which is the start of a linear memory. Its length in bytes is the word at `ptr`,
+    /// which can be read wherever that address is available, never falls, and changes only in calls or by another
+    /// thread. No access within that length traps.
+    LinearMemory,
 }
 
 impl Op {
@@ -453,8 +457,10 @@ impl Op {
         use Effects as E;
         let fault = if flags.contains(Flags::TRAPS) { E::MAY_TRAP } else { E::MAY_BE_UNDEFINED };
         let access = |kind: E| {
-            let volatile = flags.contains(Flags::VOLATILE);
-            kind | fault | if volatile { E::OBSERVABLE | E::MAY_NOT_RETURN } else { E::empty() }
+            let mut effects = kind | fault;
+            effects.set(E::OBSERVABLE, flags.contains(Flags::VOLATILE));
+            effects.set(E::MAY_NOT_RETURN, flags & (Flags::VOLATILE | Flags::POLL) == Flags::VOLATILE);
+            effects
         };
         match self {
             Self::Binary(op) if op.is_division() => fault,
@@ -539,6 +545,9 @@ bitflags::bitflags! {
         const SETS_ERRNO = 1 << 26;
         /// With `SETS_ERRNO`: its callee only ever writes one value there.
         const ONE_ERROR = 1 << 27;
+        /// The volatile load only waits for an interrupt. Its loop need not repeat it in each iteration, but after
+        /// a bounded amount of work.
+        const POLL = 1 << 28;
 
         /// All that can turn a result into poison.
         const POISON = (1 << 10) - 1;

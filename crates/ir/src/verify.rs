@@ -194,6 +194,7 @@ fn types_fit(func: &Function, op: Op, operands: &[Type], results: &[Type]) -> bo
                 kind.fits(operands, r, |op, lanes, r| types_fit(func, op, lanes, &[r]))
             }
             (Op::Freeze | Op::Hide, &[a], &[r]) => a == r,
+            (Op::LinearMemory, &[Ptr, Ptr], &[Ptr]) => true,
             (Op::PtrAdd, &[Ptr, offset], &[Ptr]) => offset == func.offset_type(),
             (Op::Load(access), &[Ptr], &[ty]) | (Op::Store(access), &[Ptr, ty], &[]) => {
                 accessible(access, ty)

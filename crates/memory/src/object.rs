@@ -62,7 +62,7 @@ pub(crate) fn search(func: &Function, globals: &Globals, pointer: Value) -> Obje
             }
         };
         match (func.def(value), func.def_op(value)) {
-            (_, Some((Op::PtrAdd | Op::Freeze, args))) => visit(args[0]),
+            (_, Some((Op::PtrAdd | Op::Freeze | Op::LinearMemory, args))) => visit(args[0]),
             (_, Some((Op::Select, args))) => args[1..].iter().copied().for_each(visit),
             (ValueDef::Param(block, index), _) if block != func.entry() => {
                 if func.incoming(block).len() > MAX_VISITS {

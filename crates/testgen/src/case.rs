@@ -15,6 +15,8 @@ pub(crate) const STEP_LIMIT: u64 = 100_000;
 /// The leading bytes that choose the passes, so that other passes leave the program as it is.
 const RECIPE_BYTES: usize = 96;
 const NEST_PASSES: [&str; 4] = ["schedule", "interchange", "tile", "unroll-and-jam"];
+/// One program in so many has the shapes of a runtime. The last of the leading bytes says which.
+const RUNTIME_SHARE: u8 = 8;
 
 /// A program, a few calls of it, and the passes to run on it. It displays as a file test.
 #[derive(Clone, Debug)]
@@ -37,9 +39,19 @@ impl Case {
         // Few of the other programs give the scheduler much to do, and few regions give the other passes.
         let is_for_nests = list.is_some_and(|list| NEST_PASSES.iter().any(|pass| list.starts_with(pass)));
         let is_region = dice.below(8) >= if is_for_nests { 2 } else { 7 };
-        let (module, calls) = if is_region { regions::program(dice) } else { generate::program(dice) };
+        let is_for_runtime = list.is_some_and(|list| list.starts_with("fast-copy"))
+            || head.get(RECIPE_BYTES - 1).is_some_and(|byte| byte % RUNTIME_SHARE == 1);
+        let (module, calls) = if is_region {
+            regions::program(dice)
+        } else if is_for_runtime {
+            generate::runtime_program(dice)
+        } else {
+            generate::program(dice)
+        };
         let list = list
             .or_else(|| is_region.then(|| choices.pick(&[&NEST_PASSES[..], &["schedule", "-O3"]].concat())));
+        let list =
+            list.or_else(|| (is_for_runtime && choices.flip()).then(|| choices.pick(&["fast-copy", "-O3"])));
         // Read back, so that handles are numbered as they will be in a saved file.
         let text = module.to_string();
         let module =

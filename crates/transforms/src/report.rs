@@ -25,6 +25,27 @@ pub struct Report {
 }
 
 impl Report {
+    /// Adds the report of another run of the same pipeline.
+    pub fn append(&mut self, other: Self) {
+        self.remarks.extend(other.remarks);
+        self.snapshots.extend(other.snapshots);
+        self.improved.extend(other.improved);
+        self.source_loops.extend(other.source_loops);
+        let first = self.verdicts.len();
+        let renumber = |verdict: Verdict| Verdict { parent: verdict.parent.map(|at| first + at), ..verdict };
+        self.verdicts.extend(other.verdicts.into_iter().map(renumber));
+        self.last_step = other.last_step.or(self.last_step.take());
+        self.costs.resize_with(self.costs.len().max(other.costs.len()), PassCost::default);
+        for (total, PassCost { pass, time, changed, growth }) in self.costs.iter_mut().zip(other.costs) {
+            *total = PassCost {
+                pass,
+                time: total.time + time,
+                changed: total.changed + changed,
+                growth: total.growth + growth,
+            };
+        }
+    }
+
     /// The name of each function in which a loop was improved, and the number of such loops.
     pub fn improved_functions(&self) -> impl Iterator<Item = (&str, usize)> {
         let groups = self.improved.chunk_by(|a, b| a.function == b.function);
@@ -170,6 +191,14 @@ pub struct Finding {
     pub advice: Option<&'static str>,
     /// The first few instructions that stand in the way, or that a change makes a doubtful assumption about.
     pub culprits: Vec<Culprit>,
+}
+
+/// One line, such as `f: block2: unroll applied: unrolled by 4`.
+impl std::fmt::Display for Remark {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { function, header, pass, outcome, reason, .. } = self;
+        write!(f, "{function}: {header}: {pass} {}: {reason}", outcome.name())
+    }
 }
 
 /// A loop of the input.

@@ -6,6 +6,7 @@
 //! reach anything, so every guess is sound.
 
 use super::Order;
+use super::linear::Bases;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Type, Value, ValueDef};
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
@@ -23,7 +24,7 @@ enum Likeness {
     Unlikely,
     /// A parameter, or the result of a load or a call.
     Possible,
-    /// The address of a stack slot or a symbol, or a parameter that the caller calls a pointer.
+    /// The address of a stack slot, a symbol or a linear memory, or a parameter that the caller calls a pointer.
     Certain,
 }
 
@@ -51,7 +52,7 @@ pub(super) fn accessed(func: &Function, inst: Inst) -> Option<Value> {
 }
 
 impl Addresses {
-    pub fn infer(func: &Function, order: &Order, pointer: Type, certain: &[Value]) -> Self {
+    pub fn infer(func: &Function, order: &Order, pointer: Type, certain: &[Value], bases: &Bases) -> Self {
         let dfg = &func.dfg;
         let insts = || order.blocks().iter().flat_map(|&block| func.layout.block_insts(block));
         let mut this = Self(SecondaryMap::with_capacity(dfg.num_values()));
@@ -87,7 +88,12 @@ impl Addresses {
             }
             for inst in func.layout.block_insts(block) {
                 for &result in dfg.inst_results(inst).iter().filter(|&&v| dfg.value_type(v) == pointer) {
-                    this.rate(result, this.likeness(func, inst), position);
+                    let is_base = bases.contains_key(&inst);
+                    this.rate(
+                        result,
+                        if is_base { Likeness::Certain } else { this.likeness(func, inst) },
+                        position,
+                    );
                 }
             }
         }

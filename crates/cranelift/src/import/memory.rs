@@ -6,18 +6,30 @@ use cranelift_codegen::ir::{self as clif, InstructionData, Opcode, types};
 use cranelift_entity::EntityRef;
 use loopwright_ir::{Access, CastOp, Constant, Flags, Op, Payload, Type, Value};
 
-impl Importer<'_> {
-    /// Translates `inst` if it is a load or a store in the machine's byte order.
-    pub(super) fn access(&mut self, inst: clif::Inst) -> bool {
-        let dfg = &self.source.dfg;
-        let (opcode, value, flags, offset) = match self.data(inst) {
+/// A load or a store that the IR has too.
+pub(super) struct PlainAccess {
+    opcode: Opcode,
+    /// What it yields or stores.
+    value: clif::Value,
+    pub address: clif::Value,
+    flags: clif::MemFlags,
+    pub offset: i32,
+    in_memory: clif::Type,
+    extension: Option<CastOp>,
+}
+
+impl PlainAccess {
+    /// `inst`, if it is in the `native` byte order.
+    pub fn of(func: &clif::Function, inst: clif::Inst, native: clif::Endianness) -> Option<Self> {
+        let dfg = &func.dfg;
+        let (opcode, value, flags, offset) = match dfg.insts[inst] {
             InstructionData::Load { opcode, flags, offset, .. } => {
                 (opcode, dfg.first_result(inst), flags, offset)
             }
             InstructionData::Store { opcode, args: [value, _], flags, offset } => {
                 (opcode, value, flags, offset)
             }
-            _ => return false,
+            _ => return None,
         };
         let (in_memory, extension) = match opcode {
             Opcode::Load | Opcode::Store => (dfg.value_type(value), None),
@@ -27,25 +39,43 @@ impl Importer<'_> {
             Opcode::Sload8 => (types::I8, Some(CastOp::SExt)),
             Opcode::Sload16 => (types::I16, Some(CastOp::SExt)),
             Opcode::Sload32 => (types::I32, Some(CastOp::SExt)),
-            _ => return false,
+            _ => return None,
         };
-        let (promises, native) = (dfg.mem_flags[flags], self.options.endianness);
-        let Some(address) = accessed(self.source, inst).filter(|&at| dfg.value_type(at) == self.pointer)
+        let address = accessed(func, inst)?;
+        let is_plain = !in_memory.is_dynamic_vector() && dfg.mem_flags[flags].endianness(native) == native;
+        is_plain.then_some(Self {
+            opcode,
+            value,
+            address,
+            flags,
+            offset: offset.into(),
+            in_memory,
+            extension,
+        })
+    }
+}
+
+impl Importer<'_> {
+    /// Translates `inst` if it is a load or a store in the machine's byte order.
+    pub(super) fn access(&mut self, inst: clif::Inst) -> bool {
+        let dfg = &self.source.dfg;
+        let plain = PlainAccess::of(self.source, inst, self.options.endianness);
+        let Some(PlainAccess { opcode, value, address, flags, offset, in_memory, extension }) =
+            plain.filter(|plain| dfg.value_type(plain.address) == self.pointer)
         else {
             return false;
         };
-        if in_memory.is_dynamic_vector() || promises.endianness(native) != native {
-            return false;
-        }
-
+        let (promises, mark) = (dfg.mem_flags[flags], self.mark(address));
         let size = in_memory.bytes();
         let access = Access::new(size, if promises.aligned() { size.into() } else { 1 });
         let (base, can_move) = self.address(inst, address);
-        let address = self.displaced(base, offset.into());
+        let address = self.displaced(base, offset);
         let mut notes = self.notes;
-        notes.kept = Some(Payload::new(flags.index()));
+        let kept = Payload::new(flags.index());
+        notes.kept = Some(mark.map_or(kept, |mark| mark.added_to(kept)));
         notes.type_tag = promises.alias_region().map(|region| self.regions[region.index()]);
-        let mut flags = if promises.notrap() { Flags::empty() } else { Flags::TRAPS };
+        let may_trap = promises.trap_code().is_some_and(|code| !self.options.checked.contains(&code));
+        let mut flags = if may_trap { Flags::TRAPS } else { Flags::empty() };
         let ty = self.origin.intern(in_memory);
         if opcode.can_store() {
             let whole = self.passed(value);
@@ -83,7 +113,7 @@ impl Importer<'_> {
         Some(self.displaced(base, offset))
     }
 
-    fn displaced(&mut self, base: Value, bytes: i32) -> Value {
+    pub(super) fn displaced(&mut self, base: Value, bytes: i32) -> Value {
         if bytes == 0 {
             return base;
         }

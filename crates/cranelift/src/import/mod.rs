@@ -3,6 +3,8 @@
 mod addresses;
 mod arithmetic;
 mod control;
+mod failures;
+mod linear;
 mod memory;
 mod shadows;
 
@@ -14,11 +16,13 @@ use cranelift_codegen::ir::{self as clif, Endianness, InstructionData, types};
 use cranelift_codegen::traversals::Dfs;
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, SecondaryMap};
+use loopwright_cfg::DomTree;
 use loopwright_ir::{
-    Attributes, Block, Builder, Callable, CastOp, Facts, Flags, Function, Globals, IntPred, Module, Notes,
-    Op, Payload, RecordKind, SymbolData, SymbolKind, Traits, Type, TypeTag, TypeTagData, Value,
+    Attributes, Block, Builder, Callable, CastOp, Facts, Flags, Function, Globals, Inst, IntPred, Module,
+    Notes, Op, Payload, RecordKind, SymbolData, SymbolKind, Traits, Type, TypeTag, TypeTagData, Value,
 };
-use rustc_hash::FxHashMap;
+use loopwright_loops::LoopForest;
+use rustc_hash::{FxHashMap, FxHashSet};
 use shadows::Shadows;
 use smallvec::SmallVec;
 
@@ -28,7 +32,7 @@ use smallvec::SmallVec;
 /// | --- | --- |
 /// | an opaque instruction or constant, `kept` of a call | the instruction |
 /// | an opaque instruction, beyond the last instruction | a copy of its operand; see [`shadows`] |
-/// | `kept` of a load or a store | its memory flags |
+/// | `kept` of a load or a store | its memory flags, and a [mark](crate::guards::Mark) |
 /// | a location | the bits of the source location |
 /// | a debug record | the value that has the labels |
 /// | an opaque type | an index into `types` |
@@ -39,6 +43,8 @@ pub(crate) struct Origin {
     pub revision: u64,
     /// Whether the caller has said that the code is for x86-64.
     pub is_x86: bool,
+    /// By their index among the options, the memories whose guards must be restored, and the notes for their loads.
+    pub guarded: FxHashMap<usize, (crate::LinearMemory, Notes)>,
 }
 
 /// The byte offset of each instruction in the text that it was read from, or 0.
@@ -102,17 +108,24 @@ pub(crate) fn import(
     let returns: Vec<_> = source.signature.returns.iter().map(|abi| origin.intern(abi.value_type)).collect();
     let symbol = declare(globals, source, params, &noalias);
     let func = Function::new(globals, symbol, &[], &returns);
+    let bases =
+        linear::find_bases(source, order, if pointer == types::I64 { &options.memories } else { &[] });
+    let checks = linear::find_checks(source, order, options, &bases);
     let mut importer = Importer {
         source,
         options,
         pointer,
         named,
         offsets,
-        shadows: Shadows::plan(source, order),
+        shadows: Shadows::plan(source, order, |guard| checks.contains(&guard)),
+        checks,
         takes_handler_addresses: !source.dfg.exception_tables.is_empty()
             && (order.0.iter().flat_map(|&block| source.layout.block_insts(block)))
                 .any(|inst| source.dfg.insts[inst].opcode() == clif::Opcode::GetExceptionHandlerAddress),
-        addresses: Addresses::infer(source, order, pointer, &noalias),
+        addresses: Addresses::infer(source, order, pointer, &noalias, &bases),
+        bases,
+        memories: FxHashMap::default(),
+        polls: Vec::new(),
         defined: globals.add_facts(well_defined()),
         regions: region_tags(globals, source),
         block: func.entry(),
@@ -126,8 +139,19 @@ pub(crate) fn import(
     };
     importer.func.reserve(source.dfg.num_insts());
     importer.declare_blocks(order, &noalias);
+    importer.locate_memories();
     order.0.iter().for_each(|&block| importer.fill(block));
-    crate::polls::mark(&mut importer.func);
+    let dom = DomTree::new(&importer.func);
+    let loops = LoopForest::new(&importer.func, &dom);
+    let polls = if options.polls.is_some() {
+        importer.polls
+    } else {
+        crate::polls::find(&importer.func, &dom, &loops)
+    };
+    crate::polls::mark(&mut importer.func, polls);
+    if options.guesses_failures {
+        failures::mark(&mut importer.func, &loops);
+    }
     importer.origin.revision = importer.func.revision();
     module.functions.push(importer.func);
     importer.origin
@@ -193,6 +217,13 @@ struct Importer<'a> {
     /// Whether an instruction names a `try_call`, so that there must stay one of each.
     takes_handler_addresses: bool,
     addresses: Addresses,
+    bases: linear::Bases,
+    /// The Spectre guards that are dropped, as they are the bounds checks of a guarded memory.
+    checks: FxHashSet<clif::Inst>,
+    /// By their index among the options, the memories that the function uses.
+    memories: FxHashMap<usize, linear::Located>,
+    /// The loads that the options call polls.
+    polls: Vec<Inst>,
     defined: Facts,
     regions: Vec<TypeTag>,
     func: Function,
@@ -240,7 +271,12 @@ impl Importer<'_> {
             let location = source.srcloc(inst);
             self.notes.location = (!location.is_default()).then(|| Payload::from_u32(location.bits()));
             self.notes.offset = self.offsets[inst];
+            let before = self.func.inst_bound();
             self.translate(inst);
+            if self.options.polls.as_ref().is_some_and(|polls| polls.contains(&inst)) {
+                let made = (before..self.func.inst_bound()).map(Inst::new);
+                self.polls.extend(made.filter(|&new| crate::polls::is_plain_load(&self.func, new)));
+            }
             self.describe(source.dfg.inst_results(inst));
             self.shadow_results(inst);
         }
@@ -249,9 +285,12 @@ impl Importer<'_> {
     fn translate(&mut self, inst: clif::Inst) {
         if self.data(inst).opcode().is_terminator() {
             self.terminator(inst);
+        } else if self.checks.contains(&inst) {
+            self.values[self.source.dfg.first_result(inst)] =
+                self.get(self.source.dfg.inst_args(inst)[2]).into();
         } else if let Some(value) = self.arithmetic(inst) {
             self.values[self.source.dfg.first_result(inst)] = value.into();
-        } else if !self.overflow(inst) && !self.access(inst) && !self.check(inst) {
+        } else if !self.overflow(inst) && !self.base(inst) && !self.access(inst) && !self.check(inst) {
             self.foreign(inst);
         }
     }

@@ -116,12 +116,12 @@ fn place(func: &clif::Function, address: clif::Value, offset: i32) -> (u64, i64)
 }
 
 impl Shadows {
-    pub fn plan(func: &clif::Function, order: &Order) -> Self {
+    pub fn plan(func: &clif::Function, order: &Order, is_dropped: impl Fn(Inst) -> bool) -> Self {
         let dfg = &func.dfg;
         let insts = || order.blocks().iter().flat_map(|&block| func.layout.block_insts(block));
         let is_root = |&inst: &Inst| match dfg.insts[inst] {
             InstructionData::Load { flags, .. } => dfg.mem_flags[flags].can_move(),
-            data => data.opcode() == Opcode::SelectSpectreGuard,
+            data => data.opcode() == Opcode::SelectSpectreGuard && !is_dropped(inst),
         };
         let (roots, mut this): (Vec<Inst>, _) = (insts().filter(is_root).collect(), Self::default());
         if roots.is_empty() {

@@ -361,11 +361,16 @@ impl Lowering<'_> {
                 let product = self.at.ins().fmul(args[0], args[1]);
                 Ok(self.at.ins().fadd(product, args[2]))
             }
+            // Only `guards::restore` makes such a selection.
+            Op::Select if func.flags(inst).contains(Flags::VOLATILE) => {
+                let args = self.all(args)?;
+                Ok(self.at.ins().select_spectre_guard(args[0], args[1], args[2]))
+            }
             Op::Select => {
                 let args = self.all(args)?;
                 Ok(self.select(args[0], args[1], args[2]))
             }
-            Op::Freeze => self.value(args[0]),
+            Op::Freeze | Op::LinearMemory => self.value(args[0]),
             Op::Hide => self.hide(args[0]),
             Op::Load(access) => self.load(inst, access),
             Op::Alloca(access) => self.alloca(inst, access),

@@ -12,7 +12,7 @@
 //! brif (load a[i]) > (load threshold)       neither is a poll
 //! ```
 //!
-//! A poll becomes a volatile load, which no pass moves, merges or removes. [`mark`] finds the polls, and
+//! A poll becomes a volatile load, which only strip-mining takes out of a loop. [`find`] finds the polls, and
 //! [`barriers`] keeps Cranelift from undoing that in the code that the passes leave.
 
 mod counters;
@@ -28,13 +28,13 @@ use std::cell::LazyCell;
 use std::cmp::Reverse;
 
 /// Makes the polls of a function that was just imported volatile.
-pub(crate) fn mark(func: &mut Function) {
-    for poll in find(func) {
+pub(crate) fn mark(func: &mut Function, polls: Vec<Inst>) {
+    for poll in polls {
         match func.op(poll) {
             Op::Opaque(payload, effects) => {
                 func.set_op(poll, Op::Opaque(payload, effects | Effects::OBSERVABLE))
             }
-            _ => func.set_flags(poll, func.flags(poll) | Flags::VOLATILE),
+            _ => func.set_flags(poll, func.flags(poll) | Flags::VOLATILE | Flags::POLL),
         }
     }
 }
@@ -65,7 +65,7 @@ pub(crate) fn barriers(func: &Function) -> FxHashSet<Inst> {
 }
 
 /// Whether `inst` reads memory that may change, and writes none. A load in the other byte order is opaque.
-fn is_plain_load(func: &Function, inst: Inst) -> bool {
+pub(crate) fn is_plain_load(func: &Function, inst: Inst) -> bool {
     match func.op(inst) {
         Op::Load(_) => !func.flags(inst).contains(Flags::INVARIANT),
         Op::Opaque(_, effects) => effects.reads() && !effects.writes(),
@@ -73,15 +73,14 @@ fn is_plain_load(func: &Function, inst: Inst) -> bool {
     }
 }
 
-fn find(func: &Function) -> Vec<Inst> {
-    let dom = DomTree::new(func);
-    let loops = LoopForest::new(func, &dom);
+/// The loads that may be polls.
+pub(crate) fn find(func: &Function, dom: &DomTree<Block>, loops: &LoopForest<Block>) -> Vec<Inst> {
     if loops.is_empty() && loops.is_reducible() {
         return Vec::new();
     }
     let mut search = Search {
         func,
-        counters: Counters::new(func, &dom, &loops),
+        counters: Counters::new(func, dom, loops),
         stored: Stored::default(),
         pending: Vec::new(),
         seen: FxHashSet::default(),
@@ -91,7 +90,7 @@ fn find(func: &Function) -> Vec<Inst> {
     for block in func.blocks().filter(|&block| search.counters.repeats(block)) {
         for inst in func.insts(block) {
             search.stored.add(func, inst);
-            let stays_in = if func.op(inst).is_terminator() { depth_kept(func, &loops, block) } else { 0 };
+            let stays_in = if func.op(inst).is_terminator() { depth_kept(func, loops, block) } else { 0 };
             decisions.extend(deciding_values(func, inst).iter().map(|&value| (stays_in, value)));
             decisions.extend(diverting_value(func, inst).map(|value| (0, value)));
             // A runtime may also take away the page that the loop reads for no other purpose.

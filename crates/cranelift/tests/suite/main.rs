@@ -7,6 +7,7 @@ mod generated;
 mod operations;
 mod polls;
 mod programs;
+mod runtimes;
 mod shadows;
 mod trips;
 #[cfg(target_arch = "x86_64")]

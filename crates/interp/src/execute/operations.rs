@@ -18,7 +18,7 @@ impl<H: Host, O: Observer> Run<'_, '_, H, O> {
                 let is_loose = matches!(datum.state, State::Poison | State::Undef);
                 results[0] = if is_loose { Datum::new(self.choose(func.ty(args[0]))) } else { datum };
             }
-            Op::Hide => results[0] = self.get(args[0]),
+            Op::Hide | Op::LinearMemory => results[0] = self.get(args[0]),
             Op::Select if func.flags(inst).is_empty() || !func.ty(args[1]).is_float() => {
                 results[0] = self
                     .scalar(args[0])?

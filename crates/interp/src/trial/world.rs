@@ -165,7 +165,7 @@ impl<O: Observer> Observer for Recorder<'_, O> {
             Op::Branch => func.outgoing(func.block_of(inst)).iter().any(|&edge| is_failure(func, edge)),
             _ => false,
         });
-        if func.flags(inst).contains(Flags::VOLATILE) {
+        if func.flags(inst) & (Flags::VOLATILE | Flags::POLL) == Flags::VOLATILE {
             let args = func.args(inst).iter().map(|&arg| portable(frame.value(arg)).bits()).collect();
             self.events.borrow_mut().push(Event { what: "volatile access".to_owned(), args, memory: 0 });
         }

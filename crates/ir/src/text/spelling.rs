@@ -11,6 +11,7 @@ const PLAIN: &[(&str, Op)] = &[
     ("freeze", Op::Freeze),
     ("hide", Op::Hide),
     ("ptradd", Op::PtrAdd),
+    ("linear_memory", Op::LinearMemory),
     ("memcpy", Op::MemCopy),
     ("memmove", Op::MemMove),
     ("memset", Op::MemSet),
@@ -108,7 +109,7 @@ pub(super) fn operand_slot(op: Op, index: usize, offset_type: Type, returns: &[T
         (Alloca(_), 0) | (PtrAdd, 1) | (MemCopy | MemMove | MemSet, 2) => Slot::Is(offset_type),
         (MemSet, 1) => Slot::Is(Type::I8),
         (PtrAdd | Load(_) | Store(_) | MemSet | Call(_) | Invoke(..), 0) => Slot::Is(Type::Ptr),
-        (MemCopy | MemMove | LifetimeStart | LifetimeEnd | StackRestore | IndirectJump, _) => {
+        (MemCopy | MemMove | LifetimeStart | LifetimeEnd | StackRestore | IndirectJump | LinearMemory, _) => {
             Slot::Is(Type::Ptr)
         }
         (Return, _) => returns.get(index).map_or(Slot::Free, |&ty| Slot::Is(ty)),
@@ -121,7 +122,7 @@ pub(super) fn result_slot(op: Op, index: usize) -> Slot {
     use Op::*;
     match (op, index) {
         (ICmp(_) | FCmp(_) | WidenableCondition, 0) | (Overflow(_), 1) => Slot::Is(Type::I1),
-        (PtrAdd | Alloca(_) | StackSave | Cast(CastOp::IntToPtr), 0) => Slot::Is(Type::Ptr),
+        (PtrAdd | LinearMemory | Alloca(_) | StackSave | Cast(CastOp::IntToPtr), 0) => Slot::Is(Type::Ptr),
         (Binary(_) | Unary(_) | Overflow(_) | FunnelLeft | FunnelRight | MulAdd, 0) => Slot::Shared,
         (Select | Freeze | Hide, 0) => Slot::Shared,
         _ => Slot::Free,

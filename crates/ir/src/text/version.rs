@@ -1,7 +1,7 @@
 //! The versions of the format. A file names the oldest one that can say what it holds, so that earlier releases
 //! read all that they could understand.
 
-use crate::{Disabled, Flags, Function, Module, Request, Traits, Value};
+use crate::{Disabled, Flags, Function, Module, Op, Request, Traits, Value};
 
 /// The newest version. Every older one can be read.
 pub(super) const VERSION: u32 = 2;
@@ -16,7 +16,8 @@ fn has_new_construct(func: &Function) -> bool {
     let is_vector = |value: Value| func.ty(value).lanes().is_some();
     let is_new = |inst| {
         func.notes(inst).parallel.is_some()
-            || func.flags(inst).intersects(Flags::SETS_ERRNO | Flags::ONE_ERROR)
+            || func.flags(inst).intersects(Flags::SETS_ERRNO | Flags::ONE_ERROR | Flags::POLL)
+            || func.op(inst) == Op::LinearMemory
             || func.results(inst).chain(func.args(inst).iter().copied()).any(is_vector)
     };
     func.blocks().any(|block| {

@@ -144,6 +144,7 @@ impl Writer<'_> {
                 self.list(args.iter().copied().map(Typed));
             }
             Op::Freeze => put!(self, "freeze ", Typed(args[0])),
+            Op::LinearMemory => put!(self, "bitcast ptr ", args[0], " to ptr"),
             Op::PtrAdd => self.address(args[0], args[1], flags),
             Op::Alloca(access) => self.alloca(inst, access),
             Op::Load(access) => {

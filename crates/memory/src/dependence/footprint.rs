@@ -59,7 +59,7 @@ pub struct Address {
     /// The pointer that it is an offset from.
     pub base: Expr,
     /// A pointer that is made from integers has no base of its own. The symbols that are added unscaled stand
-    /// for one.
+    /// for one, also those of 32 bits, which are the pointers into a linear memory.
     integer_base: Poly,
 }
 
@@ -137,7 +137,7 @@ impl<'a> Footprints<'a> {
             return None;
         }
         let could_be_base = |&(&expr, _): &(&Expr, Sign)| {
-            scev.width(expr) == scev.width(base) && scev.loop_of(expr).is_none()
+            scev.width(expr) >= scev.width(base).min(32) && scev.loop_of(expr).is_none()
         };
         let integer_base = start.filter(|atoms, coefficient| {
             matches!((atoms, coefficient, scev.kind(base)), (&[atom], 1, Kind::Anywhere)

@@ -16,6 +16,7 @@ mod memory;
 mod nests;
 mod poison;
 mod repair;
+mod runtime;
 mod statements;
 mod values;
 
@@ -81,6 +82,12 @@ pub(crate) fn program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
     let calls: Vec<Vec<String>> = (0..CALLS).map(arguments).collect();
     repair::drop_false_flags(&mut module, &calls, &shared.spared);
     (module, calls)
+}
+
+/// The same for a program as a runtime emits it.
+pub(crate) fn runtime_program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
+    let (text, calls) = runtime::program(dice);
+    (parse(&text).unwrap_or_else(|error| panic!("{error}, at byte {} of\n{text}", error.offset)), calls)
 }
 
 /// What holds for all functions of a program.

@@ -84,6 +84,14 @@ impl Journal {
     }
 }
 
+/// A state that a pass can go back to.
+pub(crate) struct Checkpoint {
+    budget: usize,
+    remarks: usize,
+    improved: BTreeMap<LoopId, ImprovedLoop>,
+    ledger: Ledger,
+}
+
 /// One pass at work on one function.
 pub(crate) struct Context<'a> {
     pub func: &'a mut Function,
@@ -357,6 +365,23 @@ impl<'a> Context<'a> {
     /// The loops whose exit blocks and exit parameters a later pass would only have to put back.
     pub fn loops_to_keep_in_form(&mut self) -> Option<Rc<Graphs>> {
         self.keeps_form.then(|| self.graphs())
+    }
+
+    /// What the pass has done so far, apart from the function itself.
+    pub fn checkpoint(&self) -> Checkpoint {
+        let (remarks, improved) = (self.journal.remarks.len(), self.journal.improved.clone());
+        Checkpoint { budget: self.budget, remarks, improved, ledger: self.ledger.clone() }
+    }
+
+    /// Takes back all that was done since `checkpoint`, when the function was `func`.
+    pub fn restore(&mut self, checkpoint: Checkpoint, func: Function) {
+        *self.func = func;
+        self.journal.remarks.truncate(checkpoint.remarks);
+        (self.budget, self.journal.improved, self.ledger) =
+            (checkpoint.budget, checkpoint.improved, checkpoint.ledger);
+        // Revisions will come again, for other contents.
+        (self.graphs, self.findings, self.simplified_at, self.closed_at) = (None, None, None, None);
+        self.form_edits = 0;
     }
 
     /// Spares later loop passes the search for loops.

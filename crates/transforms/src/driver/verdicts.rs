@@ -34,13 +34,14 @@ pub(crate) enum Impact {
 }
 
 /// The loops of one function, and what has happened to them in this stage. It is empty unless remarks are wanted.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Ledger {
     /// Each after the loop around it.
     accounts: Vec<Account>,
     by_name: FxHashMap<LoopId, usize>,
 }
 
+#[derive(Clone)]
 struct Account {
     verdict: Verdict,
     /// What was turned off for the loop before any loop pass ran.

@@ -6,6 +6,7 @@ mod induction;
 mod motion;
 mod nests;
 mod restructure;
+mod runtime;
 pub(crate) mod scalar;
 mod vectorize;
 
@@ -21,6 +22,7 @@ pub fn passes() -> impl Iterator<Item = &'static Pass> {
         restructure::PASSES,
         motion::PASSES,
         induction::PASSES,
+        runtime::PASSES,
         checks::PASSES,
         nests::PASSES,
         vectorize::PASSES,

@@ -20,7 +20,10 @@ const STANDARD: &[(&str, Level, Need)] = &[
     ("simplify", O1, ANY),
     // Canonical loops. Hoisting first keeps headers small enough to rotate. The loads of the body wait, because
     // after rotation they are certain to run, and keep their type tags.
-    ("licm<no-speculate>", O3, ANY),
+    ("licm<no-speculate>", O3, |target| !target.serves_runtimes()),
+    ("licm<no-speculate>", O2, Target::serves_runtimes),
+    // A poll in a header would keep the loop from being rotated, or be copied by it.
+    ("fast-copy", O2, Target::serves_runtimes),
     ("rotate", O1, ANY),
     ("simplify", O1, ANY),
     ("licm", O1, ANY),

@@ -18,6 +18,11 @@ impl Target {
         self.backend == Backend::Llvm
     }
 
+    /// Whether the code may come from a Wasm runtime or a JIT, with trapping accesses, polls and fuel.
+    pub(crate) fn serves_runtimes(&self) -> bool {
+        self.backend == Backend::Cranelift
+    }
+
     /// The cost to which partial unrolling may grow a loop. Below `-O3` only small bodies are worth it, in
     /// which the step and the test are a large part. Where no later pass tightens those, they weigh double.
     pub(crate) fn unrolled_cost(&self, level: Level) -> usize {

@@ -8,6 +8,7 @@ pub fn of_op(op: Op) -> usize {
     match op {
         Op::Cast(CastOp::Trunc | CastOp::PtrToInt | CastOp::IntToPtr)
         | Op::Freeze
+        | Op::LinearMemory
         | Op::Jump
         | Op::Unreachable => 0,
         Op::Alloca(_) | Op::Record(..) | Op::WidenableCondition => 0,

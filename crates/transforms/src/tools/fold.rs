@@ -53,7 +53,7 @@ pub fn taken_edge(func: &Function, terminator: Inst) -> Option<usize> {
 pub fn fold(func: &Function, op: Op, flags: Flags, args: &[Value], ty: Type) -> Option<Folded> {
     let same = |value: Value| Some(Folded::Value(value));
     match (op, args) {
-        (Op::Hide | Op::Load(_) | Op::Call(_) | Op::Opaque(..) | Op::Alloca(_), _) => None,
+        (Op::Hide | Op::LinearMemory | Op::Load(_) | Op::Call(_) | Op::Opaque(..) | Op::Alloca(_), _) => None,
         _ if args.iter().all(|&arg| func.is_constant(arg))
             && let Some(folded) = fold_constants(func, op, flags, args, ty) =>
         {

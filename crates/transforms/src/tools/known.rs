@@ -150,6 +150,7 @@ fn well_defined_within(func: &Function, globals: Option<&Globals>, value: Value,
         | Op::FCmp(_)
         | Op::Select
         | Op::PtrAdd
+        | Op::LinearMemory
         | Op::Overflow(_) => true,
         _ => false,
     };

@@ -9,6 +9,7 @@ pub(crate) mod expand;
 pub(crate) mod fold;
 pub(crate) mod form;
 pub(crate) mod known;
+pub(crate) mod linear;
 pub(crate) mod prune;
 pub(crate) mod recipe;
 pub(crate) mod reduction;

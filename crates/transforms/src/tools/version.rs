@@ -111,13 +111,13 @@ impl Fallback {
     pub fn find(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Self {
         let LoopView { func, loops, .. } = *view;
         // Inside another loop, a widenable condition would keep unswitching from taking the test further out.
-        if loops.parent(lp).is_some() || loops.height(lp) == 0 {
-            return Self::Missing { stays_open: false };
-        }
+        let stays_open = loops.parent(lp).is_none() && loops.height(lp) > 0;
+        // To poll once more does no harm.
+        let is_observable = |inst| func.effects(inst).has_side_effects() && !is_quiet_poll(func, inst);
         let mut block = body.preheader(func);
         for _ in 0..MAX_DISTANCE {
             let &[entry] = func.incoming(block) else { break };
-            if func.insts(block).any(|inst| func.effects(inst).has_side_effects()) {
+            if func.insts(block).any(is_observable) {
                 break;
             }
             block = func.source(entry);
@@ -125,7 +125,7 @@ impl Fallback {
                 return Self::Behind(failing);
             }
         }
-        Self::Missing { stays_open: true }
+        Self::Missing { stays_open }
     }
 
     /// Whether the cold copy is there already, so that an assumption costs only its test.
@@ -135,28 +135,32 @@ impl Fallback {
 
     /// Makes `body` run only if `condition` holds. The first call copies `body`, unless the fallback
     /// [`exists`](Self::exists), so it must come before any edit that relies on the condition.
-    pub fn require(&mut self, func: &mut Function, body: &LoopBody, mut condition: Value) {
+    pub fn require(&mut self, func: &mut Function, body: &LoopBody, condition: Value) {
         match *self {
             _ if func.as_int(condition) == Some(true.into()) => {}
             Self::Behind(failing) => {
                 let (target, args) = (func.target(failing), func.edge_args(failing).to_vec());
                 divert(func, body, condition, (target, &args));
             }
-            Self::Missing { stays_open } => {
-                if stays_open {
-                    let mut builder = func.at_end(body.preheader(func));
-                    let open = builder.value(Op::WidenableCondition, OPEN, &[], Type::I1);
-                    condition = builder.binary(BinOp::And, condition, open);
-                }
-                let Versions { copy, arms, .. } = version(func, body, condition);
-                expect_first(func, arms);
-                func.set_cold(copy.preheader(func), true);
-                mark_slow(func, &copy.blocks);
-                copy.add_role(func, LoopRole::ORIGINAL);
-                body.add_role(func, LoopRole::FAST);
-                *self = Self::Behind(arms[1]);
-            }
+            Self::Missing { stays_open } => *self = Self::create(func, body, condition, stays_open),
         }
+    }
+
+    /// Copies `body` to run if `condition` is false. With `stays_open` that is worth doing even for a condition
+    /// that is true, as later ones can be added.
+    pub fn create(func: &mut Function, body: &LoopBody, mut condition: Value, stays_open: bool) -> Self {
+        if stays_open {
+            let mut builder = func.at_end(body.preheader(func));
+            let open = builder.value(Op::WidenableCondition, OPEN, &[], Type::I1);
+            condition = builder.binary(BinOp::And, condition, open);
+        }
+        let Versions { copy, arms, .. } = version(func, body, condition);
+        expect_first(func, arms);
+        func.set_cold(copy.preheader(func), true);
+        mark_slow(func, &copy.blocks);
+        copy.add_role(func, LoopRole::ORIGINAL);
+        body.add_role(func, LoopRole::FAST);
+        Self::Behind(arms[1])
     }
 }
 
@@ -169,6 +173,11 @@ fn mark_slow(func: &mut Function, blocks: &[Block]) {
             func.loop_hints_mut(block).disabled |= Disabled::GROWTH | Disabled::UNROLL;
         }
     }
+}
+
+/// Whether `inst` is a poll that cannot trap.
+pub fn is_quiet_poll(func: &Function, inst: Inst) -> bool {
+    matches!(func.op(inst), Op::Load(_)) && func.flags(inst) & (Flags::POLL | Flags::TRAPS) == Flags::POLL
 }
 
 fn is_opening(func: &Function, inst: Inst) -> bool {

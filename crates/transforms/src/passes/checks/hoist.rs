@@ -9,15 +9,17 @@
 //! ```
 //! Such an operation is a [`Hoist`]. It is safe to run ahead once the checks that the first iteration passes
 //! before it have been made there too. A load stands for all its executions if no store of the nest hits it,
-//! which alias analysis shows or the prover adds to the test.
+//! which alias analysis shows or the prover adds to the test. A load from a linear memory waits for no check of
+//! the nest, but for one that it lies within the memory's length.
 
 use super::trace::{Position, Trace};
 use crate::driver::LoopView;
 use crate::tools::clauses::{Operand, TestCode};
 use crate::tools::known::is_well_defined;
+use crate::tools::linear::LinearAccess;
 use crate::tools::recipe::{Recipe, Term};
 use loopwright_affine::{Hoists, Invariant, Invariants, Purpose};
-use loopwright_ir::{BinOp, Condition, Effects, Flags, Inst, Int, IntPred, Op, Value, ValueDef};
+use loopwright_ir::{BinOp, Condition, Effects, Flags, Inst, Int, IntPred, Op, Type, Value, ValueDef};
 use loopwright_loops::Loop;
 use loopwright_memory::{Location, LoopMemory};
 use loopwright_scev::Sign;
@@ -32,6 +34,8 @@ const MAX_CONFLICTS: usize = 4;
 const POISON_DEPTH: u32 = 5;
 /// The longest chain of definitions that is followed.
 const MAX_DEPTH: u32 = 32;
+/// No test counts on more of a linear memory than this, so that an address below its length has 32 bits.
+pub const MAX_LENGTH: i128 = 1 << 32;
 
 /// What a value is in the first iteration.
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +68,15 @@ pub struct Hoister<'a> {
     root: Loop,
     /// Whether a load may count as invariant on the condition that no store overlaps it.
     tests_overlap: bool,
+    /// Whether the caller sees to it that the nest is short, so that one read of a poll serves all of it.
+    pub hoists_polls: bool,
+    /// Loads that cannot fail ahead of the nest, since the program has made them before.
+    pub readable: Vec<Inst>,
+    /// See [`Invariants::opens_narrow_products`].
+    pub opens_products: bool,
     pub recipe: Recipe,
+    /// The linear memories whose lengths the test loads, each with that input of the recipe.
+    pub lengths: Vec<(Inst, Term)>,
     /// Each after those that it rests on. The index is its bit in [`Hoists`].
     hoists: Vec<Hoist>,
     /// The `freeze`s that were looked through, since they do nothing.
@@ -98,6 +110,10 @@ impl Invariants for Hoister<'_> {
         Some(Invariant { key: term, offset: 0, constant: self.recipe.as_int(term), span, hoists })
     }
 
+    fn opens_narrow_products(&self) -> bool {
+        self.opens_products
+    }
+
     /// A `freeze` that may do something may differ from a copy of it.
     fn thaw(&mut self, freeze: Inst) -> Option<Value> {
         let operand = self.view.func.args(freeze)[0];
@@ -118,7 +134,11 @@ impl<'a> Hoister<'a> {
             view,
             root,
             tests_overlap,
+            hoists_polls: false,
+            readable: Vec::new(),
+            opens_products: false,
             recipe: Recipe::default(),
+            lengths: Vec::new(),
             hoists: Vec::new(),
             idle_freezes: Vec::new(),
             well_defined: FxHashSet::default(),
@@ -135,6 +155,33 @@ impl<'a> Hoister<'a> {
         TestCode::new(&mut self.recipe, self.view.func.offset_type(), |_: &mut Recipe, term: &Term| {
             Some(Operand { term: *term, may_be_poison: !well_defined.contains(term) })
         })
+    }
+
+    /// The length that a linear memory has ahead of the nest, up to [`MAX_LENGTH`]. It never shrinks.
+    pub fn length(&mut self, memory: Inst) -> Option<Term> {
+        if !self.view.is_invariant(self.root, self.view.func.result(memory)) {
+            return None;
+        }
+        let known = self.lengths.iter().find(|&&(known, _)| known == memory).map(|&(_, loaded)| loaded);
+        let loaded = known.unwrap_or_else(|| self.lengths.push_mut((memory, self.recipe.input(Type::I64))).1);
+        let length = self.recipe.binary_int(BinOp::UMin, loaded, MAX_LENGTH);
+        self.well_defined.insert(length);
+        Some(length)
+    }
+
+    /// Whether the first execution of `access` lies within its memory.
+    fn first_fits(&mut self, access: LinearAccess) -> Option<First> {
+        let length = self.length(access.memory)?;
+        let zero = First { term: self.recipe.int_like(length, 0), hoists: 0, varies: false };
+        let index = access.index.map_or(Some(zero), |index| self.first(index))?;
+        let recipe = &mut self.recipe;
+        let mut start = recipe.resize(index.term, Type::I64, false);
+        if recipe.ty(index.term) == Type::I64 {
+            start = recipe.binary_int(BinOp::UMin, start, MAX_LENGTH);
+        }
+        let end = recipe.binary_int(BinOp::Add, start, access.end());
+        let fits = recipe.icmp(IntPred::Ule, end, length);
+        Some(First { term: recipe.freeze(fits), ..index })
     }
 
     /// The members of a set, in an order in which they can run.
@@ -221,7 +268,11 @@ impl<'a> Hoister<'a> {
         };
         let (op, effects) = (func.op(inst), func.effects(inst));
         let is_opaque = op.is_call() || matches!(op, Op::Opaque(..) | Op::OpaqueTerminator(..));
-        if is_opaque || !(effects - Effects::READS_ARGS).is_pure() {
+        let mut tolerated = Effects::READS_ARGS;
+        tolerated.set(Effects::OBSERVABLE, self.hoists_polls && func.flags(inst).contains(Flags::POLL));
+        tolerated
+            .set(Effects::MAY_TRAP, self.readable.contains(&inst) || LinearAccess::of(func, inst).is_some());
+        if is_opaque || !(effects - tolerated).is_pure() {
             return None;
         }
         if op == Op::Freeze {
@@ -251,9 +302,13 @@ impl<'a> Hoister<'a> {
             location.map_or(Some(Vec::new()), |location| self.conflicting_stores(inst, location))?;
         let twin = self.hoists.iter().find(|other| self.stands_for(other, inst, &args));
         let twin = twin.map(|twin| (twin.result, twin.closure));
-        let is_harmless = twin.is_some() || closure == 0 && self.can_load_anywhere(inst);
+        let mut is_harmless = twin.is_some() || closure == 0 && self.can_load_anywhere(inst);
 
         let mut requires = Vec::new();
+        if let Some(access) = LinearAccess::of(func, inst).filter(|_| !is_harmless) {
+            requires.push(self.first_fits(access)?);
+            is_harmless = true;
+        }
         // Unless it is harmless, it must be one that the first iteration runs, and waits for the same checks.
         if !is_harmless {
             for &condition in &self.trace().conditions[..self.position(inst)?.conditions] {
@@ -263,9 +318,11 @@ impl<'a> Hoister<'a> {
         // What a load yields may decide whether later ones are safe, and that comes before the test for overlap.
         // So the stores that the first iteration makes ahead of it must miss it already.
         if let Some(position) = (!conflicts.is_empty()).then(|| self.position(inst)).flatten() {
-            for &store in
-                self.trace().writers[..position.writers].iter().filter(|store| conflicts.contains(store))
-            {
+            let is_conflict = |store: &&Inst| {
+                let place = |store: Inst| Location::of(func, store).map(|at| (at.pointer, at.size));
+                conflicts.iter().any(|&conflict| place(conflict) == place(**store))
+            };
+            for &store in self.trace().writers[..position.writers].iter().filter(is_conflict) {
                 requires.push(self.first_misses(store, args[0], location?.size?)?);
             }
         }
@@ -297,8 +354,16 @@ impl<'a> Hoister<'a> {
         let (notes, own) = (func.notes(hoist.inst), func.notes(inst));
         // A broken promise makes poison, which a twin without that promise does not yield.
         let promises_no_more = notes.facts.is_none() || notes.facts == own.facts;
+        // Before value numbering, each access may have an address of its own.
+        let is_at_same_place = || {
+            let [ours, theirs] = [inst, hoist.inst].map(|load| func.args(load)[0]);
+            matches!(func.op(inst), Op::Load(_))
+                && [ours, theirs].iter().all(|&address| self.view.is_invariant(self.root, address))
+                && self.view.aliases.distance(ours, theirs) == Some(0)
+        };
         func.op(hoist.inst) == func.op(inst)
-            && hoist.args[..] == *args
+            && func.flags(hoist.inst).contains(func.flags(inst) & Flags::VOLATILE)
+            && (hoist.args[..] == *args || is_at_same_place())
             && self.recipe.ty(hoist.result) == func.ty(func.result(inst))
             && notes.kept == own.kept
             && promises_no_more
@@ -311,7 +376,14 @@ impl<'a> Hoister<'a> {
             LoopMemory::new(&self.view.aliases, loops, self.root).with_ranges(self.view.scev)
         });
         let limit = if self.tests_overlap { MAX_CONFLICTS } else { 0 };
-        let stores: Vec<Inst> = memory.writers_of(location).take(limit + 1).collect();
+        // Each loop of a nest may store its fuel to the same place.
+        let mut places = FxHashMap::default();
+        let is_new = |&store: &Inst| {
+            let fixed = Location::of(func, store).filter(|at| self.view.is_invariant(self.root, at.pointer));
+            let first = fixed.map_or(store, |at| *places.entry((at.pointer, at.size)).or_insert(store));
+            first == store || !self.view.dom.dominates(func.block_of(first), func.block_of(store))
+        };
+        let stores: Vec<Inst> = memory.writers_of(location).filter(is_new).take(limit + 1).collect();
         // At a fixed distance, the store is meant to hit.
         let may_miss = |&store: &Inst| {
             matches!(func.op(store), Op::Store(_))
@@ -329,6 +401,7 @@ impl<'a> Hoister<'a> {
             return false;
         };
         func.flags(inst).contains(Flags::CAN_MOVE) && self.view.is_invariant(self.root, location.pointer)
+            || self.readable.contains(&inst)
             || self.view.loops.preheader(func, self.root).is_some_and(|preheader| {
                 memory.aliases().is_dereferenceable(location, access.align(), preheader)
             })

@@ -1,12 +1,12 @@
 //! Passes that take checks out of loops.
 
 pub(crate) mod cause;
-mod hoist;
+pub(super) mod hoist;
 mod predicate;
-mod rce;
-mod site;
+pub(super) mod rce;
+pub(super) mod site;
 mod split;
-mod test;
+pub(super) mod test;
 mod trace;
 mod window;
 

@@ -27,7 +27,7 @@ use loopwright_ir::{BinOp, Condition, Disabled, Function, Inst, IntPred};
 use loopwright_loops::Loop;
 
 /// Fewer iterations than this do not pay for a test.
-pub(super) const FEW_ITERATIONS: i128 = 4;
+pub const FEW_ITERATIONS: i128 = 4;
 /// A test that is removed must be at least one in this many instructions of its loop.
 const INSTS_PER_CHECK: usize = 40;
 
@@ -264,7 +264,7 @@ pub(super) fn check_size(view: &LoopView<'_>, body: &LoopBody, copies: usize) ->
 }
 
 /// Whether `lp` gets noticeably faster without this many of its tests.
-pub(super) fn is_gain(view: &LoopView<'_>, lp: Loop, removed: usize) -> bool {
+pub fn is_gain(view: &LoopView<'_>, lp: Loop, removed: usize) -> bool {
     let func = view.func;
     let insts = view
         .loops

@@ -8,8 +8,8 @@ use crate::driver::LoopView;
 use crate::tools::body::LoopBody;
 use crate::tools::cost;
 use crate::tools::recipe::{Recipe, Term};
-use loopwright_affine::Prover;
-use loopwright_ir::{BinOp, Block, Condition, Flags, Function, Inst, Int, Op, Value};
+use loopwright_affine::{Poly, Prover};
+use loopwright_ir::{Access, BinOp, Block, Condition, Flags, Function, Inst, Int, Op, Type, Value};
 use loopwright_loops::Loop;
 use rustc_hash::FxHashSet;
 
@@ -32,6 +32,7 @@ pub struct StagedTest {
     /// The instructions of the nest whose result the test has computed, and that result.
     hoisted: Vec<(Inst, Term)>,
     idle_freezes: Vec<Inst>,
+    lengths: Vec<(Inst, Term)>,
     /// The size of its code.
     pub cost: usize,
 }
@@ -75,6 +76,21 @@ impl<'a> TestBuilder<'a> {
     fn is_tested(&self, term: Term) -> bool {
         self.prover.invariants().recipe.as_int(term) == Some(true.into())
             || self.invariant_conditions.contains(&term)
+    }
+
+    /// The value of a polynomial without counters. The test fails if that overflows.
+    pub fn word(&mut self, poly: &Poly) -> Option<Term> {
+        let (hoister, symbols) = self.prover.parts();
+        let mut code = hoister.code();
+        let word = code.word(symbols, poly)?;
+        let is_exact = code.all(symbols, &[], Vec::new())?;
+        self.invariant_conditions.extend((!self.is_tested(is_exact)).then_some(is_exact));
+        Some(word)
+    }
+
+    /// Whether the test computes the result of `inst`, so that the nest will not.
+    pub fn is_hoisted(&self, inst: Inst) -> bool {
+        self.hoists().any(|hoist| hoist.inst == inst)
     }
 
     fn hoists(&self) -> impl Iterator<Item = &Hoist> {
@@ -140,7 +156,8 @@ impl<'a> TestBuilder<'a> {
             stages.iter().map(|stage| stage.0).chain(operands).chain(extra.iter().copied()).collect();
         let cost = recipe.cost(&roots)
             + hoists().map(|hoist| 1 + cost::of_inst(self.view.func, hoist.inst)).sum::<usize>();
-        Some(StagedTest { recipe, stages, hoisted, idle_freezes, cost })
+        let lengths = std::mem::take(&mut hoister.lengths);
+        Some(StagedTest { recipe, stages, hoisted, idle_freezes, lengths, cost })
     }
 }
 
@@ -171,6 +188,11 @@ impl StagedTest {
         body: &LoopBody,
         mut require: impl FnMut(&mut Function, Value),
     ) {
+        for &(memory, length) in &self.lengths {
+            let (address, notes) = (func.args(memory)[1], func.notes(memory).speculated());
+            let mut builder = func.at_end(body.preheader(func)).annotated(notes);
+            self.recipe.bind(length, builder.load(Type::I64, Access::new(8, 8), address));
+        }
         for (condition, hoist) in &self.stages {
             let condition = self.recipe.emit(&mut func.at_end(body.preheader(func)), *condition);
             if func.as_int(condition) != Some(true.into()) {
@@ -180,7 +202,8 @@ impl StagedTest {
             let mut builder = func.at_end(body.preheader(func));
             let args: Vec<Value> = args.iter().map(|&arg| self.recipe.emit(&mut builder, arg)).collect();
             let func = builder.func();
-            let (op, flags, notes) = (func.op(*inst), func.flags(*inst) - Flags::POISON, func.notes(*inst));
+            let (op, flags, notes) = (func.op(*inst), func.flags(*inst), func.notes(*inst));
+            let flags = flags - Flags::POISON - Flags::TRAPS;
             let notes = if *is_certain { notes.in_new_scope() } else { notes.speculated() };
             let value = builder.annotated(notes).value(op, flags, &args, self.recipe.ty(*result));
             self.recipe.bind(*result, value);

@@ -5,7 +5,7 @@
 use crate::tools::fold::{build, min_or_max, operands_of};
 use crate::tools::known::Bits;
 use loopwright_ir::semantics::{Outcome, Shape, evaluate};
-use loopwright_ir::{BinOp, CastOp, Flags, Function, Inst, Int, IntPred, Op, OverflowOp, Type, Value};
+use loopwright_ir::{BinOp, CastOp, Flags, Function, Inst, Int, IntPred, Op, OverflowOp, Type, Use, Value};
 
 /// The instruction that takes the place of another, with the same result.
 struct Rewrite(Op, Flags, smallvec::SmallVec<[Value; 3]>);
@@ -25,6 +25,9 @@ pub fn rewrite(func: &mut Function, inst: Inst) -> bool {
     let (flags, ty) = (func.flags(inst), func.ty(func.result(inst)));
     let is_backwards = |a: Value, b: Value| func.is_constant(a) && !func.is_constant(b);
     let rewrite = match (func.op(inst), func.args(inst)) {
+        (Op::Binary(BinOp::Xor), &[a, b]) if let Some(mask) = completed_mask(func, inst, b) => {
+            with_constant(func, Op::Binary(BinOp::Xor), NONE, a, mask)
+        }
         (op @ Op::Binary(kind), &[a, b]) if kind.is_commutative() && is_backwards(a, b) => {
             to(op, flags, &[b, a])
         }
@@ -48,6 +51,19 @@ pub fn rewrite(func: &mut Function, inst: Inst) -> bool {
     func.set_args(inst, &args);
     *func.notes_mut(inst) = func.notes(inst).position();
     true
+}
+
+/// LLVM writes `(-2 - i) << 2` for an even `i` as `(i ^ 0x3ffffffe) << 2`. This is that mask with the bits that the
+/// shift drops, which lets scalar evolution see the difference again.
+fn completed_mask(func: &Function, xor: Inst, mask: Value) -> Option<Int> {
+    let (mask, Use::Operand(shift, 0)) = (func.as_int(mask)?, func.single_use(func.result(xor))?) else {
+        return None;
+    };
+    let is_plain_shift = func.op(shift) == Op::Binary(BinOp::Shl) && func.flags(shift).is_empty();
+    let amount = func.as_int(*func.args(shift).get(1)?).filter(|_| is_plain_shift)?.unsigned();
+    let whole = mask | !mask.with(mask.with(u128::MAX).unsigned().checked_shr(amount.try_into().ok()?)?);
+    (whole != mask && (2..=16).contains(&(-whole).unsigned()) && (-whole).unsigned().is_power_of_two())
+        .then_some(whole)
 }
 
 fn flags_of(func: &Function, value: Value) -> Flags {

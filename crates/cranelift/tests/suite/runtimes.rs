@@ -1,0 +1,156 @@
+//! What an embedder can say about its memories, checks and polls, and what that changes.
+
+use crate::trips::{in_loops, optimized, with_opcode};
+use cranelift_codegen::ir::{Function, Inst, Opcode, SourceLoc, TrapCode};
+use loopwright_cranelift::{ClifFile, Level, LinearMemory, Options, Program, optimize, source_loc};
+
+/// Sums `v2` words from `v1` on, and returns early if the sum passes `v3`. `ADDRESS` makes `v20` of the index `v14`.
+/// The context has the memory's base and length as its first two words.
+const SUM: &str = "
+function %f(i64, i32, i32, i32) -> i32 {
+    region0 = 0 \"context\"
+    region1 = 1 \"memory\"
+block0(v0: i64, v1: i32, v2: i32, v3: i32):
+    v4 = iconst.i32 0
+    v5 = iconst.i32 1
+    v6 = iconst.i32 4
+@0007 v7 = imul v3, v3
+    jump block1(v1, v4, v4)
+block1(v10: i32, v11: i32, v12: i32):
+    v14 = uextend.i64 v10
+    v15 = load.i64 notrap aligned region0 v0
+    v16 = iadd v15, v14
+    ADDRESS
+@0010 v21 = load.i32 region1 v20
+    v22 = iadd v12, v21
+    v23 = icmp uge v11, v3
+    brif v23, block3, block2
+block2:
+    v24 = iadd v10, v6
+    v25 = iadd v11, v5
+    v26 = icmp ne v25, v2
+@0020 brif v26, block1(v24, v25, v22), block4
+block3 cold:
+    jump block5
+block4:
+    jump block5
+block5:
+    v30 = iadd v22, v7
+    return v30
+}";
+
+const PLAIN: &str = "v20 -> v16";
+const CHECKED: &str = "v17 = load.i64 notrap aligned region0 v0+8; v18 = iconst.i64 4; v19 = isub v17, v18
+    v40 = icmp ugt v14, v19; v41 = iconst.i64 0; v20 = select_spectre_guard v40, v41, v16";
+
+fn sum(address: &str) -> String {
+    SUM.replace("ADDRESS", &address.replace(';', "\n"))
+}
+
+fn memory() -> LinearMemory {
+    LinearMemory::new(0, 0, 8)
+}
+
+/// The loads of elements that cannot trap.
+fn safe_loads(func: &Function) -> Vec<Inst> {
+    let is_safe = |&inst: &Inst| {
+        func.srcloc(inst) == SourceLoc::new(0x10)
+            && func.dfg.insts[inst].memflags_trap_code(&func.dfg).is_none()
+    };
+    with_opcode(func, Opcode::Load).into_iter().filter(is_safe).collect()
+}
+
+/// Sums the words 0, 1, 2 and so on of a memory.
+fn run(func: Function, args: [u32; 3]) -> u128 {
+    let mut program = Program::from_clif(&ClifFile::parse(&func.to_string()).unwrap()).unwrap();
+    assert_eq!(program.functions_mut().count(), 1);
+    let words: Vec<u32> = (0..100).collect();
+    let context = [words.as_ptr().expose_provenance(), 400];
+    let args = [context.as_ptr().expose_provenance() as u128, args[0].into(), args[1].into(), args[2].into()];
+    // SAFETY: each caller keeps the loop within the 100 words.
+    unsafe { program.jit(&[]).unwrap().call("f", &args).unwrap()[0] }
+}
+
+#[test]
+fn a_described_memory_gets_a_copy_that_cannot_trap() {
+    for (address, memory) in [(PLAIN, memory()), (PLAIN, memory().fixed()), (CHECKED, memory().guarded())] {
+        let func = optimized(&sum(address), Options::default().memory(memory));
+        assert!(!safe_loads(&func).is_empty(), "{func}");
+        assert_eq!(run(func.clone(), [0, 100, 100]), 4950 + 100 * 100);
+        assert_eq!(run(func.clone(), [40, 33, 50]), 858 + 50 * 50);
+        assert_eq!(run(func, [4, 200, 2]), 6 + 2 * 2);
+    }
+    assert!(safe_loads(&optimized(&sum(PLAIN), Options::default())).is_empty());
+}
+
+#[test]
+fn what_lies_outside_the_nests_that_gain_is_untouched() {
+    let before = ClifFile::parse(&sum(PLAIN)).unwrap().functions()[0].clone();
+    let after = optimized(&sum(PLAIN), Options::default().memory(memory()));
+    assert_eq!(with_opcode(&after, Opcode::Imul)[0], with_opcode(&before, Opcode::Imul)[0]);
+    let chasing = sum(PLAIN).replace("block1(v24,", "block1(v21,");
+    let before = ClifFile::parse(&chasing).unwrap().functions()[0].to_string();
+    assert_eq!(optimized(&chasing, Options::new(Level::O3).memory(memory())).to_string(), before);
+}
+
+#[test]
+fn guards_stay_unless_the_memory_is_guarded_and_then_every_access_has_one() {
+    assert!(safe_loads(&optimized(&sum(CHECKED), Options::default().memory(memory()))).is_empty());
+    for address in [PLAIN, CHECKED] {
+        let func = optimized(&sum(address), Options::default().memory(memory().guarded()));
+        let is_guarded = |&load: &Inst| {
+            let source = func.dfg.value_def(func.dfg.inst_args(load)[0]).inst();
+            source.is_some_and(|inst| func.dfg.insts[inst].opcode() == Opcode::SelectSpectreGuard)
+        };
+        let (safe, mut loads) = (safe_loads(&func), with_opcode(&func, Opcode::Load));
+        loads.retain(|&load| {
+            func.srcloc(load) == SourceLoc::new(0x10) && (address == CHECKED || safe.contains(&load))
+        });
+        assert!(!safe.is_empty() && loads.iter().all(is_guarded), "{func}");
+    }
+}
+
+#[test]
+fn checked_accesses_do_not_trap() {
+    let with = |code| safe_loads(&optimized(&sum(PLAIN), Options::default().checked(code))).len();
+    assert!(with(TrapCode::HEAP_OUT_OF_BOUNDS) > 0);
+    assert_eq!(with(TrapCode::INTEGER_OVERFLOW), 0);
+}
+
+#[test]
+fn the_caller_can_say_which_loads_are_polls() {
+    const WAIT: &str = "function %f(i64) {
+        block0(v0: i64):
+            jump block1
+        block1:
+            v1 = load.i64 notrap v0
+            v2 = load.i64 notrap v0+8
+            v3 = bor v1, v2
+            brif v3, block2, block1
+        block2:
+            return
+        }";
+    let first = with_opcode(&ClifFile::parse(WAIT).unwrap().functions()[0], Opcode::Load)[0];
+    let left = |options: Options| in_loops(&optimized(WAIT, options), Opcode::Load);
+    let level = || Options::new(Level::O1);
+    assert_eq!([left(level()), left(level().polls([first])), left(level().polls([]))], [2, 1, 0]);
+}
+
+#[test]
+fn a_budget_leaves_single_nests_or_nothing() {
+    let before = ClifFile::parse(&sum(PLAIN)).unwrap().functions()[0].clone();
+    let with = |budget| optimized(&sum(PLAIN), Options::default().budget(budget));
+    assert_eq!(with(5).to_string(), before.to_string());
+    assert_ne!(with(12).to_string(), before.to_string());
+    assert_eq!(with_opcode(&with(12), Opcode::Imul)[0], with_opcode(&before, Opcode::Imul)[0]);
+    assert_eq!(run(with(12), [40, 33, 50]), 858 + 50 * 50);
+}
+
+#[test]
+fn a_remark_has_a_text_and_a_source_location() {
+    let mut func = ClifFile::parse(&sum(PLAIN)).unwrap().functions()[0].clone();
+    let report = optimize(&mut func, &Options::default().memory(memory()).remarks(true)).unwrap();
+    let remark =
+        report.remarks.iter().find(|remark| remark.to_string().contains("fast-copy applied: made")).unwrap();
+    assert_eq!(source_loc(remark), Some(SourceLoc::new(0x20)));
+}

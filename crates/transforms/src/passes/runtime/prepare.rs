@@ -1,0 +1,91 @@
+//! The first phase: chooses how a nest is prepared, if at all.
+
+use super::polls::Detached;
+use super::reroll::Rerolled;
+use super::warm_up::WarmUp;
+use super::{Debt, Debts, Failures, Reason, is_unforeseeable, meets_debt};
+use crate::Level;
+use crate::driver::{self, LoopView};
+use crate::tools::body::LoopBody;
+use loopwright_ir::{Block, Disabled, Function};
+use loopwright_loops::Loop;
+use rustc_hash::FxHashSet;
+
+pub struct Plan {
+    body: LoopBody,
+    warm_up: Option<WarmUp>,
+    edit: Option<Edit>,
+}
+
+enum Edit {
+    Detach(Detached),
+    Reroll(Rerolled),
+}
+
+impl Plan {
+    pub fn header(&self) -> Block {
+        self.body.header()
+    }
+}
+
+impl driver::Plan for Plan {
+    fn summary(&self) -> String {
+        let warm_up =
+            self.warm_up.as_ref().map(|_| "ran a copy until the lengths have been loaded once".to_owned());
+        let edit = self.edit.as_ref().map(|edit| match edit {
+            Edit::Detach(_) => "left interrupts and the end of fuel to the original".to_owned(),
+            Edit::Reroll(rerolled) => rerolled.summary(),
+        });
+        warm_up.into_iter().chain(edit).collect::<Vec<_>>().join(", and ")
+    }
+
+    fn growth(&self) -> usize {
+        self.body.size * (usize::from(self.warm_up.is_some()) + usize::from(self.edit.is_some()))
+    }
+
+    fn is_improvement(&self) -> bool {
+        false
+    }
+}
+
+/// The body of `lp`, if a fast copy of it is allowed and affordable.
+pub fn copyable(view: &LoopView<'_>, lp: Loop) -> Result<LoopBody, Reason> {
+    let body = LoopBody::duplicable(view, lp, Disabled::RCE)?;
+    body.check_worth_growing(view)?;
+    let limit = if view.level >= Level::O3 { 800 } else { 250 };
+    if body.cost > limit && !view.force { Err(Reason::TooLarge) } else { Ok(body) }
+}
+
+pub fn plan(view: &LoopView<'_>, lp: Loop, debts: &Debts, failed: &Failures) -> Result<Plan, Reason> {
+    if let Some(&reason) = failed.get(&view.loops.header(lp)) {
+        return Err(reason);
+    }
+    let is_for_us = |_: &LoopBody| !meets_debt(view, lp, debts) && !view.loops.has_irreducible_cycle(lp);
+    let body = copyable(view, lp).ok().filter(is_for_us).ok_or(Reason::NothingToDo)?;
+    let edit = match Detached::plan(view, lp, &body) {
+        Some(detached) => Some(Edit::Detach(detached)),
+        None if body.insts(view.func).any(|inst| is_unforeseeable(view.func, inst)) => {
+            return Err(Reason::NothingToDo);
+        }
+        None => Rerolled::plan(view, lp, &body).map(Edit::Reroll),
+    };
+    let warm_up = match &edit {
+        Some(Edit::Reroll(_)) => None,
+        Some(Edit::Detach(detached)) => WarmUp::plan(view, lp, &body, &detached.skipped),
+        None => WarmUp::plan(view, lp, &body, &FxHashSet::default()),
+    };
+    if edit.is_none() && warm_up.is_none() {
+        Err(Reason::NothingToDo)
+    } else {
+        Ok(Plan { body, warm_up, edit })
+    }
+}
+
+pub fn apply(func: &mut Function, Plan { body, warm_up, edit }: Plan) -> Debt {
+    let readable = warm_up.map(|warm_up| warm_up.apply(func, &body)).unwrap_or_default();
+    let debt = edit.map(|edit| match edit {
+        Edit::Detach(detached) => detached.apply(func, &body),
+        Edit::Reroll(rerolled) => rerolled.apply(func, &body),
+    });
+    Debt { readable, is_edited: debt.is_some(), ..debt.unwrap_or_default() }
+}
