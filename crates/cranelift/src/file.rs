@@ -6,6 +6,7 @@ use cranelift_codegen::ir::{Function, Inst};
 use cranelift_codegen::settings::Flags;
 use cranelift_reader::{IsaSpec, ParseOptions, parse_test};
 use loopwright_ir::Module;
+use std::borrow::Cow;
 use std::fmt;
 
 /// The functions of a `.clif` file. Displaying it keeps all that precedes the first function, and the
@@ -34,6 +35,8 @@ impl ClifFile {
     /// # Errors
     /// [`Error::Invalid`], with the offset of the line at fault.
     pub fn parse(text: &str) -> Result<Self, Error> {
+        // Cranelift ends a comment only at a line feed, and would take such a file for one comment.
+        let text = &if text.contains('\n') { Cow::from(text) } else { text.replace('\r', "\n").into() };
         let starts: Vec<usize> =
             [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let start_of = |line: usize| starts.get(line.saturating_sub(1)).copied().unwrap_or(text.len());

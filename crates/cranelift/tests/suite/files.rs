@@ -34,6 +34,8 @@ fn the_header_and_the_run_lines_survive() {
     assert!(written.contains("}\n; run: %twice(4) == 8\n; print: %twice(5)\n"), "{written}");
     assert!(!written.contains("check:"), "{written}");
     assert_eq!(ClifFile::parse(&written).unwrap().functions().len(), 2);
+    let old_mac = format!("; a comment\n{written}").replace('\n', "\r");
+    assert_eq!(ClifFile::parse(&old_mac).unwrap().functions().len(), 2);
 }
 
 #[test]
