@@ -206,7 +206,11 @@ impl Generator<'_, '_> {
         let (a, b, bits) =
             (self.lane_value(lanes, depth - 1), self.lane_value(lanes, depth - 1), width(lanes.wide));
         match self.dice.below(17) {
-            16 => self.at().unary(UnOp::Bswap, a),
+            16 if self.dice.flip() => self.at().unary(UnOp::Bswap, a),
+            16 => {
+                let factor = self.dice.pick(&[3, 7, 10, 11, 24]);
+                self.binary_int(Mul, a, factor)
+            }
             0..4 => {
                 let op = self.dice.pick(&[Add, Sub, Mul, Mul, And, Or, Xor, SMin, SMax, UMin, UMax]);
                 self.binary(op, a, b)

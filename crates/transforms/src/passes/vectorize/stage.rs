@@ -7,7 +7,7 @@ use super::groups::Layout;
 use super::narrow::on_narrow_lanes;
 use crate::tools::recipe::{Recipe, Term};
 use crate::tools::reduction::Reduction;
-use loopwright_ir::{Access, BinOp, Flags, Lane, Notes, Op, Type, VectorOp};
+use loopwright_ir::{Access, BinOp, Flags, Int, Lane, Notes, Op, Type, VectorOp};
 use loopwright_scev::Sign;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -283,6 +283,7 @@ impl Widener<'_> {
                 let operand = self.vector(operand);
                 self.stage.recipe.freeze(operand)
             }
+            _ if let Some(product) = self.product_by_shifts(node) => product,
             Kind::Op(op, flags, ref args) => {
                 let args: SmallVec<[Term; 3]> = args.iter().map(|&arg| self.vector(arg)).collect();
                 self.stage.recipe.op(Op::Vector(op), flags, &args, ty)
@@ -290,6 +291,28 @@ impl Widener<'_> {
         };
         self.vectors.insert(node, term);
         term
+    }
+
+    /// Machines do not multiply 64-bit lanes, so `x * 10` is `(x << 3) + (x << 1)`, and `x * 7` is `(x << 3) - x`.
+    fn product_by_shifts(&mut self, node: Node) -> Option<Term> {
+        let graph = &self.kernel.graph;
+        let [x, factor] = graph.as_binary(node, BinOp::Mul).filter(|_| graph.bits(node) == 64)?;
+        let factor = graph.as_int(factor).filter(|&factor| factor > 0)?;
+        let low = 1 << factor.trailing_zeros();
+        let mut forms = [(BinOp::Add, factor - low), (BinOp::Sub, factor + low)].into_iter();
+        let (op, high) = forms.find(|(_, high)| high.count_ones() == 1)?;
+        // Undef must be the same in both parts.
+        let x = self.vector(x);
+        let x = self.stage.recipe.freeze(x);
+        let [high, low] = [high, low].map(|power| match power.ilog2() {
+            0 => x,
+            shift => {
+                let shift = self.stage.recipe.int(Int::new(64, shift.into()));
+                let shift = self.splat(shift, self.stage.lanes);
+                self.binary(BinOp::Shl, x, shift)
+            }
+        });
+        Some(self.binary(op, high, low))
     }
 
     fn counter(&mut self, start: Term, step: Term) -> Term {
