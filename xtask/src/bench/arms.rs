@@ -15,13 +15,21 @@ const POLLY: &[&str] = &["-mllvm", "-polly"];
 pub enum Suite {
     Llvm,
     Cranelift,
+    /// Deep nests for a processor with AVX2, beside versions that are reordered by hand
+    Nests,
 }
 
 impl Suite {
+    /// The folder of its kernels.
+    pub fn kernels(self) -> &'static str {
+        if let Self::Nests = self { "benches/nests" } else { "benches/kernels" }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Llvm => "llvm",
             Self::Cranelift => "cranelift",
+            Self::Nests => "nests",
         }
     }
 
@@ -29,6 +37,7 @@ impl Suite {
         match self {
             Self::Llvm => "Speed-up over LLVM's back end with no loop passes",
             Self::Cranelift => "Speed-up over Cranelift alone",
+            Self::Nests => "Speed-up over clang -O3",
         }
     }
 }
@@ -41,6 +50,8 @@ pub enum Arm {
     Polly,
     Ours,
     OursThenClang,
+    /// The kernel's own version for `BY_HAND`.
+    ByHand,
     Cranelift,
     OursOnCranelift,
     /// The kernel is lowered to CLIF first, which loses its no-wrap flags, type tags and `restrict`.
@@ -56,6 +67,7 @@ impl Arm {
             Self::Polly => "Polly",
             Self::Ours | Self::OursOnCranelift => "Loopwright",
             Self::OursThenClang => "Loopwright, clang -O3",
+            Self::ByHand => "by hand",
             Self::Cranelift => "Cranelift",
             Self::OursOnClif => "Loopwright on CLIF",
         }
@@ -83,21 +95,24 @@ impl<'a> Tools<'a> {
     pub fn arms(&self, suite: Suite) -> Vec<Arm> {
         use Arm::*;
         let Self { sh, clang, .. } = *self;
-        match suite {
-            Suite::Cranelift => vec![Cranelift, OursOnCranelift, OursOnClif, ScalarClang],
-            Suite::Llvm if cmd!(sh, "{clang} {POLLY...} -fsyntax-only -x c -").stdin("").output().is_ok() => {
-                vec![NoLoopPasses, ScalarClang, Ours, Clang, Polly, OursThenClang]
-            }
-            Suite::Llvm => {
-                eprintln!("{clang} has no Polly, so that column is left out");
-                vec![NoLoopPasses, ScalarClang, Ours, Clang, OursThenClang]
-            }
+        let mut arms = match suite {
+            Suite::Cranelift => return vec![Cranelift, OursOnCranelift, OursOnClif, ScalarClang],
+            Suite::Llvm => vec![NoLoopPasses, ScalarClang, Ours, Clang, Polly, OursThenClang],
+            Suite::Nests => vec![Clang, Polly, ByHand, OursThenClang],
+        };
+        if cmd!(sh, "{clang} {POLLY...} -fsyntax-only -x c -").stdin("").output().is_err() {
+            eprintln!("{clang} has no Polly, so that column is left out");
+            arms.retain(|arm| !matches!(arm, Polly));
         }
+        arms
     }
 
-    pub fn front_end(&self, kernel: &Path, folder: &Path) -> Result<PathBuf> {
+    /// The IR that `arm` starts from.
+    pub fn front_end(&self, suite: Suite, arm: Arm, kernel: &Path, folder: &Path) -> Result<PathBuf> {
         let (Self { sh, clang, .. }, input) = (self, folder.join("input.ll"));
-        cmd!(sh, "{clang} -w -O2 -ffp-contract=off {BACKEND_ONLY...} -S -emit-llvm {kernel} -o {input}")
+        let machine = matches!(suite, Suite::Nests).then_some("-march=x86-64-v3");
+        let version = matches!(arm, Arm::ByHand).then_some("-DBY_HAND");
+        cmd!(sh, "{clang} -w -O2 -ffp-contract=off {machine...} {version...} {BACKEND_ONLY...} -S -emit-llvm {kernel} -o {input}")
             .quiet()
             .run()?;
         Ok(input)
@@ -121,7 +136,7 @@ impl<'a> Tools<'a> {
                 vec![cmd!(sh, "{opt} -S {LLVM_CLEANUP} {input} -o {middle}"), compile(&middle, BACKEND_ONLY)]
             }
             Arm::ScalarClang => vec![compile(input, &["-fno-vectorize", "-fno-slp-vectorize"])],
-            Arm::Clang => vec![compile(input, &[])],
+            Arm::Clang | Arm::ByHand => vec![compile(input, &[])],
             Arm::Polly => vec![compile(input, POLLY)],
             Arm::Ours => vec![ours, compile(&middle, BACKEND_ONLY)],
             Arm::OursThenClang => vec![ours, compile(&middle, &[])],

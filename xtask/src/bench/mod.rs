@@ -12,7 +12,7 @@ use xshell::{Shell, cmd};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this back end
+    /// This back end alone, or the deep nests, which run only if asked for
     #[arg(long)]
     backend: Option<Suite>,
     /// Only the kernels whose name contains this
@@ -38,19 +38,19 @@ pub struct Args {
 impl Args {
     /// `sh` stands in the root of the workspace.
     pub fn run(&self, sh: &Shell) -> Result<()> {
-        let mut kernels = sh.read_dir("benches/kernels")?;
-        kernels.retain(|path| {
-            path.extension().is_some_and(|c| c == "c")
-                && name(path) != "driver"
-                && name(path).contains(&self.only)
-        });
-        ensure!(!kernels.is_empty(), "no kernel's name contains `{}`", self.only);
         let tools = Tools::build(sh, &self.clang, &self.profile, &self.flags)?;
         let out = sh.create_dir(&self.out)?;
         let (clang, driver) = (&self.clang, out.join("driver.o"));
         cmd!(sh, "{clang} -O2 -c benches/kernels/driver.c -o {driver}").quiet().run()?;
 
         for suite in self.backend.map_or(vec![Suite::Llvm, Suite::Cranelift], |suite| vec![suite]) {
+            let mut kernels = sh.read_dir(suite.kernels())?;
+            kernels.retain(|path| {
+                path.extension().is_some_and(|c| c == "c")
+                    && name(path) != "driver"
+                    && name(path).contains(&self.only)
+            });
+            ensure!(!kernels.is_empty(), "no kernel's name contains `{}`", self.only);
             let arms = tools.arms(suite);
             let mut results = Results {
                 title: suite.title(),
@@ -59,8 +59,9 @@ impl Args {
             };
             for kernel in &kernels {
                 let folder = sh.create_dir(out.join(name(kernel)))?;
-                let input = tools.front_end(kernel, &folder)?;
-                let programs = arms.iter().map(|&arm| tools.program(arm, &input, &driver));
+                let build =
+                    |&arm: &Arm| tools.program(arm, &tools.front_end(suite, arm, kernel, &folder)?, &driver);
+                let programs = arms.iter().map(build);
                 let seconds = self.race(sh, &arms, &programs.collect::<Result<Vec<_>>>()?)?;
                 eprintln!("measured {}", name(kernel));
                 results.rows.push(Row { name: name(kernel).to_owned(), seconds });

@@ -96,7 +96,7 @@ fn cut(
     row: &Poly,
     window: (i128, i128),
 ) -> Option<Cut> {
-    let (upper, lower) = difference.divided(row)?;
+    let (mut upper, mut lower) = difference.divided(row)?;
     let (mut low, mut high, mut bounded_if) =
         (lower.offset.clone(), lower.offset.clone(), Clauses::default());
     for (access, footprint) in both.iter().enumerate() {
@@ -107,13 +107,25 @@ fn cut(
     }
     // With `upper >= 1` the difference is at least `row + low`, which must lie above the window. The same holds
     // the other way round. Together they make the row positive.
-    let rooms = [&(row + &low) + -(window.1 + 1), &(row - &high) + (window.0 - 1)];
-    let fits_if = footprints.require(&rooms, both[0].reference.block)?;
-
+    let rooms = |low: &Poly, high: &Poly| [&(row + low) + -(window.1 + 1), &(row - high) + (window.0 - 1)];
     // A test such as `n <= 2`, for a row of `n`, shows that the guess was wrong.
     let only_shrinks =
         |room: &Poly| room.degree() > 0 && room.terms().all(|(atoms, c)| atoms.is_empty() || c < 0);
-    let is_wrong = row.degree() > 0 && rooms.iter().any(only_shrinks);
+    let is_hopeless = |room: &Poly| {
+        row.degree() > 0 && only_shrinks(room) || room.as_constant().is_some_and(|room| room < 0)
+    };
+
+    // A loop that runs backward from the end of a row seems to start in the next. The middle of the range tells.
+    if rooms(&low, &high).iter().any(is_hopeless)
+        && let Some((rows, _)) = (&low + &high).divided(&row.times(&2.into())?)
+    {
+        let bytes = rows.times(row)?;
+        (upper.offset, lower.offset) = (&upper.offset + &rows, &lower.offset - &bytes);
+        (low, high) = (&low - &bytes, &high - &bytes);
+    }
+    let rooms = rooms(&low, &high);
+    let fits_if = footprints.require(&rooms, both[0].reference.block)?;
+    let is_wrong = rooms.iter().any(is_hopeless);
     // If no counter moves within the row, nothing suggests that an unknown offset stays inside it.
     let is_unfounded = lower.terms.is_empty() && lower.offset.degree() > 0;
     (fits_if.is_empty() || !is_wrong && !is_unfounded).then_some(Cut { upper, lower, bounded_if, fits_if })

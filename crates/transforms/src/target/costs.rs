@@ -116,6 +116,11 @@ impl Target {
         1.0 + f64::from(self.vector_bits / 8) / f64::from(self.cache_line.max(1))
     }
 
+    /// The most instructions of a loop with jammed copies, so that it still runs from the cache of decoded ones.
+    pub(crate) fn jammed_cost(&self) -> f64 {
+        200.0
+    }
+
     /// The instructions that a loop gets through in a cycle. The full width is seldom reached.
     pub(crate) fn sustained_issue(&self) -> f64 {
         f64::from(self.issue_width.clamp(1, 4))
@@ -166,17 +171,28 @@ impl Target {
         if is_strided { self.l2_cache / 8 } else { self.l2_cache }
     }
 
-    /// The bytes of cache that a byte of a working set takes. Other data need room too, and lines that lie a large
-    /// stride apart crowd into few sets.
-    pub(crate) fn cache_share(&self, is_strided: bool) -> f64 {
-        if is_strided { 4.0 } else { 1.25 }
+    /// The bytes of cache that a byte of a working set takes, if that lies in runs of so many lines. Other data need room
+    /// too, and single lines that lie a large stride apart crowd into few sets.
+    pub(crate) fn cache_share(&self, run: f64) -> f64 {
+        if run < 2.0 { 4.0 } else { 1.25 }
     }
 
     /// The cycles that a line adds if it misses the cache of this `level`, counted from 0. Misses overlap, and more so
-    /// if a prefetcher can follow them. A line that is written must go back too.
-    pub(crate) fn miss_time(&self, level: usize, is_strided: bool, is_written: bool) -> f64 {
-        let time = if level == 0 { 3.0 } else { 8.0 };
-        time * if is_strided { 2.5 } else { 1.0 } * if is_written { 1.5 } else { 1.0 }
+    /// once a prefetcher has picked up their `run`, which takes it about eight lines. A written line must go back too.
+    pub(crate) fn miss_time(&self, level: usize, run: f64, is_written: bool) -> f64 {
+        let (streamed, single) = if level == 0 { (2.0, 7.0) } else { (6.0, 20.0) };
+        (streamed + (single - streamed) * (8.0 / run).min(1.0)) * if is_written { 1.5 } else { 1.0 }
+    }
+
+    /// The bytes of the last level of cache that one program can count on. Nothing tells us its size, and it is
+    /// commonly 8 to 64 times the second.
+    pub(crate) fn last_cache(&self) -> u64 {
+        16 * u64::from(self.l2_cache)
+    }
+
+    /// The rows that a loop can walk side by side. More defeat the prefetcher, and evict each other.
+    pub(crate) fn streams(&self) -> f64 {
+        10.0
     }
 
     /// A panel takes half the first-level cache, and leaves the rest to what streams past it. More than 16 KiB is too

@@ -16,6 +16,8 @@ use loopwright_scev::Expr;
 
 /// The most bytes of stack for the buffers of one region.
 const MAX_BUFFERS: u64 = 48 << 10;
+/// Whoever asks for a jam by name is content with less of a gain.
+const JAM_GAIN: f64 = 0.94;
 
 pub struct Schedule {
     outline: Outline,
@@ -138,14 +140,10 @@ fn plan_region(view: &LoopView<'_>, roots: &[Loop], freedom: Freedom) -> Result<
     let search = Search::new(view, &region, &dependences, freedom);
     let mut part = search.run().ok_or_else(|| search.excuse())?;
     part.changes.extend(is_split.then_some(Change::Split));
-    part.changes.extend((!units.is_empty() && part.time < as_written).then_some(Change::UnitStride));
-    if !is_worthwhile(
-        view,
-        roots,
-        &region,
-        &part,
-        as_written * if freedom == Freedom::JAM { 1.0 } else { GAIN },
-    ) {
+    part.changes
+        .extend((!units.is_empty() && part.time.total < as_written.total).then_some(Change::UnitStride));
+    let time_to_beat = as_written.total * if freedom == Freedom::JAM { JAM_GAIN } else { GAIN };
+    if !is_worthwhile(view, roots, &region, &part, time_to_beat) {
         return Err(search.excuse());
     }
     let broken = dependences
@@ -156,8 +154,10 @@ fn plan_region(view: &LoopView<'_>, roots: &[Loop], freedom: Freedom) -> Result<
         return Err(Reason::Dependence(dependence.culprits(&region)));
     }
 
+    let is_for_cache = freedom.contains(Freedom::TILE) && part.time.computing > GAIN * as_written.computing;
     let wanted =
-        if view.force { Vec::new() } else { sizes::wanted(view, &region, &part).ok_or(Reason::TooLarge)? };
+        if view.force { Some(Vec::new()) } else { sizes::wanted(view, &region, &part, is_for_cache) };
+    let wanted = wanted.ok_or(Reason::TooLarge)?;
     let first_copier = region.statements.len();
     let layouts = storage::assign(&mut region, &mut part.trees).ok_or(Reason::TooLarge)?;
     let bytes = region
@@ -208,5 +208,5 @@ fn is_worthwhile(
     };
     let joins_all =
         roots.len() == 1 || part.trees.iter().any(|tree| roots.iter().all(|root| has_nest(tree, root)));
-    joins_all && !part.changes.is_empty() && (is_asked_for || shares_data || part.time < time_to_beat)
+    joins_all && !part.changes.is_empty() && (is_asked_for || shares_data || part.time.total < time_to_beat)
 }

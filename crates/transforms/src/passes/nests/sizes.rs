@@ -1,13 +1,13 @@
 //! The test on the size of a problem, by which a small one takes the original loops.
 
-use super::Change;
 use super::region::{Place, Region, Statement, dim};
-use super::search::Part;
+use super::search::{Footprint, Part};
 use crate::driver::LoopView;
 use loopwright_affine::{Poly, Polyhedron};
 
-/// Polynomials in the symbols of which none is negative if `part` is likely to pay.
-pub fn wanted(view: &LoopView<'_>, region: &Region, part: &Part) -> Option<Vec<Poly>> {
+/// Polynomials in the symbols of which none is negative if `part` is likely to pay. If it `is_for_cache`, it
+/// computes no faster than the original.
+pub fn wanted(view: &LoopView<'_>, region: &Region, part: &Part, is_for_cache: bool) -> Option<Vec<Poly>> {
     let mut wanted = Polyhedron::default();
     for &(statement, depth, trips) in &part.extents {
         // There are two instances that lie so far apart in this loop, and nowhere else.
@@ -16,12 +16,8 @@ pub fn wanted(view: &LoopView<'_>, region: &Region, part: &Part) -> Option<Vec<P
         let both = statement.domain.meet(&statement.domain.map(|poly| poly.with(dim(depth), &far))?);
         wanted = wanted.meet(&without_indices(both, statement, None)?);
     }
-    let is_for_cache = |change: &Change| {
-        matches!(change, Change::Tiled | Change::Skewed | Change::Fused | Change::TiledAcrossSteps)
-    };
-    if let Some((statement, access, cache)) = part.footprint.filter(|_| part.changes.iter().all(is_for_cache))
-    {
-        wanted.push(&footprint(view, &region.statements[statement], access)? - i128::from(cache));
+    if let Some(Footprint { access: (statement, access), bytes }) = part.footprint.filter(|_| is_for_cache) {
+        wanted.push(&footprint(view, &region.statements[statement], access)? - i128::from(bytes));
     }
     Some(wanted.given(&region.context).constraints().to_vec())
 }

@@ -3,6 +3,7 @@
 //! Sizes are mostly unknown, so each symbol stands for about a thousand. An iteration takes as long as the busiest
 //! unit of the processor needs, or as the longest chain from one iteration to the next.
 
+use super::Time;
 use super::groups::Group;
 use super::recipes::{Block, Recipe};
 use super::traffic::Sweep;
@@ -10,17 +11,18 @@ use crate::Target;
 use crate::driver::LoopView;
 use crate::passes::nests::dependences::{Dependence, End};
 use crate::passes::nests::region::{
-    MAX_DEPTH, Node, Place, ROW, Region, Statement, deepest_dim, depth_of, dim,
+    Access, MAX_DEPTH, Node, Place, ROW, Region, Statement, deepest_dim, depth_of, dim,
 };
 use crate::passes::vectorize;
 use crate::target::VectorInst;
 use loopwright_affine::{Atom, Poly};
 use loopwright_ir::{Disabled, Function, Lane, LoopHints, Op, Type, VectorOp};
 use loopwright_scev::Expr;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-/// The iterations of a loop whose bounds are unknown.
-const UNKNOWN_TRIPS: f64 = 1000.0;
+/// The iterations of a loop whose bounds are unknown: beside arrays of up to two dimensions, and of more.
+const UNKNOWN_TRIPS: [f64; 2] = [1000.0, 120.0];
 /// A stride that is not known to be small. It is prime, so that no two walks meet by chance.
 const FAR: i64 = 100_003;
 /// A vectorizer that runs after us pays for tests and for a long remainder.
@@ -37,8 +39,18 @@ pub struct Trips {
 }
 
 impl Trips {
-    /// If `are_all_long`, only a loop that runs once keeps its count.
-    pub fn of(statement: &Statement, are_all_long: bool) -> Self {
+    /// Those of each statement. If `are_all_long`, only a loop that runs once keeps its count.
+    pub fn of_region(region: &Region, are_all_long: bool) -> Vec<Self> {
+        let dimensions = |access: &Access| {
+            let strides = (0..MAX_DEPTH).filter_map(|depth| stride(access, depth)).map(i64::abs);
+            strides.filter(|&stride| stride > 0).collect::<BTreeSet<_>>().len()
+        };
+        let most = region.statements.iter().flat_map(|statement| &statement.accesses).map(dimensions).max();
+        let unknown = UNKNOWN_TRIPS[usize::from(most > Some(2))];
+        region.statements.iter().map(|statement| Self::of(statement, unknown, are_all_long)).collect()
+    }
+
+    fn of(statement: &Statement, unknown: f64, are_all_long: bool) -> Self {
         let mut trips = Self { counts: [1.0; MAX_DEPTH], are_known: [true; MAX_DEPTH] };
         for depth in 0..statement.depth() {
             let own = statement.domain.constraints().iter().filter(|bound| deepest_dim(bound) == Some(depth));
@@ -48,7 +60,7 @@ impl Trips {
                 .flat_map(|lower| with_sign(-1).filter_map(move |upper| (lower + upper).as_constant()));
             let range = statement.domain.range(&dim(depth).into()).and_then(|(low, high)| Some(high? - low?));
             let last = windows.chain(range).min().filter(|&last| last == 0 || !are_all_long);
-            trips.counts[depth] = last.map_or(UNKNOWN_TRIPS, |last| last.clamp(0, 1 << 32) as f64 + 1.0);
+            trips.counts[depth] = last.map_or(unknown, |last| last.clamp(0, 1 << 32) as f64 + 1.0);
             trips.are_known[depth] = last.is_some();
         }
         trips
@@ -122,6 +134,12 @@ fn assumed(poly: &Poly) -> i64 {
     let term =
         |(atoms, factor): (&[Atom], i128)| atoms.iter().map(size).fold(factor as i64, i64::wrapping_mul);
     poly.terms().map(term).fold(0, i64::wrapping_add) % (1 << 48)
+}
+
+/// The bytes that the address of `access` moves with each iteration at `depth`, if it is linear.
+fn stride(access: &Access, depth: usize) -> Option<i64> {
+    let Place::Affine { pointer, .. } = &access.place else { return None };
+    Some(assumed(&pointer.offset.linear_in(dim(depth))?.0))
 }
 
 fn depths_in(poly: &Poly) -> Depths {
@@ -289,9 +307,6 @@ impl<'k> Kernel<'k> {
             },
             &Place::Computed { address, .. } => (Array::Unknown(end), 0, far(depths[address])),
             Place::Affine { pointer, .. } => {
-                let stride = |depth: usize| {
-                    pointer.offset.linear_in(dim(depth)).map_or(FAR, |(slope, _)| assumed(&slope))
-                };
                 // A symbol that is not counted in elements is where an array begins within a larger memory.
                 let origin = pointer.offset.filter(|atoms, factor| {
                     matches!(atoms, [Atom::Symbol(_)]) && atoms != [ROW] && factor.abs() < size.into()
@@ -299,7 +314,7 @@ impl<'k> Kernel<'k> {
                 (
                     Array::Memory(pointer.base),
                     assumed(&pointer.offset) + ((assumed(&origin) % (1 << 20)) << 28),
-                    std::array::from_fn(stride),
+                    std::array::from_fn(|depth| stride(access, depth).unwrap_or(FAR)),
                 )
             }
         };
@@ -348,6 +363,13 @@ impl<'k> Kernel<'k> {
             {
                 let is_update = sink.accesses[to.1].place.is_same(&source.accesses[from.1].place);
                 self.recurs |= Depths::from(!is_update || source.reduction.is_none()) << depth;
+                // Accesses that move at different speeds cross just once, which makes no chain.
+                if stride(&source.accesses[from.1], depth)
+                    .zip(stride(&sink.accesses[to.1], depth))
+                    .is_some_and(|(a, b)| a != b)
+                {
+                    continue;
+                }
                 // A cell that stays the same is kept in a register, and any other passes through memory.
                 let rest = if from.0 == to.0 { 0.0 } else { self.latency(source, |_| true) };
                 let latency = self.latency(sink, |read| read == to.1)
@@ -430,7 +452,13 @@ impl<'k> Kernel<'k> {
         let usage = Usage::of(self, inner, blocks, panels);
         let spills = usage.spills(self, blocks)?;
         let loads = usage.loads + spills;
-        instructions += loads + usage.stores + usage.shuffles;
+        // Some pointers share an index, but the code generators tend to step those of vectors one by one.
+        instructions += loads + usage.stores + usage.shuffles + lanes.map_or(0.0, |_| usage.pointers / 2.0);
+        if blocks.len() > usize::from(lanes.is_some())
+            && (instructions > target.jammed_cost() || usage.pointers > target.streams())
+        {
+            return None;
+        }
         // Copies that update one cell lengthen its chain. A vectorizer gives a sum accumulators of its own.
         let is_shared = |block: &&Block| {
             self.walks
@@ -464,6 +492,8 @@ impl<'k> Kernel<'k> {
             * step;
         // The units are never used quite evenly, so each instruction counts a little.
         let cycles = limits.into_iter().fold(0.0, f64::max) + instructions / 16.0;
+        // Longer code must earn its size.
+        let cycles = cycles * (1.0 + instructions / (8.0 * target.jammed_cost()));
         Some(Effort { cycles: cycles / points, entry: entry / points })
     }
 
@@ -483,9 +513,11 @@ impl<'k> Kernel<'k> {
     }
 
     /// The same for the loops at the depths `open` as they are written.
-    pub fn plain_time(&self, taken: &[usize], open: &[usize]) -> f64 {
+    pub fn plain_time(&self, taken: &[usize], open: &[usize]) -> Time {
         let recipe = Recipe::plain(open.to_vec());
-        self.effort(&recipe).map_or(0.0, |effort| self.time(taken, &recipe, effort))
+        let time =
+            |effort: Effort| Time { total: self.time(taken, &recipe, effort), computing: effort.cycles };
+        self.effort(&recipe).map(time).unwrap_or_default()
     }
 }
 

@@ -15,7 +15,7 @@ mod recipes;
 mod strips;
 mod traffic;
 
-use super::dependences::Dependence;
+use super::dependences::{Dependence, End};
 use super::region::Region;
 use super::schedule::{Band, Kind, Tree};
 use super::{Change, Reason};
@@ -55,6 +55,30 @@ struct Level {
     around: Vec<Rc<Band>>,
     /// The pairs of instances that may share an iteration of all those loops.
     live: Vec<Rc<Dependence>>,
+    /// Whether strips around it are to keep its data in the cache, so that it needs no tiles of its own.
+    expects_strips: bool,
+}
+
+/// Cycles, for the sizes that the model assumes.
+#[derive(Clone, Copy, Default)]
+pub struct Time {
+    pub total: f64,
+    /// What it would be if all data were in the nearest cache.
+    pub computing: f64,
+}
+
+impl Time {
+    fn add(&mut self, other: Self, times: f64) {
+        (self.total, self.computing) =
+            (self.total + times * other.total, self.computing + times * other.computing);
+    }
+}
+
+/// An access whose array must have so many bytes for a change that is made for the cache to pay.
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    pub access: End,
+    pub bytes: u64,
 }
 
 /// A schedule for some statements.
@@ -62,13 +86,11 @@ struct Level {
 pub struct Part {
     pub trees: Vec<Tree>,
     group: Group,
-    /// In cycles, for the sizes that the model assumes.
-    pub time: f64,
+    pub time: Time,
     pub changes: Vec<Change>,
     /// For these statements and depths, the loop must be able to run so many times for the changes to pay.
     pub extents: Vec<(usize, usize, u32)>,
-    /// The statement and the access whose array must outgrow a cache of so many bytes for tiles to pay.
-    pub footprint: Option<(usize, usize, u32)>,
+    pub footprint: Option<Footprint>,
     /// The statements and depths whose loops should stay long.
     inner: Vec<(usize, usize)>,
     /// For each heavy loop body, how its outermost loop passes through memory.
@@ -79,7 +101,7 @@ impl Part {
     fn append(&mut self, other: Self) {
         self.trees.extend(other.trees);
         self.group = self.group.and(other.group);
-        self.time += other.time;
+        self.time.add(other.time, 1.0);
         self.changes.extend(other.changes);
         self.extents.extend(other.extents);
         self.footprint = self.footprint.or(other.footprint);
@@ -121,7 +143,7 @@ impl Level {
                 dependence.nearer_than(&hyperplane::distance(dependence, &band.functions)?, band.kind.size()),
             );
         }
-        Some(Self { around: self.around.iter().chain([band]).cloned().collect(), live })
+        Some(Self { around: self.around.iter().chain([band]).cloned().collect(), live, ..*self })
     }
 }
 
@@ -152,7 +174,7 @@ impl<'s> Search<'s> {
             region,
             dependences,
             freedom,
-            trips: region.statements.iter().map(|statement| Trips::of(statement, view.force)).collect(),
+            trips: Trips::of_region(region, view.force),
             fuel: Cell::new(FUEL),
             blocks: Cell::new(0),
             obstacle: Cell::new(None),
@@ -165,17 +187,18 @@ impl<'s> Search<'s> {
     }
 
     /// The time that the model gives the loops as they stand.
-    pub fn time_as_written(&self) -> f64 {
-        let time = |body: Group| {
+    pub fn time_as_written(&self) -> Time {
+        let mut time = Time::default();
+        for body in self.everything().bodies(self.region) {
             let order: Vec<usize> = (0..self.region.statements[body.first()].depth()).collect();
-            self.kernel(body).plain_time(&[], &order) * self.weight(body.first())
-        };
-        self.everything().bodies(self.region).into_iter().map(time).sum()
+            time.add(self.kernel(body).plain_time(&[], &order), self.weight(body.first()));
+        }
+        time
     }
 
     pub fn run(&self) -> Option<Part> {
         let live = self.dependences.iter().filter(|dependence| !dependence.is_optional).cloned().collect();
-        let level = Level { around: Vec::new(), live };
+        let level = Level { around: Vec::new(), live, expects_strips: false };
         self.sequence(self.everything(), &level, Ties::Bodies, true, &|group| self.component(group, &level))
     }
 
@@ -261,7 +284,7 @@ impl<'s> Search<'s> {
             .flatten();
         match (together, apart) {
             (together, Some(mut apart))
-                if together.as_ref().is_none_or(|whole| apart.time < GAIN * whole.time) =>
+                if together.as_ref().is_none_or(|whole| apart.time.total < GAIN * whole.time.total) =>
             {
                 apart.changes.push(Change::Distributed);
                 Some(apart)
@@ -279,20 +302,21 @@ impl<'s> Search<'s> {
             let inner = level.inside(&band, group)?;
             let falls_apart = group.components(self.region, &inner, Ties::Bodies).len() > 1;
             if best.is_none() || falls_apart {
-                let body = |may_fuse| {
-                    let body = self.sequence(group, &inner, Ties::Bodies, may_fuse, &|part| {
+                let body = |expects_strips: bool| {
+                    let inner = Level { expects_strips, ..inner.clone() };
+                    let body = self.sequence(group, &inner, Ties::Bodies, !expects_strips, &|part| {
                         self.component(part, &inner)
                     });
                     body.map(|body| body.inside(Rc::clone(&band)))
                 };
-                let part = body(false)
+                let part = body(true)
                     .and_then(|part| self.across_steps(part, (main, depth), level))
-                    .or_else(|| body(true));
+                    .or_else(|| body(false));
                 let part = part
                     .and_then(|part| self.with_buffers(vec![Part { streams: vec![None], ..part }], level));
                 match (&best, part) {
                     (None, part) => best = part,
-                    (Some(old), Some(mut part)) if part.time < GAIN * old.time => {
+                    (Some(old), Some(mut part)) if part.time.total < GAIN * old.time.total => {
                         part.changes.push(Change::Reordered);
                         best = Some(part);
                     }
@@ -314,7 +338,10 @@ impl<'s> Search<'s> {
         let taken: Vec<usize> = plain.filter_map(|band| band.functions.index_of(statement)).collect();
         let is_light = self.is_light(statement)
             || level.around.iter().any(|band| matches!(band.kind, Kind::Block { .. }));
-        let freedom = if is_light { self.freedom & Freedom::REORDER } else { self.freedom };
+        let mut freedom = if is_light { self.freedom & Freedom::REORDER } else { self.freedom };
+        if level.expects_strips {
+            freedom -= Freedom::TILE;
+        }
         // The beginnings of recipes that were illegal. A size that was asked for may be just too large.
         let mut dead_ends: Vec<Vec<Step>> = Vec::new();
         recipes::ranked(&kernel, &taken, &open, freedom).into_iter().find_map(|(time, recipe)| {
@@ -335,7 +362,8 @@ impl<'s> Search<'s> {
                 self.obstacle.set(self.obstacle.get().or(self.last_conflict.get().filter(|_| !is_light)));
                 return None;
             };
-            part.time += time * self.weight(statement);
+            let computing = kernel.effort(&recipe).map_or(time, |effort| effort.cycles);
+            part.time.add(Time { total: time, computing }, self.weight(statement));
             let long =
                 recipe.order.last().copied().into_iter().chain(recipe.lanes().map(|block| block.depth));
             part.inner.extend(long.flat_map(|depth| main.iter().map(move |statement| (statement, depth))));
@@ -344,7 +372,7 @@ impl<'s> Search<'s> {
                 part.extents.extend(
                     recipe.extents(&kernel).into_iter().map(|(depth, trips)| (statement, depth, trips)),
                 );
-                part.footprint = recipe.footprint(&kernel);
+                part.footprint = kernel.footprint();
                 part.streams = vec![Stream::of(&kernel, &recipe)];
             }
             Some(part)

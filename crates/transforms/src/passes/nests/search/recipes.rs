@@ -16,8 +16,9 @@ const MAX_MOVED: usize = 4;
 /// Of blocks that differ in their sizes alone, so many are looked at more closely.
 const MAX_SIZES: usize = 2;
 const TILE_SIZES: [u32; 8] = [16, 32, 64, 128, 192, 256, 512, 1024];
-/// A recipe with one more change, or one more tile, must bring the time down to this share.
-const MARGIN: f64 = 0.94;
+/// A recipe that changes something, and one with a further tile, must bring the time down to these shares.
+const CHANGE_MARGIN: f64 = 0.97;
+const TILE_MARGIN: f64 = 0.92;
 /// The size of a tile or a block that is asked for without one, and the greatest that a hint can ask for.
 const DEFAULT_SIZE: u32 = 4;
 const MAX_FACTOR: u32 = 32;
@@ -127,24 +128,6 @@ impl Recipe {
         let outer = self.blocks.iter().filter(|block| block.depth + 1 < kernel.depth());
         moved.into_iter().chain(outer.map(|block| (block.depth, block.size))).collect()
     }
-
-    /// If it has tiles: the access that they are for, and the bytes beyond which that needs them.
-    pub fn footprint(&self, kernel: &Kernel<'_>) -> Option<(usize, usize, u32)> {
-        let moves = |strides: &[i64]| strides.iter().filter(|&&stride| stride != 0).count();
-        let sweep = kernel
-            .sweeps
-            .iter()
-            .max_by_key(|sweep| moves(&sweep.strides))
-            .filter(|_| !self.tiles.is_empty())?;
-        let is_strided = kernel.sweeps.iter().any(|sweep| {
-            self.order
-                .last()
-                .is_some_and(|&inner| sweep.strides[inner].abs() > kernel.target.cache_line.into())
-        });
-        let cache =
-            kernel.view.args.number("cache").map_or(kernel.target.tile_cache(is_strided), |kib| kib << 10);
-        Some((sweep.end.0, sweep.end.1, cache))
-    }
 }
 
 fn permutations(items: &[usize]) -> Vec<Vec<usize>> {
@@ -160,7 +143,7 @@ fn permutations(items: &[usize]) -> Vec<Vec<usize>> {
 /// first, and one that changes something must be clearly better to come before the loops as they are.
 pub fn ranked(kernel: &Kernel<'_>, taken: &[usize], open: &[usize], freedom: Freedom) -> Vec<(f64, Recipe)> {
     let catalogue = Catalogue { kernel, taken, open, freedom };
-    let plain = (kernel.plain_time(taken, open), Recipe::plain(open.to_vec()));
+    let plain = (kernel.plain_time(taken, open).total, Recipe::plain(open.to_vec()));
     if let Some(requested) = catalogue.requested() {
         return requested.into_iter().map(|recipe| (0.0, recipe)).chain([plain]).collect();
     }
@@ -176,7 +159,7 @@ pub fn ranked(kernel: &Kernel<'_>, taken: &[usize], open: &[usize], freedom: Fre
     }
     let rank = |(time, recipe): &(f64, Recipe)| match recipe.changes(kernel).is_empty() {
         true if kernel.view.force => time + 1e9,
-        true => time * MARGIN,
+        true => time * CHANGE_MARGIN,
         // Each loop out of its place is a risk that the model does not see.
         false => time * (1.0 + 0.01 * recipe.order.iter().zip(open).filter(|(a, b)| a != b).count() as f64),
     };
@@ -344,7 +327,7 @@ impl Catalogue<'_> {
                 other.tiles.push((depth, size));
                 other.tiles.sort_unstable();
                 // A further loop must earn its keep.
-                let margin = if other.tiles.len() > recipe.tiles.len() { MARGIN } else { 1.0 };
+                let margin = if other.tiles.len() > recipe.tiles.len() { TILE_MARGIN } else { 1.0 };
                 let time = kernel.time(self.taken, &other, effort);
                 if time < margin * best {
                     (best, recipe) = (time, other);

@@ -12,7 +12,7 @@ use super::groups::Group;
 use super::hyperplane::MAX_SKEW;
 use super::kernel::{Array, Kernel};
 use super::recipes::Recipe;
-use super::{Freedom, Level, Part, Search};
+use super::{Footprint, Freedom, Level, Part, Search};
 use crate::passes::nests::Change;
 use crate::passes::nests::schedule::{Band, Functions, Kind};
 use crate::passes::nests::storage::{Layout, follows_cells};
@@ -32,7 +32,7 @@ pub struct Stream {
     /// The iterations whose data fit the cache with room to spare, and those of a block.
     strip: u32,
     block: u32,
-    footprint: (usize, usize, u32),
+    footprint: Footprint,
 }
 
 impl Stream {
@@ -56,7 +56,7 @@ impl Stream {
                 .collect(),
             strip: (f64::from(cache) / 4.0 / bytes) as u32,
             block: recipe.blocks.iter().find(|block| block.depth == top).map_or(1, |block| block.size),
-            footprint: (statement, access, cache),
+            footprint: Footprint { access: (statement, access), bytes: cache.into() },
         })
     }
 }
@@ -65,16 +65,23 @@ impl Search<'_> {
     fn in_strips(
         &self,
         part: Part,
-        functions: Functions,
+        (functions, skew): (Functions, u32),
         streams: &[Stream],
         change: Option<Change>,
     ) -> Part {
-        let rows = streams.iter().map(|stream| stream.strip).min().unwrap_or(0).max(MIN_STRIP);
+        let fitting = streams.iter().map(|stream| stream.strip).min().unwrap_or(0);
+        // Each step brings in as many new rows as the skew, which should be a small part of the strip.
+        let rows = fitting.max(MIN_STRIP * skew.max(1));
         let block = streams.iter().map(|stream| stream.block).max().unwrap_or(1);
         let size = self.view.args.number("size").unwrap_or(rows.next_multiple_of(block));
         let mut part = part.inside(Band::new(functions, Kind::Tile(size)));
         part.changes.extend(change);
-        part.footprint = part.footprint.or(change.map(|_| streams[0].footprint));
+        if change.is_some() {
+            // A strip that is too large for the cache that it was meant for helps only against main memory.
+            let (Footprint { access, bytes }, fits) = (streams[0].footprint, rows <= 4 * fitting);
+            part.footprint =
+                Some(Footprint { access, bytes: if fits { bytes } else { self.view.target.last_cache() } });
+        }
         part
     }
 
@@ -92,7 +99,7 @@ impl Search<'_> {
                     let whole = Part::joined(rest.drain(..length));
                     done.push(self.in_strips(
                         whole,
-                        functions,
+                        (functions, 0),
                         &streams,
                         were_apart.then_some(Change::Fused),
                     ));
@@ -131,7 +138,7 @@ impl Search<'_> {
         (main, steps): (usize, usize),
         level: &Level,
     ) -> Option<Part> {
-        let mut streams: Vec<Stream> = part.streams.iter().cloned().collect::<Option<_>>()?;
+        let streams: Vec<Stream> = part.streams.iter().cloned().collect::<Option<_>>()?;
         let is_repeated = |stream: &Stream| {
             let common = self.region.statements[main].common_depth(&self.region.statements[stream.seed.0]);
             steps < common && stream.repeats.contains(&steps)
@@ -145,9 +152,7 @@ impl Search<'_> {
         let seeds: Vec<_> = streams.iter().map(|stream| stream.seed).collect();
         let (functions, skew) = (0..=MAX_SKEW)
             .find_map(|skew| Some((self.hyperplane(part.group, &seeds, &[(steps, skew)], level)?, skew)))?;
-        // Each step brings in as many new rows as the skew, which should be a small part of the strip.
-        streams.iter_mut().for_each(|stream| stream.strip = stream.strip.max(MIN_STRIP * skew as u32));
-        Some(self.in_strips(part, functions, &streams, Some(Change::TiledAcrossSteps)))
+        Some(self.in_strips(part, (functions, skew as u32), &streams, Some(Change::TiledAcrossSteps)))
     }
 
     /// Joins `parts`, with tiles around those that would keep an unbounded number of a variable's cells alive.

@@ -4,6 +4,7 @@
 //! loop whose footprint outgrows a cache brings in just that much with each run, since its own iterations still
 //! share lines, and the loops around it share none.
 
+use super::Footprint;
 use super::kernel::{Array, Kernel, Walk};
 use super::recipes::Recipe;
 use crate::passes::nests::dependences::End;
@@ -42,6 +43,30 @@ impl Sweep {
         sweeps
     }
 
+    /// The lines that it passes through in order before it jumps. Going outward, each loop with the next larger stride
+    /// carries the run on, unless a tile has cut the one before short.
+    fn run(&self, recipe: &Recipe, extent: impl Fn(usize) -> f64, line: f64) -> f64 {
+        let mut strides: Vec<i64> =
+            self.strides.iter().map(|stride| stride.abs()).filter(|&stride| stride > 0).collect();
+        strides.sort_unstable();
+        strides.truncate(if strides.first().is_some_and(|&least| least as f64 > line) {
+            0
+        } else {
+            MAX_DEPTH
+        });
+        let moving = recipe.order.iter().rev().copied().filter(|&depth| self.strides[depth] != 0);
+        let mut bytes = line;
+        for (depth, stride) in
+            moving.zip(strides).take_while(|&(depth, stride)| self.strides[depth].abs() == stride)
+        {
+            bytes = bytes.max(stride as f64 * extent(depth));
+            if recipe.tile(depth).is_some() {
+                break;
+            }
+        }
+        bytes / line
+    }
+
     /// The lines that it touches while each loop runs through its `extents`.
     fn lines(&self, extents: &[f64; MAX_DEPTH], line: f64) -> f64 {
         let mut moves: [(i64, f64); MAX_DEPTH] =
@@ -67,6 +92,17 @@ impl Sweep {
 }
 
 impl Kernel<'_> {
+    /// Its largest array, and the size from which the loops as they are written lose what they could reuse.
+    pub fn footprint(&self) -> Option<Footprint> {
+        let moves = |sweep: &&Sweep| sweep.strides.iter().filter(|&&stride| stride != 0).count();
+        let inner = self.depth().checked_sub(1)?;
+        let is_strided =
+            self.sweeps.iter().any(|sweep| sweep.strides[inner].abs() > self.target.cache_line.into());
+        let cache =
+            self.view.args.number("cache").map_or(self.target.tile_cache(is_strided), |kib| kib << 10);
+        Some(Footprint { access: self.sweeps.iter().max_by_key(moves)?.end, bytes: cache.into() })
+    }
+
     /// The cycles that one instance of the body waits, under `recipe` and inside the loops at the depths `taken`.
     pub fn miss_time(&self, taken: &[usize], recipe: &Recipe) -> f64 {
         // From the inside out, each loop with the extent that its index has covered by then.
@@ -78,36 +114,34 @@ impl Kernel<'_> {
         let loops: Vec<(usize, f64)> =
             blocks.chain(recipe.order.iter().rev().map(within_tile)).chain(outer.map(whole)).collect();
         let line = f64::from(self.target.cache_line);
-        let is_in_order = |sweep: &Sweep| {
-            let first = recipe
-                .order
-                .iter()
-                .rev()
-                .map(|&depth| sweep.strides[depth].abs())
-                .find(|&stride| stride != 0);
-            first.is_none_or(|stride| stride as f64 <= line)
-        };
+        let runs: Vec<f64> =
+            self.sweeps.iter().map(|sweep| sweep.run(recipe, |depth| within_tile(&depth).1, line)).collect();
 
         let l2_cache = self.view.args.number("cache").map_or(self.target.l2_cache, |kib| kib << 10);
         let mut time = 0.0;
         for (level, cache) in [self.target.l1_cache.min(l2_cache), l2_cache].into_iter().enumerate() {
             // A panel is dense where it is used, and only the way to it is strided.
-            let is_strided =
-                |sweep: &Sweep| !(is_in_order(sweep) || level == 0 && recipe.panels.contains(&sweep.end));
+            let is_panel = |sweep: &Sweep| level == 0 && recipe.panels.contains(&sweep.end);
+            let sweeps = || {
+                self.sweeps
+                    .iter()
+                    .zip(&runs)
+                    .map(|(sweep, &run)| (sweep, if is_panel(sweep) { f64::MAX } else { run }))
+            };
             let mut extents = [1.0; MAX_DEPTH];
             for &(depth, extent) in &loops {
                 extents[depth] = extent;
-                let room = |sweep: &Sweep| {
-                    sweep.lines(&extents, line) * line * self.target.cache_share(is_strided(sweep))
+                let room = |(sweep, run): (&Sweep, f64)| {
+                    sweep.lines(&extents, line) * line * self.target.cache_share(run)
                 };
-                if self.sweeps.iter().map(room).sum::<f64>() > f64::from(cache) {
+                if sweeps().map(room).sum::<f64>() > f64::from(cache) {
                     break;
                 }
             }
-            let wait = |sweep: &Sweep| {
-                sweep.lines(&extents, line) * self.target.miss_time(level, is_strided(sweep), sweep.writes)
+            let wait = |(sweep, run): (&Sweep, f64)| {
+                sweep.lines(&extents, line) * self.target.miss_time(level, run, sweep.writes)
             };
-            time += self.sweeps.iter().map(wait).sum::<f64>() / extents.iter().product::<f64>();
+            time += sweeps().map(wait).sum::<f64>() / extents.iter().product::<f64>();
         }
         if let [.., reusing, _] = recipe.order[..] {
             let across: f64 = recipe
