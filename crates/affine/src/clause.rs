@@ -74,6 +74,29 @@ impl Clauses {
         self.0.retain(keep);
     }
 
+    /// Replaces two choices that differ by at most `distance` in their constants by one that implies both. So one
+    /// clause keeps a store from two neighbouring fields, by keeping it from the bytes between them too.
+    pub fn merge_neighbours(&mut self, distance: i128) {
+        let stricter = |a: &Poly, b: &Poly| {
+            let gap = (a - b).as_constant().filter(|gap| gap.abs() <= distance)?;
+            Some(if gap < 0 { a.clone() } else { b.clone() })
+        };
+        let both = |a: &Clause, b: &Clause| match (a, b) {
+            (Clause::AnyOf(a), Clause::AnyOf(b)) if a.len() == b.len() => {
+                a.iter().zip(b).map(|(a, b)| stricter(a, b)).collect::<Option<_>>().map(Clause::AnyOf)
+            }
+            _ => None,
+        };
+        for at in (0..self.0.len()).rev() {
+            if let Some((earlier, merged)) =
+                (0..at).find_map(|earlier| Some((earlier, both(&self.0[earlier], &self.0[at])?)))
+            {
+                self.0[earlier] = merged;
+                self.0.remove(at);
+            }
+        }
+    }
+
     /// Drops each clause that follows from one other: `n <= len` makes `n - 1 <= len` needless.
     pub fn minimize<K: PartialEq>(&mut self, symbols: &Symbols<K>) {
         for at in (0..self.0.len()).rev() {

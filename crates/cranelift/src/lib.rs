@@ -84,6 +84,9 @@ fn optimize_whole(func: &mut Function, order: &import::Order, options: &Options)
     let origin =
         import::import(&mut module, func, order, options, options.driver.remarks, &Default::default());
     let report = loopwright_transforms::optimize(&mut module, &options.pipeline, &options.driver)?;
+    if !is_improved(&report, options.driver.decisive_pass) {
+        return Ok(report);
+    }
     if !origin.guarded.is_empty() {
         guards::restore(&mut module.functions[0], &origin.guarded);
     }
@@ -93,6 +96,11 @@ fn optimize_whole(func: &mut Function, order: &import::Order, options: &Options)
     }
     *func = optimized;
     Ok(report)
+}
+
+/// Whether the pass of this name has improved a loop, if there is one.
+fn is_improved(report: &Report, pass: Option<&str>) -> bool {
+    pass.is_none_or(|pass| report.improved.iter().any(|improved| improved.passes.contains(&pass)))
 }
 
 /// The source location of the loop that a remark of [`optimize`] is about, if its instructions have one.

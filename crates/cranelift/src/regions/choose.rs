@@ -4,6 +4,7 @@ use super::outline::is_failure;
 use super::{Flow, is_inside};
 use crate::Options;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
+use cranelift_entity::EntityRef;
 use loopwright_loops::Loop;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -11,6 +12,8 @@ use std::cmp::Reverse;
 /// The most instructions of one nest, and the most nests of one function.
 const MAX_SIZE: usize = 2000;
 const MAX_NESTS: usize = 32;
+/// The most branches of a loop that only steers those inside it.
+const MAX_BRANCHES: usize = 8;
 
 /// How a value changes in a loop.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +22,10 @@ enum Course {
     /// It is a sum of counters and fixed values, or compares such sums.
     Counting,
     Unknown,
+    /// It comes from the last iteration, by operations that could be regrouped at most.
+    Carried,
+    /// It comes from the last iteration by other operations.
+    Chained,
 }
 
 /// What a loop means for the nest around it.
@@ -27,6 +34,8 @@ enum Prospect {
     Obstacle,
     /// It can come along, but is not worth the passes by itself.
     Harmless,
+    /// Each iteration waits for the last, so it gains only if the nest is reordered.
+    Serial,
     Gain,
 }
 
@@ -49,12 +58,21 @@ pub(super) fn nests(func: &Function, flow: &Flow, options: &Options) -> Vec<Loop
             && insts(lp).all(|inst| can_outline(func, inst))
         {
             let own = if options.memories.is_empty() { Prospect::Gain } else { prospect(func, flow, lp) };
-            prospects[lp.index()] = own.min(inner().max().unwrap_or(own));
+            let best = inner().max().map(|best| if best == Prospect::Serial { Prospect::Gain } else { best });
+            prospects[lp.index()] = own.min(best.unwrap_or(own));
         }
     }
     let is_taken = |lp: Loop| prospects[lp.index()] == Prospect::Gain;
     let mut nests: Vec<Loop> =
         loops.loops().filter(|&lp| is_taken(lp) && !loops.parent(lp).is_some_and(is_taken)).collect();
+    // The short loops of a decoder or an interpreter would lose more by their tests than they could gain.
+    let mut is_irregular = FxHashMap::default();
+    nests.retain(|&lp| {
+        let outer = loops.parent(lp).filter(|_| !options.memories.is_empty());
+        !outer.is_some_and(|outer| {
+            *is_irregular.entry(outer).or_insert_with(|| decides_much(func, flow, outer))
+        })
+    });
     if !nests.is_empty() && !can_cut(func, options) {
         return Vec::new();
     }
@@ -63,6 +81,13 @@ pub(super) fn nests(func: &Function, flow: &Flow, options: &Options) -> Vec<Loop
     nests.truncate(MAX_NESTS);
     nests.sort_by_key(|&lp| flow.dom.rpo_index(loops.header(lp)));
     nests
+}
+
+/// Whether `lp` is not counted, and has many branches of its own.
+fn decides_much(func: &Function, flow: &Flow, lp: Loop) -> bool {
+    let is_own = |block: &Block| flow.loops.innermost(block.index()) == Some(lp);
+    let forks = flow.blocks(lp).filter(is_own).filter(|&block| func.block_successors(block).nth(1).is_some());
+    forks.count() > MAX_BRANCHES && prospect(func, flow, lp) == Prospect::Obstacle
 }
 
 /// Whether the rest of the function bears it that a nest is replaced.
@@ -94,14 +119,11 @@ fn follows_cold_block(func: &Function, block: Block) -> bool {
 
 /// A loop must be counted. An innermost one must also walk through memory in step with its counter, and not search.
 fn prospect(func: &Function, flow: &Flow, lp: Loop) -> Prospect {
-    use Opcode::{
-        Bor, Brif, Bxor, Iadd, Icmp, Imul, Ireduce, Ishl, Isub, SelectSpectreGuard, Sextend,
-        UaddOverflowTrap, Uextend,
-    };
+    use Opcode::*;
     let dfg = &func.dfg;
     let mut courses = counters(func, flow, lp);
     let (mut counted_exits, mut other_exits, mut checks) = (0, 0, 0);
-    let (mut walks, mut jumps_about) = (false, false);
+    let (mut walks, mut jumps_about, mut updates_cell) = (false, false, false);
     let mut is_remainder =
         header_args(func, flow, lp, false).any(|(_, first)| is_remainder_count(func, first));
     for (block, inst) in
@@ -119,7 +141,8 @@ fn prospect(func: &Function, flow: &Flow, lp: Loop) -> Prospect {
             && data.memflags_trap_code(dfg).is_some()
         {
             walks |= course_of(address) == Course::Counting;
-            jumps_about |= course_of(address) == Course::Unknown;
+            jumps_about |= course_of(address) >= Course::Unknown;
+            updates_cell |= data.opcode().can_store() && course_of(address) == Course::Fixed;
         }
         if data.opcode().is_branch() {
             match func.block_successors(block).find(|&target| !flow.contains(lp, target)) {
@@ -133,18 +156,25 @@ fn prospect(func: &Function, flow: &Flow, lp: Loop) -> Prospect {
             && operands == Course::Counting
             && args.iter().any(|&arg| is_remainder_count(func, arg));
         let course = match data.opcode() {
+            Imul | Ishl if operands >= Course::Carried => Course::Chained,
             Iadd | Isub | Imul | Ishl | Bor | Bxor | Uextend | Sextend | Ireduce | Icmp => operands,
             SelectSpectreGuard | UaddOverflowTrap => operands,
+            Select | Band if operands >= Course::Carried => operands,
+            _ if operands >= Course::Carried => Course::Chained,
             _ if operands == Course::Fixed && !data.opcode().is_call() => Course::Fixed,
             _ => Course::Unknown,
         };
         courses.extend(dfg.inst_results(inst).iter().map(|&result| (result, course)));
     }
+    let is_chained =
+        |(_, next): (Value, Value)| courses.get(&dfg.resolve_aliases(next)) == Some(&Course::Chained);
+    let is_serial = checks == 0 && !updates_cell && header_args(func, flow, lp, true).any(is_chained);
     let searches = counted_exits + other_exits > 1 && checks == 0;
     match flow.loops.height(lp) {
         _ if counted_exits == 0 => Prospect::Obstacle,
         0 if jumps_about || searches => Prospect::Obstacle,
         0 if is_remainder || !walks => Prospect::Harmless,
+        0 if is_serial => Prospect::Serial,
         _ => Prospect::Gain,
     }
 }
@@ -205,5 +235,5 @@ fn course_toward(func: &Function, flow: &Flow, lp: Loop, param: Value, mut next:
             _ => break,
         }
     }
-    Course::Unknown
+    Course::Carried
 }

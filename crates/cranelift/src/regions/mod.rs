@@ -96,8 +96,7 @@ pub(crate) fn optimize(
         let Outlined { mut child, options, seams } = Outlined::new(&func, &flow, lp, options);
         let order = Order::new(&child);
         let mut own = crate::optimize_whole(&mut child, &order, &options)?;
-        let is_decisive = |pass: &&str| options.memories.is_empty() || *pass == "fast-copy";
-        if own.improved.iter().any(|improved| improved.passes.iter().any(is_decisive)) {
+        if !own.improved.is_empty() && crate::is_improved(&own, options.driver.decisive_pass) {
             seams.splice(&mut func, &flow, lp, &child);
             has_gained = true;
         } else {

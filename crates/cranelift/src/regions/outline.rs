@@ -105,6 +105,10 @@ impl Outlined {
         options.noalias.clear();
         options.polls = options.polls.map(|_| polls);
         options.guesses_failures = false;
+        // What has been optimized once gains only by a fast copy.
+        if !options.memories.is_empty() {
+            options.driver.decisive_pass = Some("fast-copy");
+        }
         Self { child, options, seams: Seams { inputs, exits } }
     }
 }

@@ -173,6 +173,11 @@ impl Shared<'_> {
             if cx.journal.error.is_none() {
                 cx.run(at, &self.pipeline.entries[at]);
             }
+            let has_failed =
+                |pass| !cx.journal.improved.values().any(|improved| improved.passes.contains(&pass));
+            if self.options.decisive_pass == Some(cx.pass) && has_failed(cx.pass) {
+                break;
+            }
         }
         // Only a pass that has copied a loop can have left a test open.
         if cx.budget < budget {

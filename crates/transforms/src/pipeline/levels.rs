@@ -24,6 +24,7 @@ const STANDARD: &[(&str, Level, Need)] = &[
     ("licm<no-speculate>", O2, Target::serves_runtimes),
     // A poll in a header would keep the loop from being rotated, or be copied by it.
     ("fast-copy", O2, Target::serves_runtimes),
+    ("simplify", O2, Target::serves_runtimes),
     ("rotate", O1, ANY),
     ("simplify", O1, ANY),
     ("licm", O1, ANY),

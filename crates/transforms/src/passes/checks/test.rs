@@ -15,6 +15,8 @@ use rustc_hash::FxHashSet;
 
 /// The most invariant conditions of one test.
 const MAX_INVARIANT_CONDITIONS: usize = 32;
+/// Loads that are this many bytes apart are taken for fields of one object.
+const MAX_FIELD_DISTANCE: i128 = 16;
 
 /// The test for one nest, while conditions are being added to it.
 pub struct TestBuilder<'a> {
@@ -133,6 +135,7 @@ impl<'a> TestBuilder<'a> {
         let mut clauses = self.prover.finish_test();
         let (hoister, symbols) = self.prover.parts();
         clauses.minimize(symbols);
+        clauses.merge_neighbours(MAX_FIELD_DISTANCE);
 
         let (mut stages, mut hoisted, mut done) =
             (Vec::new(), Vec::<(Inst, Term)>::new(), FxHashSet::default());

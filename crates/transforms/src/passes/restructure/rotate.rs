@@ -96,6 +96,10 @@ impl driver::Plan for Plan {
 
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let body = LoopBody::new(view, lp)?;
+    // The header of a loop over strips is the test of the nest inside, which later passes add to.
+    if view.func.loop_hints(body.header()).disabled.is_all() {
+        return Err(Obstacle::Disabled.into());
+    }
     match check_header(view, &body) {
         Ok(onward) => Ok(Plan::Rotate { growth: view.func.insts(body.header()).count(), body, onward }),
         Err(reason) => foldable_latch(view, lp, &body).ok_or(reason),

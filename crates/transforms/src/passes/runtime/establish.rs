@@ -12,14 +12,20 @@ use crate::report::counted;
 use crate::tools::body::LoopBody;
 use crate::tools::linear::LinearAccess;
 use crate::tools::prune::sweep;
+use crate::tools::recipe::Term;
 use crate::tools::version::{Fallback, is_quiet_poll};
-use loopwright_ir::{Block, Condition, Function, Inst, LoopRole, Op};
+use loopwright_ir::{Block, Condition, Function, Inst, IntPred, LoopRole, Op};
 use loopwright_loops::Loop;
 use loopwright_memory::{Alias, Location};
+
+/// The fewest iterations of a single loop that pay for its test.
+const SHORTEST: i128 = 16;
 
 pub struct Plan {
     body: LoopBody,
     test: StagedTest,
+    /// Whether the loop is long enough to pay for the test.
+    gate: Option<Term>,
     fallback: Fallback,
     edits: Vec<Edit>,
     bounded: usize,
@@ -76,6 +82,7 @@ pub fn plan(view: &LoopView<'_>, root: Loop, debts: &Debts, interval: u32) -> Re
     let hoister = test.hoister();
     (hoister.hoists_polls, hoister.readable) = (debt.restart.is_some(), debt.readable.clone());
     hoister.opens_products = !accesses.is_empty() && loops.height(root) > 0;
+    let gate = gate(view, &mut test)?;
     let (edits, kept) = remove_checks(view, &mut test, &body);
     let mut bounded = addresses::bound(view, &mut test, &accesses);
     if debt.restart.is_some() || !debt.readable.is_empty() {
@@ -125,6 +132,7 @@ pub fn plan(view: &LoopView<'_>, root: Loop, debts: &Debts, interval: u32) -> Re
     Ok(Plan {
         body,
         test,
+        gate,
         fallback,
         edits,
         bounded: accesses.len() - trapping.len(),
@@ -132,6 +140,22 @@ pub fn plan(view: &LoopView<'_>, root: Loop, debts: &Debts, interval: u32) -> Re
         strips,
         idle_stores,
     })
+}
+
+/// A first comparison that sends short runs of a single loop to the original, before they pay for the whole test.
+fn gate(view: &LoopView<'_>, test: &mut TestBuilder<'_>) -> Result<Option<Term>, Reason> {
+    let is_wanted = !view.force && view.loops.height(test.root) == 0;
+    let most = is_wanted.then(|| test.prover.most_back_edges(test.root)).flatten();
+    // A bound that must be loaded is known only within the test.
+    let Some(most) = most.filter(|_| test.prover.hoists() == 0) else { return Ok(None) };
+    if test.prover.symbols().is_negative(&(&most + (1 - SHORTEST))) {
+        return Err(Reason::Unprofitable);
+    }
+    Ok(test.word(&most).map(|most| {
+        let recipe = &mut test.hoister().recipe;
+        let least = recipe.int_like(most, SHORTEST - 1);
+        recipe.icmp(IntPred::Sge, most, least)
+    }))
 }
 
 /// Adds the checks of the nest to the test. Returns the edits that remove them, and the checks that stay.
@@ -225,7 +249,11 @@ fn widen_exit(
 }
 
 pub fn apply(func: &mut Function, plan: Plan) {
-    let Plan { body, mut test, mut fallback, edits, counting, strips, idle_stores, .. } = plan;
+    let Plan { body, mut test, gate, mut fallback, edits, counting, strips, idle_stores, .. } = plan;
+    if let Some(gate) = gate {
+        let is_long = test.recipe.emit(&mut func.at_end(body.preheader(func)), gate);
+        fallback.require(func, &body, is_long);
+    }
     test.emit(func, &body, |func, condition| fallback.require(func, &body, condition));
     let has_more = strips
         .as_ref()
