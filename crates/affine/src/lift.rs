@@ -200,9 +200,25 @@ impl<I: Invariants> Prover<'_, I> {
         }
     }
 
-    /// A parameter of a block with one way in is what it is given, unless that counts a loop that has ended.
+    /// A parameter is what all ways into its block give it. A producer that has removed a partial redundancy leaves one
+    /// with the same product on both.
     fn handed_on(&mut self, block: Block, index: usize, sign: Sign) -> Option<Lifted> {
-        let &[edge] = self.func.incoming(block) else { return None };
+        match *self.func.incoming(block) {
+            [edge] => self.handed_along(edge, index, sign),
+            [left, right] if self.invariants.opens_narrow_products() && self.is_in_own_loop(block) => {
+                let (left, right) =
+                    (self.handed_along(left, index, sign)?, self.handed_along(right, index, sign)?);
+                let is_same =
+                    (&left.poly, &left.provisos, left.hoists) == (&right.poly, &right.provisos, right.hoists);
+                is_same.then_some(Lifted { exact: left.exact & right.exact, ..left })
+            }
+            _ => None,
+        }
+    }
+
+    /// An argument of `edge`, unless it counts a loop that has ended.
+    fn handed_along(&mut self, edge: Edge, index: usize, sign: Sign) -> Option<Lifted> {
+        let block = self.func.target(edge);
         let is_running = |lp: Option<Loop>| lp.is_none_or(|lp| self.loops.contains(lp, block));
         // Ahead of the nest, such a counter would pass for a symbol.
         if !self.is_in_own_loop(block) && !is_running(self.loops.innermost(self.func.source(edge))) {

@@ -89,6 +89,14 @@ impl Poly {
         Self(self.0.iter().filter(|term| keep(&term.0, term.1)).cloned().collect())
     }
 
+    /// With what `change` makes of each coefficient.
+    #[must_use]
+    pub fn map_coefficients(mut self, change: impl Fn(i128) -> i128) -> Self {
+        self.0.iter_mut().for_each(|term| term.1 = change(term.1));
+        self.0.retain(|term| term.1 != 0);
+        self
+    }
+
     /// Its value where all atoms are 0.
     pub fn constant_term(&self) -> i128 {
         self.0.first().filter(|term| term.0.is_empty()).map_or(0, |term| term.1)

@@ -22,6 +22,8 @@ pub struct Options {
     pub(crate) budget: Option<usize>,
     /// Whether an exit that calls and returns looks like a failed check. In an outlined nest all exits do that.
     pub(crate) guesses_failures: bool,
+    /// Whether a call may come before an access to a linear memory, and so move it.
+    pub(crate) may_move_memories: bool,
 }
 
 impl Default for Options {
@@ -55,6 +57,7 @@ impl Options {
             polls: None,
             budget: None,
             guesses_failures: true,
+            may_move_memories: true,
         }
     }
 

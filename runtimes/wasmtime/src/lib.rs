@@ -1,10 +1,15 @@
 //! Wasmtime with Loopwright before Cranelift. [`optimize`] is all that an embedder has to write.
 
-use cranelift_codegen::ir::{Function, Inst, InstructionData};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Block, Function, Inst, InstructionData};
 use cranelift_codegen::isa::TargetIsa;
 use loopwright_cranelift::{LinearMemory, Options};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use wasmtime_internal_cranelift::hook::{Memory, OPTIMIZER};
+
+/// The names of two alias regions.
+const EPOCH: &str = "EpochCounter";
+const FUEL: &str = "VMStoreContext+0x0";
 
 static ERRORS: AtomicUsize = AtomicUsize::new(0);
 
@@ -35,6 +40,7 @@ fn optimize(func: &mut Function, mut options: Options, memories: &[Memory], guar
     if !memories.iter().any(|memory| memory.is_shared) {
         options = options.polls(epoch_loads(func));
     }
+    mark_refuelling_cold(func);
     // After an error the function is as it was, and Cranelift can go on with it.
     match loopwright_cranelift::optimize(func, &options) {
         Ok(report) => report.remarks.iter().for_each(|remark| eprintln!("{remark}")),
@@ -45,14 +51,34 @@ fn optimize(func: &mut Function, mut options: Options, memories: &[Memory], guar
     }
 }
 
+/// Whether `inst` accesses the alias region of this name.
+fn is_in_region(func: &Function, inst: Inst, name: &str) -> bool {
+    let region = func.dfg.insts[inst].memflags().and_then(|flags| func.dfg.mem_flags[flags].alias_region());
+    region.is_some_and(|region| func.dfg.alias_regions[region].description.contains(name))
+}
+
 /// The loads of the engine's epoch, which Wasmtime gives an alias region of their own.
 fn epoch_loads(func: &Function) -> Vec<Inst> {
-    let dfg = &func.dfg;
-    let Some((epoch, _)) =
-        dfg.alias_regions.iter().find(|(_, region)| region.description.contains("EpochCounter"))
-    else {
+    if !func.dfg.alias_regions.iter().any(|(_, region)| region.description.contains(EPOCH)) {
         return Vec::new();
+    }
+    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    insts.filter(|&inst| is_in_region(func, inst, EPOCH)).collect()
+}
+
+/// Wasmtime does not say that the call which follows `fuel >= 0` is rare, and a loop with a frequent call is left alone.
+fn mark_refuelling_cold(func: &mut Function) {
+    let dfg = &func.dfg;
+    let refuelling = |block: Block| {
+        let InstructionData::Brif { arg, blocks, .. } = dfg.insts[func.layout.last_inst(block)?] else {
+            return None;
+        };
+        // A comparison of the module's own is extended first.
+        let comparison = dfg.insts[dfg.value_def(arg).inst()?].cond_code();
+        let target = blocks[0].block(&dfg.value_lists);
+        let saves_fuel = || func.layout.block_insts(target).any(|inst| is_in_region(func, inst, FUEL));
+        (comparison == Some(IntCC::SignedGreaterThanOrEqual) && saves_fuel()).then_some(target)
     };
-    let is_epoch = |&inst: &Inst| matches!(dfg.insts[inst], InstructionData::Load { flags, .. } if dfg.mem_flags[flags].alias_region() == Some(epoch));
-    func.layout.blocks().flat_map(|block| func.layout.block_insts(block)).filter(is_epoch).collect()
+    let blocks: Vec<Block> = func.layout.blocks().filter_map(refuelling).collect();
+    blocks.into_iter().for_each(|block| func.layout.set_cold(block));
 }

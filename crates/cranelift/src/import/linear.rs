@@ -15,7 +15,7 @@ pub(super) type Bases = FxHashMap<clif::Inst, usize>;
 /// What the entry block computes for a memory.
 #[derive(Clone, Copy)]
 pub(super) enum Located {
-    /// The memory, which never moves.
+    /// The memory, which does not move.
     Fixed(Value),
     /// The addresses of its base and of its length.
     Moving([Value; 2]),
@@ -143,6 +143,9 @@ impl Importer<'_> {
                     .is_some_and(|flags| source.dfg.mem_flags[flags].readonly());
             let located = if is_fixed {
                 Located::Fixed(self.memory(load, addresses, Flags::INVARIANT))
+            } else if !options.may_move_memories {
+                // The function that this nest goes back into may still move it, so the load is not `readonly`.
+                Located::Fixed(self.memory(load, addresses, Flags::empty()))
             } else {
                 Located::Moving(addresses)
             };

@@ -3,7 +3,7 @@
 use super::outline::is_failure;
 use super::{Flow, is_inside};
 use crate::Options;
-use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, InstructionData, Opcode, Value, ValueDef};
 use cranelift_entity::EntityRef;
 use loopwright_loops::Loop;
 use rustc_hash::FxHashMap;
@@ -14,6 +14,8 @@ const MAX_SIZE: usize = 2000;
 const MAX_NESTS: usize = 32;
 /// The most branches of a loop that only steers those inside it.
 const MAX_BRANCHES: usize = 8;
+/// The most block parameters that one value is followed through.
+const MAX_COPIES: usize = 24;
 
 /// How a value changes in a loop.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +57,7 @@ pub(super) fn nests(func: &Function, flow: &Flow, options: &Options) -> Vec<Loop
         if sizes[lp.index()] <= MAX_SIZE.min(budget)
             && !func.layout.is_cold(flow.header(lp))
             && !loops.has_irreducible_cycle(lp)
-            && insts(lp).all(|inst| can_outline(func, inst))
+            && insts(lp).all(|inst| can_outline(func, flow, inst))
         {
             let own = if options.memories.is_empty() { Prospect::Gain } else { prospect(func, flow, lp) };
             let best = inner().max().map(|best| if best == Prospect::Serial { Prospect::Gain } else { best });
@@ -100,21 +102,20 @@ fn can_cut(func: &Function, options: &Options) -> bool {
 }
 
 /// Whether a copy of `inst` in another function is the same, and is worth making.
-fn can_outline(func: &Function, inst: Inst) -> bool {
+fn can_outline(func: &Function, flow: &Flow, inst: Inst) -> bool {
     let data = &func.dfg.insts[inst];
-    let is_cold = || func.layout.inst_block(inst).is_some_and(|block| func.layout.is_cold(block));
-    let is_rare_call =
-        || is_cold() || func.layout.inst_block(inst).is_some_and(|block| follows_cold_block(func, block));
+    // Wasmtime marks only the first block of an interrupt's slow path.
+    let is_rare = |block: Block| {
+        func.layout.is_cold(block)
+            || flow.predecessors(block).iter().all(|&source| func.layout.is_cold(source))
+    };
+    let is_rare_call = || {
+        func.dfg.user_stack_map_entries(inst).is_none() && func.layout.inst_block(inst).is_some_and(is_rare)
+    };
     data.exception_table().is_none()
         && data.opcode() != Opcode::GetExceptionHandlerAddress
         && !func.debug_tags.has(inst)
-        && (!data.opcode().is_call() || func.dfg.user_stack_map_entries(inst).is_none() && is_rare_call())
-}
-
-/// Wasmtime marks only the first block of an interrupt's slow path, and puts the second right behind it.
-fn follows_cold_block(func: &Function, block: Block) -> bool {
-    let before = func.layout.prev_block(block).filter(|&before| func.layout.is_cold(before));
-    before.is_some_and(|before| func.block_successors(before).any(|target| target == block))
+        && (!data.opcode().is_call() || is_rare_call())
 }
 
 /// A loop must be counted. An innermost one must also walk through memory in step with its counter, and not search.
@@ -124,13 +125,14 @@ fn prospect(func: &Function, flow: &Flow, lp: Loop) -> Prospect {
     let mut courses = counters(func, flow, lp);
     let (mut counted_exits, mut other_exits, mut checks) = (0, 0, 0);
     let (mut walks, mut jumps_about, mut updates_cell) = (false, false, false);
-    let mut is_remainder =
-        header_args(func, flow, lp, false).any(|(_, first)| is_remainder_count(func, first));
+    let mut is_remainder = header_args(func, flow, lp, false).any(|(param, first)| {
+        courses.get(&param) == Some(&Course::Counting) && is_remainder_count(func, first)
+    });
     for (block, inst) in
         flow.blocks(lp).flat_map(|block| func.layout.block_insts(block).map(move |inst| (block, inst)))
     {
         let course_of = |value: Value| {
-            let value = dfg.resolve_aliases(value);
+            let value = origin(func, flow, lp, value);
             let unlisted = || if is_inside(func, flow, lp, value) { Course::Unknown } else { Course::Fixed };
             courses.get(&value).copied().unwrap_or_else(unlisted)
         };
@@ -167,7 +169,7 @@ fn prospect(func: &Function, flow: &Flow, lp: Loop) -> Prospect {
         courses.extend(dfg.inst_results(inst).iter().map(|&result| (result, course)));
     }
     let is_chained =
-        |(_, next): (Value, Value)| courses.get(&dfg.resolve_aliases(next)) == Some(&Course::Chained);
+        |(_, next): (Value, Value)| courses.get(&origin(func, flow, lp, next)) == Some(&Course::Chained);
     let is_serial = checks == 0 && !updates_cell && header_args(func, flow, lp, true).any(is_chained);
     let searches = counted_exits + other_exits > 1 && checks == 0;
     match flow.loops.height(lp) {
@@ -190,17 +192,58 @@ fn is_remainder_count(func: &Function, value: Value) -> bool {
     matches!(data(mask), Some(InstructionData::UnaryImm { imm, .. }) if (0..8).contains(&imm.bits()))
 }
 
+/// The edges into `block`, each with its source.
+fn edges_into<'f>(
+    func: &'f Function,
+    flow: &Flow,
+    block: Block,
+) -> impl Iterator<Item = (Block, &'f BlockCall)> {
+    let dfg = &func.dfg;
+    flow.predecessors(block).into_iter().flat_map(move |source| {
+        let branch = func.layout.last_inst(source).map(|inst| &dfg.insts[inst]);
+        let calls = branch
+            .into_iter()
+            .flat_map(|data| data.branch_destination(&dfg.jump_tables, &dfg.exception_tables));
+        calls.filter(move |call| call.block(&dfg.value_lists) == block).map(move |call| (source, call))
+    })
+}
+
 /// The parameters of the header, each with what the back edges give it, or else the edges from outside.
 fn header_args(func: &Function, flow: &Flow, lp: Loop, back: bool) -> impl Iterator<Item = (Value, Value)> {
     let (dfg, header) = (&func.dfg, flow.header(lp));
-    let sources =
-        flow.predecessors(header).into_iter().filter(move |&source| flow.contains(lp, source) == back);
-    let branches = sources.filter_map(|source| func.layout.last_inst(source));
-    let calls =
-        branches.flat_map(|inst| dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables));
-    let calls = calls.filter(move |call| call.block(&dfg.value_lists) == header);
-    let pairs = calls.flat_map(move |call| dfg.block_params(header).iter().zip(call.args(&dfg.value_lists)));
+    let edges = edges_into(func, flow, header).filter(move |&(source, _)| flow.contains(lp, source) == back);
+    let pairs =
+        edges.flat_map(move |(_, call)| dfg.block_params(header).iter().zip(call.args(&dfg.value_lists)));
     pairs.filter_map(|(&param, arg)| Some((param, arg.as_value()?)))
+}
+
+/// What `value` is a copy of. Cranelift's front end leaves parameters that only hand a variable round inner loops and
+/// branches.
+fn origin(func: &Function, flow: &Flow, lp: Loop, value: Value) -> Value {
+    let (dfg, value) = (&func.dfg, func.dfg.resolve_aliases(value));
+    let inner_param = |value: Value| match dfg.value_def(value) {
+        ValueDef::Param(block, index) if block != flow.header(lp) && flow.contains(lp, block) => {
+            Some((block, index))
+        }
+        _ => None,
+    };
+    let (mut params, mut done, mut found) = (Vec::from_iter(inner_param(value)), 0, None);
+    while let Some(&(block, index)) = params.get(done) {
+        done += 1;
+        for (_, call) in edges_into(func, flow, block) {
+            let Some(arg) = call.args(&dfg.value_lists).nth(index).and_then(|arg| arg.as_value()) else {
+                return value;
+            };
+            let arg = dfg.resolve_aliases(arg);
+            match inner_param(arg) {
+                Some(param) if params.contains(&param) => {}
+                Some(param) if params.len() < MAX_COPIES => params.push(param),
+                None if *found.get_or_insert(arg) == arg => {}
+                _ => return value,
+            }
+        }
+    }
+    found.unwrap_or(value)
 }
 
 /// How the parameters of the header change.
@@ -223,11 +266,11 @@ fn course_toward(func: &Function, flow: &Flow, lp: Loop, param: Value, mut next:
             || inst.is_some_and(|inst| dfg.insts[inst].opcode() == Opcode::Iconst)
     };
     for step in 0..MAX_STEPS {
-        next = dfg.resolve_aliases(next);
+        next = origin(func, flow, lp, next);
         match dfg.value_def(next).inst().map(|inst| dfg.insts[inst]) {
             _ if next == param => return if step == 0 { Course::Fixed } else { Course::Counting },
             Some(InstructionData::Binary { opcode: Opcode::Iadd | Opcode::Isub, args }) => {
-                match args.map(|arg| dfg.resolve_aliases(arg)) {
+                match args.map(|arg| origin(func, flow, lp, arg)) {
                     [rest, added] | [added, rest] if is_fixed(added) => next = rest,
                     _ => break,
                 }

@@ -14,7 +14,9 @@ mod outline;
 
 use crate::import::Order;
 use crate::{Error, Options, Outcome, Report};
+use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Block, Function};
+use cranelift_codegen::settings::{self, Configurable};
 use cranelift_entity::EntityRef;
 use loopwright_cfg::{AdjacencyGraph, DomTree, Graph};
 use loopwright_loops::{Loop, LoopForest};
@@ -70,6 +72,17 @@ fn is_inside(func: &Function, flow: &Flow, lp: Loop, value: cranelift_codegen::i
     home.is_some_and(|block| flow.contains(lp, block))
 }
 
+/// Drops the block parameters that always get the same value, as Cranelift would later. They would hide from a nest
+/// that two of its inputs are related.
+fn without_copies(func: Function) -> Function {
+    let (mut context, mut flags) = (Context::for_function(func), settings::builder());
+    flags.set("enable_verifier", "false").expect("Cranelift has this setting");
+    context.flowgraph();
+    context.remove_constant_phis(&settings::Flags::new(flags)).expect("only the verifier can fail");
+    context.func.dfg.resolve_all_aliases();
+    context.func
+}
+
 /// The function with its best nests optimized, unless none has gained.
 pub(crate) fn optimize(
     source: &Function,
@@ -82,13 +95,13 @@ pub(crate) fn optimize(
         return Ok((None, report));
     }
     let mut func = source.clone();
-    func.dfg.resolve_all_aliases();
     // Code that is never reached may use the values of a nest in any way.
     let unreachable = source
         .layout
         .blocks()
         .filter(|block| block.index() >= flow.graph.node_bound() || !flow.dom.is_reachable(block.index()));
     unreachable.for_each(|block| copy::remove_block(&mut func, block));
+    let mut func = without_copies(func);
     nests.iter().for_each(|&lp| close::close(&mut func, &flow, lp));
 
     let mut has_gained = false;

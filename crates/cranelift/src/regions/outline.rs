@@ -22,7 +22,7 @@ use loopwright_loops::Loop;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How many operations ahead of the nest come along for one value.
-const SLICE_DEPTH: u32 = 4;
+const SLICE_DEPTH: u32 = 12;
 /// How many jumps may lead from an exit to a trap.
 const FAILURE_DISTANCE: usize = 3;
 
@@ -105,6 +105,7 @@ impl Outlined {
         options.noalias.clear();
         options.polls = options.polls.map(|_| polls);
         options.guesses_failures = false;
+        options.may_move_memories = insts().any(|inst| dfg.insts[inst].opcode().is_call());
         // What has been optimized once gains only by a fast copy.
         if !options.memories.is_empty() {
             options.driver.decisive_pass = Some("fast-copy");
@@ -121,14 +122,14 @@ impl Outliner<'_> {
 
     /// Makes a value from outside the nest available in the entry block.
     fn bring(&mut self, old: Value, depth: u32) -> Value {
-        use Opcode::{Band, F32const, F64const, Iadd, Iconst, Imul, Ishl, Isub, StackAddr, SymbolValue};
+        use Opcode::*;
         if let Some(&new) = self.copier.values.get(&old) {
             return new;
         }
         let dfg = &self.copier.from.dfg;
         let comes_along = |&inst: &Inst| match dfg.insts[inst].opcode() {
             Iconst | F32const | F64const | StackAddr | SymbolValue => true,
-            Iadd | Isub | Imul | Ishl | Band => depth > 0,
+            Iadd | Isub | Imul | Ishl | Band | Bor | Bxor | Icmp | Uextend => depth > 0,
             _ => false,
         };
         if let Some(inst) = dfg.value_def(old).inst().filter(comes_along) {

@@ -111,6 +111,39 @@ fn guards_stay_unless_the_memory_is_guarded_and_then_every_access_has_one() {
 }
 
 #[test]
+fn a_memory_that_may_move_is_found_once_for_a_nest_and_is_not_readonly() {
+    const AGAIN: &str = "block2:
+        v50 = load.i64 notrap aligned region0 v0
+        v51 = iadd v50, v14
+        @0010 v52 = load.i32 region1 v51
+        v53 = iadd v22, v52";
+    let reloading = sum(PLAIN).replace("block2:", AGAIN).replace("v25, v22)", "v25, v53)");
+    let func = optimized(&reloading, Options::default().memory(memory()));
+    let is_readonly = |&load: &Inst| {
+        func.dfg.insts[load].memflags().is_some_and(|flags| func.dfg.mem_flags[flags].readonly())
+    };
+    assert!(
+        !safe_loads(&func).is_empty() && !with_opcode(&func, Opcode::Load).iter().any(is_readonly),
+        "{func}"
+    );
+    assert_eq!(run(func, [0, 100, 100]), 2 * 4950 - 99 + 100 * 100);
+}
+
+#[test]
+fn a_counter_is_seen_through_parameters_that_only_hand_it_on() {
+    const FORK: &str = "block2:
+        brif v21, block6(v10, v11), block7
+        block7:
+        jump block6(v10, v11)
+        block6(v50: i32, v51: i32):";
+    let branching =
+        sum(PLAIN).replace("block2:", FORK).replace("iadd v10", "iadd v50").replace("iadd v11", "iadd v51");
+    let func = optimized(&branching, Options::default().memory(memory()));
+    assert!(!safe_loads(&func).is_empty(), "{func}");
+    assert_eq!(run(func, [0, 100, 100]), 4950 + 100 * 100);
+}
+
+#[test]
 fn checked_accesses_do_not_trap() {
     let with = |code| safe_loads(&optimized(&sum(PLAIN), Options::default().checked(code))).len();
     assert!(with(TrapCode::HEAP_OUT_OF_BOUNDS) > 0);

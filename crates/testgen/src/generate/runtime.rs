@@ -143,8 +143,6 @@ impl Writer<'_, '_> {
         let fuel = if let Interrupt::Epoch = self.interrupt { "1" } else { "%spent" };
         let state = ["0".to_owned(), fuel.to_owned()];
         let factor = if self.is_wasm { self.dice.pick(&[2, 4, 1]) } else { 1 };
-        self.line(format_args!("%bulk = and %m, {}\n%rest = and %m, {}", -factor, factor - 1));
-        self.line(format_args!("%is_short = icmp ult %m, {factor}\n%has_rest = icmp ne %rest, 0"));
         let [sum, fuel] = if self.dice.flip() {
             self.counted("0", "%n", 1, state, |this, i, state| {
                 let state = this.inner(i, factor, state);
@@ -163,33 +161,56 @@ impl Writer<'_, '_> {
         self.line(format_args!("failed(%at: i32) [cold]:\ncall @touch(%vm)\n{FORGET}\nret %at\n}}"));
     }
 
-    /// The loop over `%m` elements of row `i`.
+    /// The loop over the elements of row `i`, of which there are `%m`, or `i` fewer.
     fn inner(&mut self, i: &str, factor: i128, state: State) -> State {
+        let shorter = if self.dice.one_in(3) { i } else { "0" };
+        let count = self.value("i32", format_args!("sub %m, {shorter}"));
         if factor == 1 {
-            return self.counted("0", "%m", 1, state, |this, j, state| this.element(i, j, 0, state)).1;
+            return self.counted("0", &count, 1, state, |this, j, state| this.element(i, j, 0, state)).1;
         }
-        let [bulk, rest, done] = ["bulk", "rest", "done"].map(|stem| self.name(stem));
-        let empty = self.value("i1", "icmp eq %m, 0");
-        let (some, [sum, fuel]) = (self.name("some"), &state);
+        let [some, first, second, done] = ["some", "first", "second", "done"].map(|stem| self.name(stem));
+        let (empty, [sum, fuel]) = (self.value("i1", format_args!("icmp sle {count}, 0")), &state);
+        let left_over = self.value("i32", format_args!("and {count}, {}", factor - 1));
+        let has_rest = self.value("i1", format_args!("icmp ne {left_over}, 0"));
+        // A wrong bound sends one count round the loop that should not be.
+        let bound = factor + i128::from(factor == 2 && self.odd_copy == Some(3));
+        let is_short = self.value("i1", format_args!("icmp ult {count}, {bound}"));
         self.line(format_args!("br {empty}, {done}(0, {sum}, {fuel}), {some}\n{some}:"));
-        self.line(format_args!("br %is_short, {rest}(0, {sum}, {fuel}), {bulk}\n{bulk}:"));
-        let (j, [sum, fuel]) = self.rotated("0", "%bulk", factor, state, |this, j, state| {
-            (0..factor).fold(state, |state, copy| this.element(i, j, copy, state))
-        });
-        self.line(format_args!("br %has_rest, {rest}({j}, {sum}, {fuel}), {done}(0, {sum}, {fuel})"));
-        let (j, state) = self.block(&rest, "");
-        let j = if self.odd_copy == Some(4) { self.value("i32", format_args!("add {j}, -1")) } else { j };
-        let [sum, fuel] = if factor == 2 {
-            self.element(i, &j, 0, state)
+        let bulk = |this: &mut Self, start: &str, end: &str, state| {
+            this.rotated(start, end, factor, state, |this, j, state| {
+                (0..factor).fold(state, |state, copy| this.element(i, j, copy, state))
+            })
+        };
+        let [sum, fuel] = if self.dice.flip() {
+            self.line(format_args!("br {is_short}, {second}(0, {sum}, {fuel}), {first}\n{first}:"));
+            let end = self.value("i32", format_args!("and {count}, {}", -factor));
+            let (j, [sum, fuel]) = bulk(self, "0", &end, state);
+            self.line(format_args!("br {has_rest}, {second}({j}, {sum}, {fuel}), {done}(0, {sum}, {fuel})"));
+            let (j, state) = self.block(&second, "");
+            self.remainder(i, &j, (factor, &left_over), state)
         } else {
-            let further = |this: &mut Self, k: &str, state| {
-                let j = this.value("i32", format_args!("add {j}, {k}"));
-                this.element(i, &j, 0, state)
-            };
-            self.rotated("0", "%rest", 1, state, further).1
+            self.line(format_args!("br {has_rest}, {first}, {second}(0, {sum}, {fuel})\n{first}:"));
+            let [sum, fuel] = self.remainder(i, "0", (factor, &left_over), state);
+            self.line(format_args!("jump {second}({left_over}, {sum}, {fuel})"));
+            let ((j, state), long) = (self.block(&second, ""), self.name("long"));
+            self.line(format_args!("br {is_short}, {done}(0, {}, {}), {long}\n{long}:", state[0], state[1]));
+            bulk(self, &j, &count, state).1
         };
         self.line(format_args!("jump {done}(0, {sum}, {fuel})"));
         self.block(&done, "").1
+    }
+
+    /// The `count` elements from `j` on that a loop which is unrolled by `factor` leaves over.
+    fn remainder(&mut self, i: &str, j: &str, (factor, count): (i128, &str), state: State) -> State {
+        let j = self.value("i32", format_args!("add {j}, {}", i128::from(self.odd_copy == Some(4))));
+        if factor == 2 {
+            return self.element(i, &j, 0, state);
+        }
+        let further = |this: &mut Self, k: &str, state| {
+            let j = this.value("i32", format_args!("add {j}, {k}"));
+            this.element(i, &j, 0, state)
+        };
+        self.rotated("0", count, 1, state, further).1
     }
 
     /// A loop that tests at its head as a JIT's does, or behind a guard at its end.

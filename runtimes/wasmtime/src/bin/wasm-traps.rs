@@ -113,19 +113,22 @@ fn module_text(rng: &mut Rng, sharing: Sharing) -> String {
             "(loop ${label} {body} (br_if ${label} (i32.ne (local.tee $j (i32.add (local.get $j) (i32.const {step}))) {end})))"
         )
     };
-    let bulk = turn(
-        "bulk",
-        factor,
-        (0..factor).map(element).collect(),
-        &format!("(i32.and (local.get $m) (i32.const -{factor}))"),
-    );
-    let rest = if factor == 2 { element(0) } else { turn("rest", 1, element(0), "(local.get $m)") };
-    let mut body = format!(
-        "(local.set $j (i32.const 0))
-         (if (i32.ge_u (local.get $m) (i32.const {factor})) (then {bulk}))
-         (if (i32.and (local.get $m) (i32.const {})) (then {rest}))",
-        factor - 1
-    );
+    // The rows may grow, and the remainder may come first.
+    let count = pick(rng, &["(local.get $m)", "(local.get $m)", "(i32.add (local.get $m) (local.get $i))"]);
+    let (left_over, is_first) = (format!("(i32.and {count} (i32.const {}))", factor - 1), rng.bool());
+    let rounded = format!("(i32.and {count} (i32.const -{factor}))");
+    let [bulk_end, rest_end] = if is_first { [count, &left_over] } else { [&rounded, count] };
+    let bulk = turn("bulk", factor, (0..factor).map(element).collect(), bulk_end);
+    let rest = match factor {
+        2 => element(0) + "(local.set $j (i32.add (local.get $j) (i32.const 1)))",
+        _ => turn("rest", 1, element(0), rest_end),
+    };
+    let mut parts = [
+        format!("(if (i32.ge_u {count} (i32.const {factor})) (then {bulk}))"),
+        format!("(if {left_over} (then {rest}))"),
+    ];
+    parts.rotate_left(is_first.into());
+    let mut body = format!("(local.set $j (i32.const 0)) {}", parts.concat());
     if rng.bool() {
         body = format!(
             "(loop $rows {body} (i32.{store} {} (local.get $sum))

@@ -28,6 +28,8 @@ pub struct Plan {
     gate: Option<Term>,
     fallback: Fallback,
     edits: Vec<Edit>,
+    /// How many of the original's checks and possible traps go.
+    checks: usize,
     bounded: usize,
     counting: Counting,
     strips: Option<Strips>,
@@ -43,7 +45,7 @@ impl Plan {
 
 impl driver::Plan for Plan {
     fn summary(&self) -> String {
-        let checks = (!self.edits.is_empty()).then(|| counted(self.edits.len(), "check"));
+        let checks = (self.checks > 0).then(|| counted(self.checks, "check"));
         let traps = (self.bounded > 0).then(|| counted(self.bounded, "possible trap"));
         let polls = self.strips.is_some().then(|| "polls within a strip".to_owned());
         format!(
@@ -99,7 +101,7 @@ pub fn plan(view: &LoopView<'_>, root: Loop, debts: &Debts, interval: u32) -> Re
         return Err(Reason::Unbounded);
     }
     let is_gone = |inst: Inst| edits.iter().any(|edit| edit.inst == inst && edit.parts.is_empty());
-    if !debt.detours.iter().all(|&detour| is_gone(detour)) {
+    if !debt.detours.iter().chain(&debt.assumptions).all(|&check| is_gone(check)) {
         return Err(Reason::Unsettled);
     } else if !isolate_fuel(view, &mut test, &body, debt) {
         return Err(Reason::FuelTouched);
@@ -134,6 +136,7 @@ pub fn plan(view: &LoopView<'_>, root: Loop, debts: &Debts, interval: u32) -> Re
         test,
         gate,
         fallback,
+        checks: edits.len() - debt.assumptions.len(),
         edits,
         bounded: accesses.len() - trapping.len(),
         counting,

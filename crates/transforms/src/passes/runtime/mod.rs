@@ -105,6 +105,8 @@ struct Debt {
     accesses: Vec<Inst>,
     /// Checks that stand for a branch to a cold call, and so must not fail.
     detours: Vec<Inst>,
+    /// Checks of what rolling up has assumed, which must not fail either.
+    assumptions: Vec<Inst>,
     /// Stores of fuel that is now read from a register. No other access may touch their bytes.
     fuel_stores: Vec<Inst>,
     /// Where the next strip begins, if the nest has polls.
@@ -113,6 +115,8 @@ struct Debt {
     readable: Vec<Inst>,
     /// Whether the nest has been edited, and stands behind an open test.
     is_edited: bool,
+    /// Whether it has lost detours, which may have hidden that a loop is unrolled.
+    may_reroll: bool,
 }
 
 /// By the header of the nest.
@@ -127,10 +131,16 @@ fn run(cx: &mut Context<'_>) {
         let (checkpoint, before, debts) = (cx.checkpoint(), OnceCell::new(), RefCell::new(Debts::default()));
         if attempt < ATTEMPTS {
             let plan = |view: &LoopView<'_>, lp| prepare::plan(view, lp, &debts.borrow(), &failed.borrow());
-            cx.each_loop(Visit::OuterFirst, plan, |func, plan| {
+            let apply = |func: &mut Function, plan: prepare::Plan| {
                 before.get_or_init(|| func.clone());
-                debts.borrow_mut().insert(plan.header(), prepare::apply(func, plan));
-            });
+                let header = plan.header();
+                prepare::apply(func, plan, debts.borrow_mut().entry(header).or_default());
+            };
+            cx.each_loop(Visit::OuterFirst, plan, apply);
+            if debts.borrow().values().any(|debt| debt.may_reroll) {
+                let plan = |view: &LoopView<'_>, lp| prepare::plan_after_detours(view, lp, &debts.borrow());
+                cx.each_loop(Visit::OuterFirst, plan, apply);
+            }
         }
         let plan = |view: &LoopView<'_>, lp| {
             let (header, debts) = (view.loops.header(lp), debts.borrow());

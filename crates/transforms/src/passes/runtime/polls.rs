@@ -54,12 +54,12 @@ impl Detached {
         Some(Self { detours, skipped, tank, has_polls })
     }
 
-    pub fn apply(self, func: &mut Function, body: &LoopBody) -> Debt {
-        let mut restart = self.has_polls.then(|| Restart::new(func, body));
+    pub fn apply(self, func: &mut Function, body: &LoopBody, debt: &mut Debt) {
+        debt.restart = self.has_polls.then(|| Restart::new(func, body));
         let always = func.int_constant(true);
         Fallback::create(func, body, always, true);
 
-        let detours = self.detours.iter().map(|&edge| replace_by_check(func, edge)).collect();
+        debt.detours.extend(self.detours.iter().map(|&edge| replace_by_check(func, edge)));
         let (gone, blocks): (Vec<Block>, Vec<Block>) =
             body.blocks.iter().partition(|block| self.skipped.contains(block));
         gone.into_iter().for_each(|block| func.remove_block(block));
@@ -73,11 +73,18 @@ impl Detached {
                 break;
             }
         }
-        let mut fuel_stores = Vec::new();
-        if let Some((tank, restart)) = self.tank.zip(restart.as_mut()) {
-            fuel_stores = tank.promote(func, body, &blocks, restart);
+        if let Some((tank, restart)) = self.tank.zip(debt.restart.as_mut()) {
+            debt.fuel_stores = tank.promote(func, body, &blocks, restart);
         }
-        Debt { detours, fuel_stores, restart, ..Debt::default() }
+        for check in &debt.detours {
+            if let &[edge] = func.outgoing(func.block_of(*check))
+                && func.incoming(func.target(edge)).len() == 1
+                && body.contains(func.target(edge))
+            {
+                func.merge_blocks(edge);
+            }
+        }
+        debt.may_reroll = debt.readable.is_empty() && !debt.detours.is_empty();
     }
 }
 

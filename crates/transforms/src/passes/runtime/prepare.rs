@@ -7,6 +7,7 @@ use super::{Debt, Debts, Failures, Reason, is_unforeseeable, meets_debt};
 use crate::Level;
 use crate::driver::{self, LoopView};
 use crate::tools::body::LoopBody;
+use crate::tools::version::Fallback;
 use loopwright_ir::{Block, Disabled, Function};
 use loopwright_loops::Loop;
 use rustc_hash::FxHashSet;
@@ -19,7 +20,8 @@ pub struct Plan {
 
 enum Edit {
     Detach(Detached),
-    Reroll(Rerolled),
+    /// With the original, if the nest has been detached before.
+    Reroll(Rerolled, Option<Fallback>),
 }
 
 impl Plan {
@@ -34,13 +36,14 @@ impl driver::Plan for Plan {
             self.warm_up.as_ref().map(|_| "ran a copy until the lengths have been loaded once".to_owned());
         let edit = self.edit.as_ref().map(|edit| match edit {
             Edit::Detach(_) => "left interrupts and the end of fuel to the original".to_owned(),
-            Edit::Reroll(rerolled) => rerolled.summary(),
+            Edit::Reroll(rerolled, _) => rerolled.summary(),
         });
         warm_up.into_iter().chain(edit).collect::<Vec<_>>().join(", and ")
     }
 
     fn growth(&self) -> usize {
-        self.body.size * (usize::from(self.warm_up.is_some()) + usize::from(self.edit.is_some()))
+        let copies = matches!(self.edit, Some(Edit::Detach(_) | Edit::Reroll(_, None)));
+        self.body.size * (usize::from(self.warm_up.is_some()) + usize::from(copies))
     }
 
     fn is_improvement(&self) -> bool {
@@ -67,10 +70,10 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, debts: &Debts, failed: &Failures) -> 
         None if body.insts(view.func).any(|inst| is_unforeseeable(view.func, inst)) => {
             return Err(Reason::NothingToDo);
         }
-        None => Rerolled::plan(view, lp, &body).map(Edit::Reroll),
+        None => Rerolled::plan(view, lp, &body, &[]).map(|rerolled| Edit::Reroll(rerolled, None)),
     };
     let warm_up = match &edit {
-        Some(Edit::Reroll(_)) => None,
+        Some(Edit::Reroll(..)) => None,
         Some(Edit::Detach(detached)) => WarmUp::plan(view, lp, &body, &detached.skipped),
         None => WarmUp::plan(view, lp, &body, &FxHashSet::default()),
     };
@@ -81,11 +84,21 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, debts: &Debts, failed: &Failures) -> 
     }
 }
 
-pub fn apply(func: &mut Function, Plan { body, warm_up, edit }: Plan) -> Debt {
-    let readable = warm_up.map(|warm_up| warm_up.apply(func, &body)).unwrap_or_default();
-    let debt = edit.map(|edit| match edit {
-        Edit::Detach(detached) => detached.apply(func, &body),
-        Edit::Reroll(rerolled) => rerolled.apply(func, &body),
-    });
-    Debt { readable, is_edited: debt.is_some(), ..debt.unwrap_or_default() }
+/// Only once a nest has lost its detours is an unrolled loop in it one block, and can be rolled up.
+pub fn plan_after_detours(view: &LoopView<'_>, lp: Loop, debts: &Debts) -> Result<Plan, Reason> {
+    let debt = debts.get(&view.loops.header(lp)).filter(|debt| debt.may_reroll).ok_or(Reason::NothingToDo)?;
+    let body = LoopBody::new(view, lp)?;
+    let fallback = Some(Fallback::find(view, lp, &body)).filter(|fallback| fallback.exists());
+    let rerolled = fallback.and_then(|_| Rerolled::plan(view, lp, &body, &debt.detours));
+    Ok(Plan { body, warm_up: None, edit: Some(Edit::Reroll(rerolled.ok_or(Reason::NothingToDo)?, fallback)) })
+}
+
+pub fn apply(func: &mut Function, Plan { body, warm_up, edit }: Plan, debt: &mut Debt) {
+    debt.readable.extend(warm_up.into_iter().flat_map(|warm_up| warm_up.apply(func, &body)));
+    debt.is_edited |= edit.is_some();
+    match edit {
+        Some(Edit::Detach(detached)) => detached.apply(func, &body, debt),
+        Some(Edit::Reroll(rerolled, earlier)) => rerolled.apply(func, &body, earlier, debt),
+        None => {}
+    }
 }

@@ -72,7 +72,9 @@ impl Strips {
             restart.hidden.contains(value) || restart.tank.is_some_and(|tank| tank.0 == *value)
         };
         let can_resume = block == body.latch(func) || can_repeat(func, body, block, debt);
-        if !can_resume || !func.edge_args(body.entry).iter().all(is_state) {
+        // A loop that has been rolled up has lost the original's state, so it must fit into one strip.
+        let has_state = func.edge_args(body.entry).iter().all(is_state);
+        if !can_resume || !has_state && loops.height(root) > 0 {
             return None;
         }
         let gap = test.prover.exit_gap(root)?;
@@ -82,7 +84,8 @@ impl Strips {
         for inner in loops.nest(root).filter(|&inner| inner != root) {
             work = &work + &iterations_around(view, test, loops.header(inner), false)?;
         }
-        if test.prover.require(&(&-&work + i128::from(interval)), body.header()) == Proof::Unknown {
+        let least_strip = if has_state { &work } else { &total };
+        if test.prover.require(&(&-least_strip + i128::from(interval)), body.header()) == Proof::Unknown {
             return None;
         }
         let (total, work) = (test.word(&total)?, test.word(&work)?);
@@ -93,6 +96,7 @@ impl Strips {
         let most = recipe.binary(BinOp::UDiv, interval, work);
         let (back_edges, has_more) =
             (recipe.binary(BinOp::SMin, total, most), recipe.icmp(IntPred::Slt, most, total));
+        let has_more = if has_state { has_more } else { recipe.int(false) };
         Some(Self { restart, exit, back_edges, has_more })
     }
 

@@ -1,302 +1,312 @@
 //! Prepares a nest whose innermost loops the producer has unrolled, by rolling them up.
 //!
 //! ```text
-//!   if m >= 2 {                                          test m >= 2
-//!       for i in (0..m & -2).step(2) {                   for t in 0..(m & -2) + (m & 1) {
+//!   if m >= 2 {                                          check 1 <= m < 2^30
+//!       for i in (0..m & -2).step(2) {                   for t in 0..m {
 //!           s += a[i];  s += a[i + 1]         =>             s += a[t]
 //!       }                                                }
 //!   }
 //!   if m & 1 { s += a[i] }
 //! ```
-//! [`copies`] shows that the body is several copies of a *template*, and [`remainder`] that the code after the loop
-//! is more of them. A remainder is taken in only where the loop is an inner one, whose nest it would spoil.
+//! [`template`] guesses the iteration, and [`proof`] shows with [`terms`] that a [`region`] repeats it. A remainder is
+//! taken in only where the loop is an inner one, whose nest it would spoil.
 //!
 //! The rolled loop makes the same accesses in the same order with respect to its stores. But one access now stands for
-//! several, which would trap with different source locations. So it owes the proof that none traps.
+//! several, which would trap with different source locations. So it owes the proof that none traps, and that its
+//! check passes.
 
-mod copies;
-mod remainder;
+mod proof;
+mod region;
+mod template;
+mod terms;
 
 use super::Debt;
 use crate::driver::LoopView;
-use crate::passes::checks::hoist::Hoister;
 use crate::tools::body::LoopBody;
 use crate::tools::expand::Expander;
-use crate::tools::linear::LinearAccess;
 use crate::tools::recipe::{Recipe, Term};
 use crate::tools::version::Fallback;
-use copies::Template;
+use loopwright_affine::{Atom, Poly};
 use loopwright_ir::{
-    BinOp, Block, CastOp, Condition, Disabled, Edge, Flags, Function, Inst, IntPred, LoopRole, Op, Type,
-    Value,
+    BinOp, Block, Disabled, Edge, Flags, Function, Inst, Int, IntPred, LoopRole, Op, Type, Value,
 };
 use loopwright_loops::Loop;
-use loopwright_scev::{Expr, Kind};
-use remainder::Tail;
-
-/// How many blocks above a loop are searched for its guards.
-const MAX_GUARDS: usize = 4;
+use proof::{Outcome, guess_iterations, prove};
+use region::Region;
+use rustc_hash::FxHashMap;
+use template::Template;
+use terms::{ITERATION, ITERATIONS, MAX_ITERATIONS};
 
 pub struct Rerolled {
     loops: Vec<Rolled>,
-    /// The trip counts and what they assume, ahead of the nest.
+    /// What the counts of loops without a remainder assume, and those counts, ahead of the nest.
     ahead: Recipe,
     assumption: Term,
+    /// The header and the back edge of each loop around a rolled one.
+    outer_loops: Vec<(Loop, Block, Edge)>,
+    /// The headers of the remainders that stay.
+    remainders: Vec<Block>,
 }
 
 struct Rolled {
-    body: LoopBody,
-    factor: usize,
-    /// The instructions that stay.
-    template: Vec<Inst>,
-    /// What each parameter of the header becomes in the next iteration, unless it is a counter and goes.
-    next: Vec<Option<Value>>,
-    /// Code for the loop's own preheader.
-    entering: Recipe,
-    /// The values that follow a counter, each with its first value and its step.
-    counters: Vec<(Value, Term, Term)>,
-    trips: Term,
-    exit: (Block, Vec<Leaving>),
-    /// The edges toward the loop that the assumption decides.
-    guards: Vec<Edge>,
-    /// The header of a remainder that stays.
-    remainder: Option<Block>,
+    region: Region,
+    template: Template,
+    iterations: Iterations,
+    outcomes: Vec<Outcome>,
+    /// The blocks that only the fork leads to, but for the header.
+    unreached: Vec<Block>,
 }
 
-/// An argument of the exit.
-enum Leaving {
-    Value(Value),
-    Computed(Term),
+enum Iterations {
+    Ahead(Term),
+    /// They may change within the nest, and are checked at the fork.
+    AtFork(Poly),
 }
 
 impl Rerolled {
-    pub fn plan(view: &LoopView<'_>, root: Loop, body: &LoopBody) -> Option<Self> {
-        let (mut ahead, mut assumptions, mut loops) = (Recipe::default(), Vec::new(), Vec::new());
-        for lp in view.loops.nest(root).filter(|&lp| view.loops.blocks(lp).len() == 1) {
-            let Ok(own) = LoopBody::duplicable(view, lp, Disabled::RCE) else { continue };
-            let Some(template) = Template::find(view, lp, &own) else { continue };
-            let mut nest =
-                Nest { view, root, entry: body.entry, ahead: &mut ahead, assumptions: &mut assumptions };
-            // A loop that cannot be rolled up behind this test may have better luck further in.
-            loops.push(nest.roll(lp, own, &template)?);
+    /// `detours` are the checks that the test of the nest must rule out in any case.
+    pub fn plan(view: &LoopView<'_>, root: Loop, body: &LoopBody, detours: &[Inst]) -> Option<Self> {
+        let LoopView { func, loops, scev, .. } = *view;
+        let (mut ahead, mut assumptions, mut remainders) = (Recipe::default(), Vec::new(), Vec::new());
+        let mut rolled: Vec<Rolled> = Vec::new();
+        for lp in loops.nest(root).filter(|&lp| loops.blocks(lp).len() == 1) {
+            let own = LoopBody::duplicable(view, lp, Disabled::RCE).ok();
+            let Some(alone) = own.and_then(|own| Region::alone(view, root, lp, own, detours)) else {
+                continue;
+            };
+            let mut repeated = template::guesses(view, &alone).into_iter().filter_map(|guess| {
+                let template = Template::new(view, &alone, &guess)?;
+                prove(view, &alone, &template, None).map(|outcomes| (template, outcomes))
+            });
+            let Some((template, outcomes)) = repeated.next() else { continue };
+            let whole = Rolled::with_remainder(view, &alone, &template).or_else(|| {
+                repeated.find_map(|(template, _)| Rolled::with_remainder(view, &alone, &template))
+            });
+            let new = if let Some(whole) = whole {
+                whole
+            } else {
+                let factor = template.guess.factor;
+                let is_remainder = |&other: &Loop| {
+                    other.index().abs_diff(lp.index()) == 1
+                        && loops.parent(other) == loops.parent(lp)
+                        && scev.max_count(other).is_some_and(|most| most < factor as u128)
+                };
+                remainders.extend(loops.loops().filter(is_remainder).map(|other| loops.header(other)));
+                // A loop that cannot be rolled up behind this test may have better luck further in.
+                template.can_be_tested(view, &alone).then_some(())?;
+                let (iterations, holds) = whole_turns(view, &alone, factor, &mut ahead, body.entry)?;
+                assumptions.push(holds);
+                let iterations = Iterations::Ahead(iterations);
+                Rolled { region: alone, template, iterations, outcomes, unreached: Vec::new() }
+            };
+            if !rolled.iter().any(|old| old.meets(&new) || new.meets(old)) {
+                rolled.push(new);
+            }
         }
-        let assumption = ahead.fold(BinOp::And, assumptions, true);
-        (!loops.is_empty()).then_some(Self { loops, ahead, assumption })
+        remainders.retain(|header| !rolled.iter().any(|rolled| rolled.region.blocks.contains(header)));
+        let outer = loops.nest(root).filter(|&lp| !rolled.is_empty() && loops.height(lp) > 0);
+        let outer_loops =
+            outer.map(|lp| Some((lp, loops.header(lp), LoopBody::new(view, lp).ok()?.back_edge)));
+        let (outer_loops, assumption) =
+            (outer_loops.collect::<Option<_>>()?, ahead.fold(BinOp::And, assumptions, true));
+        (!rolled.is_empty() && func.pointer_bits() == 64).then_some(Self {
+            loops: rolled,
+            ahead,
+            assumption,
+            outer_loops,
+            remainders,
+        })
     }
 
     pub fn summary(&self) -> String {
-        let factors: Vec<String> = self.loops.iter().map(|rolled| rolled.factor.to_string()).collect();
+        let factors: Vec<String> =
+            self.loops.iter().map(|rolled| rolled.template.guess.factor.to_string()).collect();
         format!("rolled up what was unrolled by {}", factors.join(" and by "))
     }
 
-    pub fn apply(mut self, func: &mut Function, body: &LoopBody) -> Debt {
+    /// `earlier` is the original that an earlier edit has left, if there was one.
+    pub fn apply(mut self, func: &mut Function, body: &LoopBody, earlier: Option<Fallback>, debt: &mut Debt) {
         let assumption = self.ahead.emit(&mut func.at_end(body.preheader(func)), self.assumption);
-        Fallback::create(func, body, assumption, true);
+        match earlier {
+            Some(mut fallback) => fallback.require(func, body, assumption),
+            None => _ = Fallback::create(func, body, assumption, true),
+        }
         let preheader = body.preheader(func);
-        let mut accesses = Vec::new();
-        for rolled in self.loops {
-            let trips = self.ahead.emit(&mut func.at_end(preheader), rolled.trips);
-            accesses.extend(rolled.template.iter().filter(|&&inst| func.effects(inst).may_leave()));
-            rolled.apply(func, trips);
-        }
-        Debt { accesses, ..Debt::default() }
-    }
-}
-
-/// The nest around a loop that is rolled up, and the code ahead of it.
-struct Nest<'a> {
-    view: &'a LoopView<'a>,
-    root: Loop,
-    entry: Edge,
-    ahead: &'a mut Recipe,
-    assumptions: &'a mut Vec<Term>,
-}
-
-impl Nest<'_> {
-    fn roll(&mut self, lp: Loop, body: LoopBody, template: &Template) -> Option<Rolled> {
-        let LoopView { func, scev, .. } = *self.view;
-        let mut assumed = Vec::new();
-        let count = scev.count_assuming(lp, &mut assumed).ok()?;
-        let is_regular =
-            |&(value, _): &(Value, Expr)| scev.expr(value).is_some_and(|expr| self.is_polynomial(expr));
-        let is_affine = |&inst: &Inst| {
-            let index = LinearAccess::of(func, inst).and_then(|access| access.index);
-            index.is_none_or(|index| scev.expr(index).is_some_and(|expr| self.is_polynomial(expr)))
-        };
-        let is_invariant = assumed.iter().all(|assumption| assumption.is_invariant(scev, self.root));
-        if !is_invariant || !template.counters.iter().all(is_regular) || !template.insts.iter().all(is_affine)
-        {
-            return None;
-        }
-        let unrolled = self.trips(count)?;
-        let mut trips = self.ahead.binary_int(BinOp::Mul, unrolled, template.factor as i128);
-        let holds = Expander::new(self.view, self.ahead, self.entry).assumptions(&assumed)?;
-
-        let mut hoister = Hoister::new(self.view, lp, false);
-        let mut counters = Vec::new();
-        for &(value, step) in &template.counters {
-            let first = hoister.first_value(value)?;
-            counters.push((
-                value,
-                first,
-                Expander::new(self.view, &mut hoister.recipe, body.entry).expr(step)?,
-            ));
-        }
-        let tail = Tail::find(self.view, lp, &body);
-        let is_short = |&lp: &Loop| scev.max_count(lp).is_some_and(|most| most < template.factor as u128);
-        let remainder = tail.as_ref().and_then(|tail| tail.own_loop).filter(is_short);
-        let mut remainder = remainder.map(|lp| self.view.loops.header(lp));
-        let absorbed = tail.filter(|_| lp != self.root).and_then(|tail| {
-            let results = tail.repeats(self.view, template, count)?;
-            Some((self.further_trips(&tail)?, tail.join, results))
-        });
-        let exit = if let Some((further, join, results)) = absorbed {
-            (trips, remainder) = (self.ahead.binary(BinOp::Add, trips, further), None);
-            (join, results.into_iter().map(Leaving::Value).collect())
-        } else {
-            let leaving = |&value: &Value| {
-                if let Some(own) = template.in_last_copy(self.view, value) {
-                    return Some(Leaving::Value(own));
+        let counter = |&(lp, header, back_edge)| (Atom::Counter(lp), add_counter(func, header, back_edge));
+        let mut atoms: FxHashMap<Atom, Value> = self.outer_loops.iter().map(counter).collect();
+        for mut rolled in self.loops {
+            // The test has given a single loop a new preheader.
+            if rolled.region.lp == rolled.region.root {
+                rolled.region.fork = preheader;
+            }
+            let iterations = match &rolled.iterations {
+                Iterations::Ahead(term) => self.ahead.emit(&mut func.at_end(preheader), *term),
+                Iterations::AtFork(poly) => {
+                    let iterations = emit(func, rolled.region.fork, poly, &atoms);
+                    debt.assumptions.push(check_iterations(func, rolled.region.fork, iterations));
+                    iterations
                 }
-                let step = scev.affine(scev.expr(value).filter(|_| func.ty(value).is_int())?, lp)?.step;
-                let first = hoister.first_value(value)?;
-                let mut expander = Expander::new(self.view, &mut hoister.recipe, body.entry);
-                let (step, count) = (expander.expr(step)?, expander.expr(count)?);
-                let count = hoister.recipe.resize(count, func.ty(value), false);
-                let travelled = hoister.recipe.binary(BinOp::Mul, step, count);
-                Some(Leaving::Computed(hoister.recipe.binary(BinOp::Add, first, travelled)))
             };
-            (
-                func.target(body.exits[0]),
-                func.edge_args(body.exits[0]).iter().map(leaving).collect::<Option<_>>()?,
-            )
-        };
-        self.assumptions.push(holds);
-        Some(Rolled {
-            guards: self.assume_guards(&body, count),
-            body,
-            factor: template.factor,
-            template: template.insts.clone(),
-            next: template.next.clone(),
-            entering: hoister.recipe,
-            counters,
-            trips,
-            exit,
-            remainder,
-        })
-    }
-
-    /// Whether the test of the nest is likely to bound `expr`.
-    fn is_polynomial(&self, expr: Expr) -> bool {
-        let scev = self.view.scev;
-        !scev.any_part(expr, |part| {
-            !matches!(scev.kind(part), Kind::Add(..) | Kind::Mul(..) | Kind::Recurrence { .. })
-                && !scev.is_invariant(part, self.root)
-        })
-    }
-
-    /// One more than a count of back edges, in 64 bits.
-    fn trips(&mut self, count: Expr) -> Option<Term> {
-        let scev = self.view.scev;
-        (scev.width(count) <= 32 && scev.is_invariant(count, self.root)).then_some(())?;
-        let mut expander = Expander::new(self.view, self.ahead, self.entry);
-        let (term, may_be_poison) = (expander.expr(count)?, expander.may_be_poison(count));
-        let term = if may_be_poison { self.ahead.freeze(term) } else { term };
-        let wide = self.ahead.cast(CastOp::ZExt, term, Type::I64);
-        Some(self.ahead.binary_int(BinOp::Add, wide, 1))
-    }
-
-    /// The iterations that the remainder adds.
-    fn further_trips(&mut self, tail: &Tail) -> Option<Term> {
-        let [zero, one] = [0, 1].map(|number| self.ahead.int(loopwright_ir::Int::new(64, number)));
-        let trips = tail.own_loop.map_or(Some(one), |lp| self.trips(self.view.scev.count(lp).ok()?))?;
-        let runs = self.outcome(tail.runs)?;
-        Some(self.ahead.select(runs, trips, zero))
-    }
-
-    fn outcome(&mut self, condition: Condition) -> Option<Term> {
-        self.view.is_invariant(self.root, condition.value).then_some(())?;
-        let value = self.ahead.value(self.view.func, condition.value);
-        let value = self.ahead.freeze(value);
-        Some(self.ahead.binary_int(BinOp::Xor, value, (!condition.truth).into()))
-    }
-
-    /// Assumes that the loop has iterations enough to be entered. Returns the edges that are then taken.
-    fn assume_guards(&mut self, body: &LoopBody, count: Expr) -> Vec<Edge> {
-        let LoopView { func, loops, scev, .. } = *self.view;
-        let is_in_count =
-            |part| matches!(scev.kind(part), Kind::Unknown(_)) && scev.any_part(count, |own| own == part);
-        let (mut guards, mut block) = (Vec::new(), body.preheader(func));
-        for _ in 0..MAX_GUARDS {
-            let &[edge] = func.incoming(block) else { break };
-            let above = func.source(edge);
-            if !loops.contains(self.root, above) || loops.innermost(above) != loops.innermost(block) {
-                break;
-            }
-            block = above;
-            let Some(branch) = func.terminator(block).filter(|&inst| func.op(inst) == Op::Branch) else {
-                continue;
-            };
-            let enters = Condition { value: func.args(branch)[0], truth: func.outgoing(block)[0] == edge };
-            let size =
-                enters.comparison(func).and_then(|(_, size, bound)| func.as_int(bound).and(scev.expr(size)));
-            if size.is_some_and(|size| scev.any_part(size, is_in_count))
-                && let Some(holds) = self.outcome(enters)
-            {
-                self.assumptions.push(holds);
-                guards.push(edge);
-            }
+            atoms.insert(ITERATIONS, iterations);
+            rolled.apply(func, &atoms, debt);
         }
-        guards
-    }
-}
-
-impl Rolled {
-    fn apply(mut self, func: &mut Function, trips: Value) {
-        let (block, preheader) = (self.body.header(), self.body.preheader(func));
-        let old: Vec<Inst> = func.insts(block).collect();
-        let params = func.params(block).to_vec();
-        let mut emit = |func: &mut Function, term| self.entering.emit(&mut func.at_end(preheader), term);
-        let (zero, one, counter) =
-            (func.int(Type::I64, 0), func.int(Type::I64, 1), func.add_param(block, Type::I64));
-        func.push_edge_arg(self.body.entry, zero);
-
-        let mut replaced = Vec::new();
-        for &(value, first, step) in &self.counters {
-            let (first, step, ty) = (emit(func, first), emit(func, step), func.ty(value));
-            let mut builder = func.before(old[0]);
-            let iteration = if ty == Type::I64 { counter } else { builder.cast(CastOp::Trunc, counter, ty) };
-            let travelled = builder.binary(BinOp::Mul, iteration, step);
-            replaced.push((value, builder.binary(BinOp::Add, first, travelled)));
-        }
-        let renew = |value: Value| replaced.iter().find(|pair| pair.0 == value).map_or(value, |pair| pair.1);
-        for &inst in &self.template {
-            func.set_args(inst, &func.args(inst).iter().map(|&arg| renew(arg)).collect::<Vec<_>>());
-        }
-        let leaving = self.exit.1.iter().map(|leaving| match *leaving {
-            Leaving::Value(value) => renew(value),
-            Leaving::Computed(term) => emit(func, term),
-        });
-        let results: Vec<Value> = leaving.collect();
-
-        let mut builder = func.at_end(block);
-        let next = builder.value(Op::Binary(BinOp::Add), Flags::NSW | Flags::NUW, &[counter, one], Type::I64);
-        let goes_on = builder.icmp(IntPred::Slt, next, trips);
-        let carried = self.next.iter().zip(&params).map(|(next, &param)| next.map_or(param, renew));
-        builder.branch(goes_on, (block, &carried.chain([next]).collect::<Vec<_>>()), (self.exit.0, &results));
-        for inst in old.into_iter().filter(|inst| !self.template.contains(inst)) {
-            if func.has_inst(inst) {
-                func.remove_inst(inst);
-            }
-        }
-        let mut stays = self.next.iter().map(Option::is_some);
-        func.retain_params(block, |_, _| stays.next().unwrap_or(true));
-
-        self.guards.into_iter().for_each(|guard| func.keep_only_edge(guard));
-        if let Some(remainder) = self.remainder {
+        debt.detours.retain(|&check| func.has_inst(check));
+        for remainder in self.remainders {
             let hints = func.loop_hints_mut(remainder);
             hints.disabled |= Disabled::GROWTH | Disabled::UNROLL;
             hints.role |= LoopRole::REMAINDER;
         }
+    }
+}
+
+/// The iterations of a loop without a remainder, as code ahead of the nest, and what must hold for them to be right.
+fn whole_turns(
+    view: &LoopView<'_>,
+    region: &Region,
+    factor: usize,
+    ahead: &mut Recipe,
+    entry: Edge,
+) -> Option<(Term, Term)> {
+    let (scev, mut assumed) = (view.scev, Vec::new());
+    let count = scev.count_assuming(region.lp, &mut assumed).ok()?;
+    let is_invariant = assumed.iter().all(|assumption| assumption.is_invariant(scev, region.root));
+    (is_invariant && scev.width(count) <= 32 && scev.is_invariant(count, region.root)).then_some(())?;
+    let mut expander = Expander::new(view, ahead, entry);
+    let (holds, may_be_poison) = (expander.assumptions(&assumed)?, expander.may_be_poison(count));
+    let count = expander.expr(count)?;
+    let count = if may_be_poison { ahead.freeze(count) } else { count };
+    let count = ahead.resize(count, Type::I32, false);
+    let most = ahead.int_like(count, (MAX_ITERATIONS - 1) / factor as i128);
+    let (is_small, turns) = (ahead.icmp(IntPred::Ult, count, most), ahead.binary_int(BinOp::Add, count, 1));
+    Some((ahead.binary_int(BinOp::Mul, turns, factor as i128), ahead.binary(BinOp::And, holds, is_small)))
+}
+
+/// Gives a loop a parameter that counts its back edges.
+fn add_counter(func: &mut Function, header: Block, back_edge: Edge) -> Value {
+    let (counter, zero) = (func.add_param(header, Type::I32), func.int(Type::I32, 0));
+    let next = func.at_end(func.source(back_edge)).binary_int(BinOp::Add, counter, 1);
+    for edge in func.incoming(header).to_vec() {
+        func.push_edge_arg(edge, if edge == back_edge { next } else { zero });
+    }
+    counter
+}
+
+/// Adds to `block` a check that `iterations` is in the range that the proof has assumed.
+fn check_iterations(func: &mut Function, block: Block, iterations: Value) -> Inst {
+    let mut builder = func.at_end(block);
+    let (count, most) =
+        (builder.binary_int(BinOp::Add, iterations, -1), builder.int(Type::I32, MAX_ITERATIONS - 1));
+    let is_outside = builder.icmp(IntPred::Uge, count, most);
+    builder.inst(Op::TrapIf(0), Flags::empty(), &[is_outside], &[])
+}
+
+/// Computes a term at the end of `block`. `atoms` has the values of those that are no symbols.
+fn emit(func: &mut Function, block: Block, poly: &Poly, atoms: &FxHashMap<Atom, Value>) -> Value {
+    let value = |atom: Atom| if let Atom::Symbol(at) = atom { Value::new(at as usize) } else { atoms[&atom] };
+    // Only a single atom can be of another type than a word.
+    if let Some(atom) = poly.atoms().next().filter(|&atom| *poly == atom.into()) {
+        return value(atom);
+    }
+    let mut recipe = Recipe::default();
+    let mut sum = recipe.int(Int::new(32, 0));
+    for (factors, coefficient) in poly.terms().rev() {
+        let mut product = recipe.int_like(sum, coefficient);
+        for &factor in factors {
+            let factor = recipe.value(func, value(factor));
+            product = recipe.binary(BinOp::Mul, factor, product);
+        }
+        sum = recipe.binary(BinOp::Add, sum, product);
+    }
+    recipe.emit(&mut func.at_end(block), sum)
+}
+
+impl Rolled {
+    /// The loop of `alone` together with its remainder, if that is more of the same.
+    fn with_remainder(view: &LoopView<'_>, alone: &Region, template: &Template) -> Option<Self> {
+        alone.widened(view).find_map(|region| {
+            let iterations = guess_iterations(view, &region, template.guess.factor)?;
+            let template = Template::new(view, &region, &template.guess)?;
+            template.can_be_tested(view, &region).then_some(())?;
+            let outcomes = prove(view, &region, &template, Some(&iterations))?;
+            let is_unreached =
+                |&block: &Block| block != region.body.header() && view.dom.dominates(region.fork, block);
+            let unreached = region.blocks.iter().copied().filter(is_unreached).collect();
+            Some(Self { region, template, iterations: Iterations::AtFork(iterations), outcomes, unreached })
+        })
+    }
+
+    /// Whether it would remove a block that `other` needs.
+    fn meets(&self, other: &Self) -> bool {
+        let Region { fork, join, blocks, .. } = &other.region;
+        blocks.iter().chain([fork, join]).any(|block| self.region.blocks.contains(block))
+    }
+
+    /// The rolled loop takes the place of the unrolled one, in the same block.
+    fn apply(self, func: &mut Function, atoms: &FxHashMap<Atom, Value>, debt: &mut Debt) {
+        let Self { region: Region { fork, join, body, .. }, template, .. } = &self;
+        let (fork, header, ahead) =
+            (*fork, body.header(), |func: &mut Function, poly: &Poly| emit(func, *fork, poly, atoms));
+        let (old_params, old_insts) = (func.params(header).to_vec(), func.insts(header).collect::<Vec<_>>());
+        // The old parameters go once the old edges have, so until then the new ones stand in another block.
+        let block = func.add_block();
+        let (iteration, mut renamed) = (func.add_param(block, Type::I32), FxHashMap::default());
+        let mut entering = vec![func.int(Type::I32, 0)];
+        for (&(index, _), initial) in template.guess.carried.iter().zip(&template.initial) {
+            renamed.insert(old_params[index], func.add_param(block, func.ty(old_params[index])));
+            entering.push(ahead(func, initial));
+        }
+        for (operand, term) in &template.operands {
+            let (step, first) = term.linear_in(ITERATION).expect("an operand is linear");
+            let mut value = ahead(func, &first);
+            if step != Poly::default() {
+                let step = ahead(func, &step);
+                let travelled = func.at_end(block).binary(BinOp::Mul, iteration, step);
+                value = func.at_end(block).binary(BinOp::Add, value, travelled);
+            }
+            renamed.insert(*operand, value);
+        }
+        for &old in &template.insts {
+            let args: Vec<Value> =
+                func.args(old).iter().map(|arg| *renamed.get(arg).unwrap_or(arg)).collect();
+            let types: Vec<Type> = func.results(old).map(|result| func.ty(result)).collect();
+            // The proof has not compared the flags of the arithmetic that it multiplied out.
+            let (op, flags, notes) = (func.op(old), func.flags(old) - Flags::POISON, func.notes(old));
+            let new = func.at_end(block).annotated(notes).inst(op, flags, &args, &types);
+            renamed.extend(func.results(old).zip(func.results(new)));
+            match op {
+                Op::TrapIf(_) => debt.detours.push(new),
+                _ if func.effects(new).may_leave() => debt.accesses.push(new),
+                _ => {}
+            }
+        }
+        let result = |outcome: &Outcome| match outcome {
+            Outcome::Computed(term) => ahead(func, term),
+            Outcome::Last(value) => renamed[value],
+        };
+        let results: Vec<Value> = self.outcomes.iter().map(result).collect();
+
+        let place = func.notes(old_insts[old_insts.len() - 1]);
+        self.unreached.iter().for_each(|&block| func.remove_block(block));
+        func.remove_inst(func.terminator(fork).expect("a block ends in a terminator"));
+        old_insts.into_iter().rev().for_each(|inst| func.remove_inst(inst));
+        func.retain_params(header, |_, _| false);
+        let params = func.params(block).to_vec();
+        let params: Vec<Value> =
+            params.into_iter().map(|param| func.add_param(header, func.ty(param))).collect();
+
+        let mut builder = func.at_end(block).located(place);
+        let one = builder.int(Type::I32, 1);
+        let next =
+            builder.value(Op::Binary(BinOp::Add), Flags::NSW | Flags::NUW, &[iteration, one], Type::I32);
+        let goes_on = builder.icmp(IntPred::Slt, next, atoms[&ITERATIONS]);
+        let carried = template.guess.carried.iter().map(|(_, next)| *renamed.get(next).unwrap_or(next));
+        builder.branch(
+            goes_on,
+            (header, &[next].into_iter().chain(carried).collect::<Vec<_>>()),
+            (*join, &results),
+        );
+        func.at_end(fork).jump(header, &entering);
+        let inner = func.at_end(header).jump(block, &params);
+        func.merge_blocks(inner);
     }
 }
