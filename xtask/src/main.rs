@@ -9,6 +9,7 @@ mod fuzz;
 mod inject;
 mod pipeline;
 mod programs;
+mod prove;
 mod recipes;
 mod seeded;
 mod signatures;
@@ -37,6 +38,8 @@ enum Chore {
     Recipes,
     /// Looks for miscompilations, false analyses and parser failures
     Fuzz(fuzz::Args),
+    /// Has Z3 prove rewrites, run-time tests, trip counts and closed forms
+    Prove(prove::Args),
     /// Flips bits in the kernels, to measure what hardening catches and costs
     Inject(inject::Args),
     /// Builds Wasmtime with Loopwright in it, as `wasm-run` in the target folder
@@ -52,6 +55,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Pipeline(args) => pipeline::run(&args),
         Chore::Recipes => recipes::run(),
         Chore::Fuzz(args) => fuzz::run(&args),
+        Chore::Prove(args) => prove::run(&args),
         Chore::Inject(args) => inject::run(&args),
         Chore::Wasmtime(args) => wasmtime::run(&args),
     }

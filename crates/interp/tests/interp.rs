@@ -31,6 +31,7 @@ fn runs_end_as_the_semantics_say() {
         ("br poison, a, a | a: ret 0", "poison or undef"),
         ("%r = udiv %n, 0 | ret %r", "a division has no result"),
         ("%r = udiv traps %n, 0 | ret %r", "trap in a division"),
+        ("%r = sdiv traps i8 poison, -1 | ret %r", "a division has no result"),
         ("trap_if 3, true | ret 0", "trap 3"),
         ("guard 2, false | ret 0", "guard 2"),
         ("assume false | ret 0", "an assumption is false"),

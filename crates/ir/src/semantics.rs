@@ -96,8 +96,12 @@ fn divide(op: BinOp, flags: Flags, a: Option<Int>, b: Option<Int>) -> Outcome {
     let failure = if traps { Outcome::Trap } else { Outcome::Undefined };
     let Some(b) = b else { return Outcome::Undefined };
     let signed = matches!(op, BinOp::SDiv | BinOp::SRem);
-    let overflows = signed && b.is_all_ones() && a.is_none_or(Int::is_signed_min);
-    if b.is_zero() || overflows && !(traps && op == BinOp::SRem) {
+    let may_overflow = signed && b.is_all_ones() && !(traps && op == BinOp::SRem);
+    // Poison may be replaced by any number, so it cannot decide whether the program traps.
+    if may_overflow && a.is_none() {
+        return Outcome::Undefined;
+    }
+    if b.is_zero() || may_overflow && a.is_some_and(Int::is_signed_min) {
         return failure;
     }
     Outcome::One(a.and_then(|a| {

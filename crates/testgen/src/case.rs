@@ -7,7 +7,7 @@ use crate::regions;
 use loopwright_interp::trial::Trial;
 use loopwright_ir::Module;
 use loopwright_ir::text::parse;
-use loopwright_transforms::PipelineError;
+use loopwright_transforms::{Backend, PipelineError};
 use std::fmt;
 
 /// The most instructions that an original program may run in one call.
@@ -67,6 +67,16 @@ impl Case {
     pub fn with_passes(bytes: &[u8], list: &str) -> Result<Self, PipelineError> {
         let case = Self::new(bytes, Some(list));
         case.recipe.pipeline().map(|_| case)
+    }
+
+    /// A module, one call of its function `main`, and passes that skip their profit tests.
+    ///
+    /// # Errors
+    /// If the list is not a pipeline.
+    pub fn from_parts(module: Module, list: &str, args: Vec<String>) -> Result<Self, PipelineError> {
+        let entries = list.split(',').map(str::to_owned).collect();
+        let recipe = Recipe { entries, force: true, backend: Backend::Llvm };
+        recipe.pipeline().map(|_| Self { module, calls: vec![args], recipe })
     }
 
     /// The program.

@@ -16,7 +16,10 @@ pub fn bytes_from_seed(seed: u64) -> Vec<u8> {
     (1..=512).flat_map(|index| word(index).to_le_bytes()).collect()
 }
 
-pub(crate) struct Dice<'a>(Unstructured<'a>);
+/// Shared with the prover of this workspace, and no part of the stable interface.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Dice<'a>(Unstructured<'a>);
 
 impl<'a> Dice<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {

@@ -18,6 +18,8 @@ mod tally;
 mod tidy;
 
 pub use case::Case;
+#[doc(hidden)]
+pub use dice::Dice;
 pub use dice::bytes_from_seed;
 pub use properties::{Failure, FailureKind, Property, check_parsers, damage};
 pub use tally::Tally;

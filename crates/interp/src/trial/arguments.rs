@@ -70,6 +70,11 @@ impl Trial {
         &self.function
     }
 
+    /// The arguments, as they were written.
+    pub fn args(&self) -> &[String] {
+        &self.args
+    }
+
     /// The arguments, whose arrays are allocated in `machine`.
     ///
     /// # Errors

@@ -1,0 +1,178 @@
+//! What scalar evolution says of the loops of a function, as statements to prove.
+
+use crate::{Topic, probes};
+use loopwright_ir::{Block, Edge, Function, Inst, Int, Op, Value, ValueDef};
+use loopwright_loops::Loop;
+use loopwright_scev::{Assumption, Expr, Scev, Sign};
+use rustc_hash::FxHashSet;
+
+/// A number of back edges, which means something if the assumptions hold and it is not poison.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Count(pub Expr, pub Vec<Assumption>);
+
+/// What holds whenever a loop begins an iteration.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Invariant {
+    /// The parameter is poison, or equals this recurrence.
+    Equals(Value, Expr),
+    /// The parameter is poison, or this affine recurrence has not wrapped.
+    Unwrapped(Value, Expr, Sign),
+    /// The loop has taken at most so many back edges.
+    AtMost(Count),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Statement {
+    Invariant(Loop, Invariant),
+    /// If the edge leaves the loop, it does so after just this many back edges.
+    Leaves(Loop, Edge, Count),
+    /// If the edge is taken, the value is poison or equals the expression, unless that is poison.
+    ExitValue(Edge, Value, Expr),
+    /// What the probe states is true, unless an operand is poison.
+    Probe(Inst),
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub statement: Statement,
+    /// `None` for a guess, which nobody claims, but which helps to prove the rest if it is true.
+    pub topic: Option<Topic>,
+}
+
+/// The claims about `lp`, each after those that it is likely to rest on.
+pub fn of_loop(scev: &Scev<'_>, lp: Loop) -> Vec<Claim> {
+    let (func, _, loops) = scev.subject();
+    let mut claims = Vec::<Claim>::new();
+    let mut add = |statement, topic| {
+        if claims.iter().all(|claim| claim.statement != statement) {
+            claims.push(Claim { statement, topic });
+        }
+    };
+    let recurrence =
+        |&param: &Value| Some((param, scev.expr(param).filter(|&expr| scev.loop_of(expr) == Some(lp))?));
+    let (affine, others): (Vec<_>, Vec<_>) = func
+        .params(loops.header(lp))
+        .iter()
+        .filter_map(recurrence)
+        .partition(|&(_, expr)| scev.affine(expr, lp).is_some());
+    for &(param, expr) in affine.iter().chain(&others) {
+        add(Statement::Invariant(lp, Invariant::Equals(param, expr)), Some(Topic::ClosedForm));
+    }
+    for &(param, expr) in affine.iter().filter(|&&(_, expr)| scev.width(expr) <= 64) {
+        for sign in [Sign::Signed, Sign::Unsigned] {
+            let is_claimed = scev.does_not_wrap(expr, sign);
+            add(
+                Statement::Invariant(lp, Invariant::Unwrapped(param, expr, sign)),
+                is_claimed.then_some(Topic::NoWrap),
+            );
+        }
+    }
+
+    let edges = loops.blocks(lp).iter().flat_map(|&block| func.outgoing(block));
+    let exits: Vec<Edge> = edges.copied().filter(|&edge| !loops.contains(lp, func.target(edge))).collect();
+    for &exit in &exits {
+        let mut assumptions = Vec::new();
+        if let Ok(count) = scev.exit_count_assuming(lp, exit, &mut assumptions) {
+            let count = Count(count, assumptions);
+            add(Statement::Invariant(lp, Invariant::AtMost(count.clone())), Some(Topic::Count));
+            add(Statement::Leaves(lp, exit, count), Some(Topic::Count));
+        }
+    }
+    if let Some(most) = scev.max_count(lp).filter(|&most| most < 1 << 60) {
+        let count = Count(scev.constant(Int::new(64, most)), Vec::new());
+        add(Statement::Invariant(lp, Invariant::AtMost(count)), Some(Topic::Count));
+    }
+    for &exit in &exits {
+        if let Ok(count) = scev.count(lp) {
+            add(Statement::Leaves(lp, exit, Count(count, Vec::new())), Some(Topic::Count));
+        }
+        for &arg in func.edge_args(exit) {
+            let varying = scev.expr(arg).filter(|&expr| !scev.is_invariant(expr, lp));
+            if let Some(closed) = varying.and_then(|expr| scev.value_at_exit(expr, lp, exit)) {
+                add(Statement::ExitValue(exit, arg, closed), Some(Topic::ClosedForm));
+            }
+        }
+    }
+    claims
+}
+
+/// The values on which a branch, a check or a probe depends, other than through memory.
+pub fn tested_values(func: &Function) -> FxHashSet<Value> {
+    let is_test = |&inst: &Inst| {
+        matches!(func.op(inst), Op::Branch | Op::Switch | Op::TrapIf(_) | Op::Guard(_))
+            || probes::comparison(func, inst).is_some()
+    };
+    let tests = func.blocks().flat_map(|block| func.insts(block)).filter(is_test);
+    let (mut pending, mut found): (Vec<Value>, _) =
+        (tests.flat_map(|inst| func.args(inst)).copied().collect(), FxHashSet::default());
+    while let Some(value) = pending.pop() {
+        match func.def(value) {
+            _ if !found.insert(value) => {}
+            ValueDef::Param(block, at) => {
+                pending.extend(func.incoming(block).iter().map(|&edge| func.edge_args(edge)[at]))
+            }
+            ValueDef::Result(inst, _) if !func.effects(inst).reads() => pending.extend(func.args(inst)),
+            _ => {}
+        }
+    }
+    found
+}
+
+impl Statement {
+    /// The parameter that it is about.
+    pub fn param(&self) -> Option<Value> {
+        match *self {
+            Self::Invariant(_, Invariant::Equals(param, _) | Invariant::Unwrapped(param, ..)) => Some(param),
+            _ => None,
+        }
+    }
+
+    /// A block in the loops that it is about.
+    pub fn place(&self, scev: &Scev<'_>) -> Block {
+        let (func, _, loops) = scev.subject();
+        match *self {
+            Self::Invariant(lp, _) => loops.header(lp),
+            Self::Leaves(_, exit, _) | Self::ExitValue(exit, ..) => func.source(exit),
+            Self::Probe(probe) => func.block_of(probe),
+        }
+    }
+
+    pub fn is_invariant(&self) -> bool {
+        matches!(self, Self::Invariant(..))
+    }
+
+    pub fn is_closed_form(&self) -> bool {
+        matches!(self, Self::Invariant(_, Invariant::Equals(..)) | Self::ExitValue(..))
+    }
+    pub fn describe(&self, scev: &Scev<'_>) -> String {
+        let (func, _, loops) = scev.subject();
+        let place = |lp: &Loop| func.block_label(loops.header(*lp));
+        let way = |edge: &Edge| {
+            format!("{} to {}", func.block_label(func.source(*edge)), func.block_label(func.target(*edge)))
+        };
+        let count = |Count(expr, assumptions): &Count| {
+            let given = assumptions
+                .iter()
+                .map(|assumption| format!(", given {}", scev.display_assumption(assumption)));
+            format!("{} back edges{}", scev.display(*expr), given.collect::<String>())
+        };
+        match self {
+            Self::Invariant(_, Invariant::Equals(_, expr)) => {
+                format!("a parameter is {}", scev.display(*expr))
+            }
+            Self::Invariant(_, Invariant::Unwrapped(_, expr, sign)) => {
+                format!("{} does not wrap as {sign:?}", scev.display(*expr))
+            }
+            Self::Invariant(lp, Invariant::AtMost(most)) => {
+                format!("{} takes at most {}", place(lp), count(most))
+            }
+            Self::Leaves(lp, exit, exact) => {
+                format!("{} leaves from {} after {}", place(lp), way(exit), count(exact))
+            }
+            Self::ExitValue(exit, _, expr) => format!("{} passes {}", way(exit), scev.display(*expr)),
+            Self::Probe(probe) => {
+                format!("the probe of {:?} holds", probes::comparison(func, *probe).map(|(pred, ..)| pred))
+            }
+        }
+    }
+}
