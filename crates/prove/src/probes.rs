@@ -12,7 +12,7 @@
 
 use loopwright_cfg::DomTree;
 use loopwright_ir::{
-    Block, Condition, Effects, Flags, Function, Inst, IntPred, Op, Payload, Value, ValueDef,
+    Block, Condition, Edge, Effects, Flags, Function, Inst, IntPred, Op, Payload, Value, ValueDef,
 };
 use loopwright_loops::LoopForest;
 
@@ -20,6 +20,9 @@ use loopwright_loops::LoopForest;
 const EFFECTS: Effects = Effects::MARKER.union(Effects::MAY_BE_UNDEFINED).union(Effects::UNIQUE);
 /// The payload of the first predicate. No bridge has made this many.
 const FIRST_PAYLOAD: u32 = 1 << 30;
+
+/// The blocks that passes put on an edge are fewer than this.
+const MAX_JUMPS: u32 = 3;
 
 type Comparison = (IntPred, Value, Value);
 
@@ -29,38 +32,39 @@ pub fn comparison(func: &Function, inst: Inst) -> Option<Comparison> {
     Some((*IntPred::ALL.get(payload.as_u32().checked_sub(FIRST_PAYLOAD)? as usize)?, a, b))
 }
 
-/// What holds directly before `inst` because of the test before it, with only probes in between.
-fn just_tested(func: &Function, inst: Inst) -> Option<Condition> {
-    let mut earlier = std::iter::successors(func.prev_inst(inst), |&inst| func.prev_inst(inst));
-    let (test, truth) =
-        match (earlier.find(|&inst| comparison(func, inst).is_none()), func.incoming(func.block_of(inst))) {
-            (Some(test), _) if matches!(func.op(test), Op::TrapIf(_)) => (test, false),
-            (Some(test), _) if matches!(func.op(test), Op::Guard(_)) => (test, true),
-            (None, &[edge]) => {
-                let branch =
-                    func.terminator(func.source(edge)).filter(|&last| func.op(last) == Op::Branch)?;
-                (branch, func.outgoing(func.source(edge))[0] == edge)
-            }
-            _ => return None,
-        };
-    Some(Condition { value: func.args(test)[0], truth })
+/// The last instruction before `inst` that is no probe.
+fn previous(func: &Function, inst: Inst) -> Option<Inst> {
+    std::iter::successors(func.prev_inst(inst), |&inst| func.prev_inst(inst))
+        .find(|&inst| comparison(func, inst).is_none())
+}
+
+/// What holds after `test`, if that is a check.
+fn checked(func: &Function, test: Inst) -> Option<Condition> {
+    let truth = matches!(func.op(test), Op::Guard(_));
+    (truth || matches!(func.op(test), Op::TrapIf(_))).then(|| Condition { value: func.args(test)[0], truth })
+}
+
+/// What holds on `edge`, if that leaves a branch.
+fn taken(func: &Function, edge: Edge) -> Option<Condition> {
+    let branch = func.terminator(func.source(edge)).filter(|&last| func.op(last) == Op::Branch)?;
+    Some(Condition { value: func.args(branch)[0], truth: func.outgoing(func.source(edge))[0] == edge })
 }
 
 /// Puts probes behind the comparisons and tests for overflow that loops act on.
 pub fn insert(func: &mut Function) {
     let loops = LoopForest::new(func, &DomTree::new(func));
     let blocks: Vec<Block> = func.blocks().filter(|&block| loops.innermost(block).is_some()).collect();
-    let is_branch = |block| func.terminator(block).is_some_and(|last| func.op(last) == Op::Branch);
-    let edges: Vec<_> = blocks
-        .iter()
-        .filter(|&&block| is_branch(block))
-        .flat_map(|&block| func.outgoing(block))
-        .copied()
-        .collect();
-    let arms: Vec<Block> = edges.into_iter().map(|edge| func.split_edge(edge)).collect();
-    let insts: Vec<Inst> = blocks.iter().chain(&arms).flat_map(|&block| func.insts(block)).collect();
-    for inst in insts {
-        for part in just_tested(func, inst).map(|condition| condition.conjuncts(func)).into_iter().flatten() {
+    let mut places = Vec::new();
+    for block in blocks {
+        places.extend(func.insts(block).filter_map(|test| checked(func, test).zip(func.next_inst(test))));
+        for edge in func.outgoing(block).to_vec() {
+            let Some(condition) = taken(func, edge) else { continue };
+            let arm = func.split_edge(edge);
+            places.extend(func.terminator(arm).map(|jump| (condition, jump)));
+        }
+    }
+    for (condition, inst) in places {
+        for part in condition.conjuncts(func) {
             let is_overflow = matches!(func.def(part.value), ValueDef::Result(sum, 1) if matches!(func.op(sum), Op::Overflow(_)));
             let overflow = is_overflow.then(|| (IntPred::Eq, part.value, func.int_constant(part.truth)));
             if let Some((pred, a, b)) = part.comparison(func).or(overflow) {
@@ -79,19 +83,38 @@ pub fn remove_unless(func: &mut Function, keep: impl Fn(Inst) -> bool) {
 
 /// The probes whose tests are no longer before them, but for those of two constants that are plainly true.
 pub fn untested(func: &Function) -> Vec<Inst> {
-    let is_untested = |&inst: &Inst| {
-        let Some((pred, a, b)) = comparison(func, inst) else { return false };
-        let [a, b] = [a, b].map(|value| match func.def(value) {
-            ValueDef::Param(block, at) if let &[edge] = func.incoming(block) => func.edge_args(edge)[at],
-            _ => value,
-        });
-        let is_plain = func.as_int(a).zip(func.as_int(b)).is_some_and(|(a, b)| pred.holds(a, b));
-        let states_it = |part: Condition| {
+    let is_untested =
+        |&inst: &Inst| comparison(func, inst).is_some_and(|stated| !is_tested(func, inst, stated, MAX_JUMPS));
+    func.blocks().flat_map(|block| func.insts(block)).filter(is_untested).collect()
+}
+
+/// Whether every way to `inst` comes straight from a test of this comparison, through at most so many `jumps`.
+fn is_tested(func: &Function, inst: Inst, (pred, a, b): Comparison, jumps: u32) -> bool {
+    let states = |condition: Condition, a, b| {
+        let is_it = |part: Condition| {
             part.comparison(func) == Some((pred, a, b))
                 || part.value == a && func.as_int(b) == Some(part.truth.into())
         };
-        !is_plain
-            && !just_tested(func, inst).is_some_and(|condition| condition.conjuncts(func).any(states_it))
+        condition.conjuncts(func).any(is_it)
     };
-    func.blocks().flat_map(|block| func.insts(block)).filter(is_untested).collect()
+    if let Some((a, b)) = func.as_int(a).zip(func.as_int(b)) {
+        return pred.holds(a, b);
+    }
+    if let Some(test) = previous(func, inst) {
+        return checked(func, test).is_some_and(|condition| states(condition, a, b));
+    }
+    let block = func.block_of(inst);
+    let comes_from_test = |&edge: &Edge| {
+        let [a, b] = [a, b].map(|value| match func.def(value) {
+            ValueDef::Param(home, at) if home == block => func.edge_args(edge)[at],
+            _ => value,
+        });
+        match (taken(func, edge), func.terminator(func.source(edge))) {
+            (Some(condition), _) => states(condition, a, b),
+            (None, last) => {
+                jumps > 0 && last.is_some_and(|last| is_tested(func, last, (pred, a, b), jumps - 1))
+            }
+        }
+    };
+    block != func.entry() && func.incoming(block).iter().all(comes_from_test)
 }

@@ -18,6 +18,9 @@ const NEST_PASSES: [&str; 4] = ["schedule", "interchange", "tile", "unroll-and-j
 /// One program in so many has the shapes of a runtime. The last of the leading bytes says which.
 const RUNTIME_SHARE: u8 = 8;
 
+/// The byte before that one, modulo this, makes a program big-endian, gives it 32-bit pointers, or makes a region large.
+const RARE_SHARE: u8 = 64;
+
 /// A program, a few calls of it, and the passes to run on it. It displays as a file test.
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -25,6 +28,8 @@ pub struct Case {
     /// The arguments of each call.
     pub(crate) calls: Vec<Vec<String>>,
     pub(crate) recipe: Recipe,
+    /// The most instructions that a call may run when passes are checked.
+    pub(crate) step_limit: u64,
 }
 
 impl Case {
@@ -41,13 +46,20 @@ impl Case {
         let is_region = dice.below(8) >= if is_for_nests { 2 } else { 7 };
         let is_for_runtime = list.is_some_and(|list| list.starts_with("fast-copy"))
             || head.get(RECIPE_BYTES - 1).is_some_and(|byte| byte % RUNTIME_SHARE == 1);
-        let (module, calls) = if is_region {
+        let rarity =
+            head.get(RECIPE_BYTES - 2).filter(|_| !is_for_runtime).map_or(0, |byte| byte % RARE_SHARE);
+        let (is_big_endian, is_narrow, is_large) =
+            ((1..7).contains(&rarity), (5..13).contains(&rarity), is_region && rarity >= 62);
+        let (module, calls) = if is_large {
+            generate::large_program(dice)
+        } else if is_region {
             regions::program(dice)
         } else if is_for_runtime {
             generate::runtime_program(dice)
         } else {
-            generate::program(dice)
+            generate::program(dice, is_big_endian)
         };
+        let module = if is_narrow { generate::narrow_pointers(module, &calls) } else { module };
         let list = list
             .or_else(|| is_region.then(|| choices.pick(&[&NEST_PASSES[..], &["schedule", "-O3"]].concat())));
         let list =
@@ -56,7 +68,8 @@ impl Case {
         let text = module.to_string();
         let module =
             parse(&text).unwrap_or_else(|error| panic!("{error}, at byte {} of\n{text}", error.offset));
-        Self { module, calls, recipe: Recipe::generate(choices, list) }
+        let step_limit = if is_large { generate::large::STEPS } else { STEP_LIMIT };
+        Self { module, calls, recipe: Recipe::generate(choices, list), step_limit }
     }
 
     /// A program with these passes, such as `rotate,unroll<factor=4>` or `-O3`. The bytes still choose
@@ -76,7 +89,7 @@ impl Case {
     pub fn from_parts(module: Module, list: &str, args: Vec<String>) -> Result<Self, PipelineError> {
         let entries = list.split(',').map(str::to_owned).collect();
         let recipe = Recipe { entries, force: true, backend: Backend::Llvm };
-        recipe.pipeline().map(|_| Self { module, calls: vec![args], recipe })
+        recipe.pipeline().map(|_| Self { module, calls: vec![args], recipe, step_limit: STEP_LIMIT })
     }
 
     /// The program.

@@ -23,6 +23,9 @@
 //! | named `throw...` | an exception is thrown, unless the first operand is 0 |
 //! | with just the effect `may_trap` | trap 0 if the first operand is 0 |
 //! | with just the effect `may_be_undefined` | undefined if the first operand is 0 |
+//!
+//! Three stand-ins manage the heap. `allocate(size)` returns a new object of zeros, and `release(pointer)` frees one.
+//! `collect(root)` moves the object whose address is stored at `root`, and stores the new address there.
 
 mod arguments;
 mod compare;

@@ -121,11 +121,42 @@ fn digest(memory: &Memory, pointer: Datum, most: u64, hasher: &mut FxHasher) -> 
     Ok(())
 }
 
+/// A new object of zeros.
+fn allocate(memory: &mut Memory, size: u64) -> Result<Datum, Stop> {
+    let object = memory.allocate(size, 16)?;
+    memory.fill(object, Datum::new(0), size).map(|()| object)
+}
+
+/// Moves the object that the pointer at `root` points to.
+fn collect(memory: &mut Memory, root: Datum) -> Result<(), Stop> {
+    let old = memory.load(root, memory.pointer_size())?;
+    let size = memory.extent(old).ok_or(Undefined::Dead)?;
+    let new = allocate(memory, size)?;
+    memory.copy(new, old, size)?;
+    memory.free(old)?;
+    memory.store(root, memory.pointer_size(), new)
+}
+
 impl Host for World<'_> {
     fn call(&mut self, callee: &SymbolData, request: Request<'_>) -> Result<Reply, Stop> {
         let callable = callee.callable().ok_or(Undefined::BadCall)?;
         let effects = callable.effects & request.func.effects(request.inst);
-        self.act(format!("@{}", callee.name), effects, &callable.params, request)
+        let Request { func, inst, args, memory } = request;
+        if let ("collect", &[root]) = (callee.name.as_str(), args) {
+            return collect(memory, root).map(|()| Reply::default());
+        }
+        let reply = self.act(
+            format!("@{}", callee.name),
+            effects,
+            &callable.params,
+            Request { func, inst, args, memory },
+        )?;
+        match (callee.name.as_str(), args) {
+            ("allocate", &[size]) => return allocate(memory, size.required()? as u64).map(Reply::from),
+            ("release", &[object]) => memory.free(object)?,
+            _ => {}
+        }
+        Ok(reply)
     }
 
     fn opaque(&mut self, payload: Payload, request: Request<'_>) -> Result<Reply, Stop> {

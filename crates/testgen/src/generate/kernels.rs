@@ -22,7 +22,7 @@ struct Sweep {
 impl Generator<'_, '_> {
     pub(super) fn kernel(&mut self) {
         type Row<G> = (usize, fn(&mut G));
-        let kernels: [Row<Self>; 9] = [
+        let kernels: [Row<Self>; 12] = [
             (12, Self::vector_loop),
             (9, Self::stencil_loop),
             (11, Self::affine_nest),
@@ -32,6 +32,9 @@ impl Generator<'_, '_> {
             (3, Self::wrapping_loop),
             (2, Self::gated_store_loop),
             (3, Self::widenable_nest),
+            (2, Self::freeing_loop),
+            (1, Self::collected_loop),
+            (2, Self::retyping_loops),
         ];
         let kernel = self.dice.weighted(&kernels);
         self.scoped(|this| {

@@ -30,8 +30,9 @@ impl Generator<'_, '_> {
         let room =
             (ARRAY_BYTES as i128 / i128::from(width(element) / 8) - MAX_SHIFT - MAX_SLOTS) / i128::abs(slots);
         let wide = element.max(self.dice.pick(&[Type::I32, Type::I32, Type::I16, Type::I64]));
-        let lanes =
-            Lanes { element, is_signed: self.dice.flip(), wide, slots, most: room.min(2 * MAX_TRIPS) - 1 };
+        let trips =
+            if self.scope.repeats == 1 && self.dice.one_in(4) { room } else { room.min(2 * MAX_TRIPS) };
+        let lanes = Lanes { element, is_signed: self.dice.flip(), wide, slots, most: trips - 1 };
         let counter = self.kernel_counter(lanes.most);
         self.counted_loop(counter, &mut |this| {
             for _ in 0..this.dice.pick(&[1, 1, 2, 3]) {
@@ -70,6 +71,7 @@ impl Generator<'_, '_> {
                 self.store_slots(lanes, before);
             }
             12 => self.perhaps_in_branch(lanes, |this| this.accumulate_float(value)),
+            13 if self.shared.is_fast_math => self.accumulate_float(value),
             13 => self.absorb(value),
             _ => {
                 let (low, Some(inner)) =

@@ -8,11 +8,14 @@
 mod checks;
 mod control;
 mod counters;
+mod heap;
 mod inputs;
 mod kernels;
 mod lanes;
+pub(crate) mod large;
 mod loops;
 mod memory;
+mod narrow;
 mod nests;
 mod poison;
 mod repair;
@@ -28,6 +31,7 @@ use loopwright_ir::{
     BinOp, Block, Builder, Callable, CastOp, Constant, Flags, Function, Globals, Inst, Module, Op, Symbol,
     SymbolData, SymbolKind, Traits, Type, Value,
 };
+pub(crate) use narrow::narrow_pointers;
 use statements::Theme;
 
 /// The number of calls that come with a program.
@@ -52,17 +56,22 @@ const PRELUDE: &str = r#"
     fn @throw_if [effects(observable, may_unwind)]
     fn @exit_if [effects(observable, may_not_return)]
     fn @panic [cold]
+    fn @allocate [effects(observable)]
+    fn @release(_ [uncaptured]) [effects(observable, writes_args, may_be_undefined)]
+    fn @collect [effects(unknown_call, safepoint)]
 "#;
 
 /// A module, and the arguments of each call of [`ENTRY`].
-pub(crate) fn program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
+pub(crate) fn program(dice: &mut Dice<'_>, is_big_endian: bool) -> (Module, Vec<Vec<String>>) {
     let mut module = parse(PRELUDE).expect("the prelude is valid");
+    module.globals.set_big_endian(is_big_endian);
     let mut shared = Shared {
         unlocked: std::array::from_fn(|call| call == 0 || dice.flip()),
         restricted: [!dice.one_in(4), !dice.one_in(4)],
         is_typed: dice.one_in(4),
         is_flat: dice.one_in(10),
         may_hang: dice.one_in(8),
+        is_fast_math: dice.one_in(3),
         helpers: Vec::new(),
         spared: Vec::new(),
     };
@@ -86,7 +95,15 @@ pub(crate) fn program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
 
 /// The same for a program as a runtime emits it.
 pub(crate) fn runtime_program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
-    let (text, calls) = runtime::program(dice);
+    parsed(runtime::program(dice))
+}
+
+/// The same for a large nest.
+pub(crate) fn large_program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
+    parsed(large::program(dice))
+}
+
+fn parsed((text, calls): (String, Vec<Vec<String>>)) -> (Module, Vec<Vec<String>>) {
     (parse(&text).unwrap_or_else(|error| panic!("{error}, at byte {} of\n{text}", error.offset)), calls)
 }
 
@@ -102,6 +119,8 @@ struct Shared {
     is_flat: bool,
     /// Whether a call may run forever. If so, nothing promises progress.
     may_hang: bool,
+    /// Whether floats may be regrouped. They are then small whole numbers, so that all orders give the same.
+    is_fast_math: bool,
     helpers: Vec<(Symbol, Vec<Input>)>,
     /// The instructions whose poison does no harm.
     spared: Vec<(Symbol, Inst)>,
@@ -243,7 +262,10 @@ impl<'g, 'd> Generator<'g, 'd> {
                 if self.func.is_constant(var) {
                     continue;
                 }
-                var = self.at().cast(CastOp::Bitcast, var, Type::I32);
+                // This takes away the sign of a zero, which `nsz` leaves open.
+                let zero = self.float(0.0);
+                let plain = self.at().binary(BinOp::FAdd, var, zero);
+                var = self.at().cast(CastOp::Bitcast, plain, Type::I32);
             }
             let wide = self.convert(var, Type::I64, false);
             let scaled = if self.func.is_constant(sum) {

@@ -213,10 +213,48 @@ impl Generator<'_, '_> {
 
     /// Adds a fraction of `value` to the float variable, so that the order of the additions shows.
     pub(super) fn accumulate_float(&mut self, value: Value) {
+        if self.shared.is_fast_math {
+            return self.accumulate_exactly(value);
+        }
         let (last, tenth) = (self.vars.len() - 1, self.float(0.1));
         let (sum, real) = (self.vars[last], self.at().cast(CastOp::SiToFp, value, Type::F32));
-        let term = self.at().binary(BinOp::FMul, real, tenth);
-        self.vars[last] = self.at().binary(BinOp::FAdd, sum, term);
+        // None of these flags lets the additions change their order.
+        let flags = self.hopeful(Flags::NNAN | Flags::NINF | Flags::NSZ | Flags::ARCP);
+        let term = self.at().value(Op::Binary(BinOp::FMul), flags, &[real, tenth], Type::F32);
+        self.vars[last] = self.at().value(Op::Binary(BinOp::FAdd), flags, &[sum, term], Type::F32);
+    }
+
+    /// Updates the float variable under fast-math flags, with numbers so small that nothing is ever rounded.
+    fn accumulate_exactly(&mut self, value: Value) {
+        let small = |this: &mut Self, value: Value| {
+            let low = this.binary_int(BinOp::And, value, 3);
+            this.at().cast(CastOp::UiToFp, low, Type::F32)
+        };
+        let fast = |this: &mut Self, op: Op, args: &[Value]| {
+            let flags = if this.dice.one_in(6) { this.hopeful(Flags::FAST_MATH) } else { Flags::FAST_MATH };
+            this.at().value(op, flags, args, Type::F32)
+        };
+        let (last, mut term) = (self.vars.len() - 1, small(self, value));
+        let op = Op::Binary(self.dice.pick(&[BinOp::FMul, BinOp::FAdd]));
+        for _ in 0..self.dice.below(3) {
+            let invariant = self.invariant(Type::I32);
+            let operand = small(self, invariant);
+            term = fast(self, op, &[term, operand]);
+        }
+        let (sum, two) = (self.vars[last], self.float(2.0));
+        self.vars[last] = match self.dice.below(8) {
+            0..3 => fast(self, Op::Binary(BinOp::FAdd), &[sum, term]),
+            3 => fast(self, Op::Binary(BinOp::FSub), &[sum, term]),
+            4 => fast(self, Op::Binary(BinOp::FSub), &[term, sum]),
+            5 => fast(self, Op::MulAdd, &[term, two, sum]),
+            6 => {
+                let (is_low, signs) =
+                    (self.at().fcmp(FloatPred::Olt, term, two), [-1.0, 1.0].map(|sign| self.float(sign)));
+                let sign = self.at().select(is_low, signs[0], signs[1]);
+                fast(self, Op::Binary(BinOp::FMul), &[sum, sign])
+            }
+            _ => fast(self, Op::Binary(BinOp::FAdd), &[term, sum]),
+        };
     }
 
     pub(super) fn condition(&mut self) -> Value {

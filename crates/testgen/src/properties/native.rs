@@ -15,6 +15,11 @@ const MAX_CALLS: usize = 2;
 const MAX_INSTS: usize = 2000;
 
 pub(super) fn check(case: &Case, tally: &mut Tally) -> Result<(), Failure> {
+    if case.module.globals.pointer_bits() != usize::BITS
+        || case.module.globals.is_big_endian() != cfg!(target_endian = "big")
+    {
+        return Ok(());
+    }
     let broken = |error: &dyn std::fmt::Display| FailureKind::InvalidIr.because(error);
     let pipeline = case.recipe.pipeline().map_err(|error| broken(&error))?;
     let (mut optimized, mut options) = (case.module.clone(), Options::default());

@@ -35,7 +35,7 @@ pub(crate) fn check(case: &Case, steps: u64, tally: &mut Tally) -> Result<(), Fa
     }
     for trial in case.trials() {
         tally.runs += 1;
-        match judge(&trial, &case.module, &module).map_err(|error| Miscompiled.because(error))? {
+        match judge(&trial, case, &module).map_err(|error| Miscompiled.because(error))? {
             Verdict::Differs(difference) => return Err(Miscompiled.because(difference)),
             Verdict::Inconclusive => tally.inconclusive += 1,
             Verdict::FailsEarly => tally.failed_early += 1,
@@ -48,9 +48,9 @@ pub(crate) fn check(case: &Case, steps: u64, tally: &mut Tally) -> Result<(), Fa
     Ok(())
 }
 
-fn judge(trial: &Trial, original: &Module, changed: &Module) -> Result<Verdict, TrialError> {
-    let mut cycles = CycleFinder::default();
-    let old = trial.run(original, STEP_LIMIT, &mut cycles)?;
+fn judge(trial: &Trial, case: &Case, changed: &Module) -> Result<Verdict, TrialError> {
+    let (original, mut cycles) = (&case.module, CycleFinder::default());
+    let old = trial.run(original, case.step_limit, &mut cycles)?;
     if !cycles.must_stay_endless(original) {
         return trial.judge(original, &old, changed);
     }

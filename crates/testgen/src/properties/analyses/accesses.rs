@@ -93,8 +93,18 @@ impl<'a> Claims<'a> {
         {
             return;
         }
+        // Memory may change its type, so tags show only that a load does not read the last store.
+        let is_last_store = |word| {
+            self.by_word[&word].iter().rfind(|&&at| self.touches.get(at).is_some_and(|touch| touch.is_store))
+                == Some(&position)
+        };
+        let earlier = if !new.is_store && is_last_store(new.bytes.start / 4) {
+            old.location
+        } else {
+            old.location.untyped()
+        };
         let mut may_meet = |aliases: &Aliases<'_>| {
-            ledger.note("aliasing", aliases.alias(old.location, new.location) != Alias::No, || {
+            ledger.note("aliasing", aliases.alias(earlier, new.location) != Alias::No, || {
                 describe(now, old, new)
             });
         };

@@ -16,8 +16,11 @@ pub fn assign(region: &mut Region, coordinates: &mut Coordinates<'_>) {
     for variable in 0..region.variables.len() {
         let users: Vec<usize> = region.users(variable).collect();
         let Some(&last) = users.last() else { continue };
+        // What stands before the first assignment in an inner loop runs after it too, in the next iteration.
+        let (first_user, scope) = (&region.statements[users[0]], region.variables[variable].scope);
+        let first = (0..users[0]).find(|&at| region.statements[at].common_depth(first_user) > scope);
         if is_result(region, variable, &users)
-            && is_free_meanwhile(region, variable, users[0]..=last, coordinates)
+            && is_free_meanwhile(region, variable, first.unwrap_or(users[0])..=last, coordinates)
         {
             let cell = region.statements[last].write().place.clone();
             let accesses = region.statements.iter_mut().flat_map(|statement| &mut statement.accesses);
