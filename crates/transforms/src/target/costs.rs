@@ -200,9 +200,4 @@ impl Target {
     pub(crate) fn panel_bytes(&self) -> u32 {
         (self.l1_cache / 2).min(16 << 10)
     }
-
-    /// The elements in a row of a buffer, which is long enough to repay its loop and stays in the first-level cache.
-    pub(crate) fn buffer_row(&self, has_many_rows: bool) -> u32 {
-        if has_many_rows { 64 } else { 512 }
-    }
 }

@@ -119,7 +119,11 @@ impl Source<'_> {
             (_, Some(inst), _) => {
                 let (op, reads) = (func.op(inst), func.effects(inst).reads());
                 let own = Work { operations: cost::of_op(op), reads, is_slow: self.view.target.is_slow(op) };
-                func.args(inst).iter().map(|&arg| self.work(arg)).fold(own, |all, part| Work {
+                // An operand that has been stored can be read back.
+                let mut operand = |arg: Value| {
+                    if self.mirrors.is_stored(self.webs.source(arg)) { read } else { self.work(arg) }
+                };
+                func.args(inst).iter().map(|&arg| operand(arg)).fold(own, |all, part| Work {
                     operations: all.operations.saturating_add(part.operations),
                     reads: all.reads || part.reads,
                     is_slow: all.is_slow || part.is_slow,

@@ -58,6 +58,10 @@ impl Mirrors {
         Some(Place::Affine { model: access, pointer: self.pointers.get(&access)?.clone() })
     }
 
+    pub fn is_stored(&self, value: Value) -> bool {
+        self.witnesses.iter().any(|seen| seen.is_store && seen.value == value)
+    }
+
     /// The accesses of `value` that have run when `position` does, the last first.
     fn seen<'m>(
         &'m self,

@@ -14,12 +14,16 @@ use super::kernel::{Array, Kernel};
 use super::recipes::Recipe;
 use super::{Footprint, Freedom, Level, Part, Search};
 use crate::passes::nests::Change;
-use crate::passes::nests::schedule::{Band, Functions, Kind};
+use crate::passes::nests::schedule::{Band, Functions, Kind, Tree};
 use crate::passes::nests::storage::{Layout, follows_cells};
 
 /// The fewest rows of a strip, and the rows of a buffer's tile. All sizes of blocks divide the latter.
 const MIN_STRIP: u32 = 8;
 const BUFFER_ROWS: u32 = 48;
+/// The sizes that are tried first for an innermost loop, which must stay long enough to repay its set-up.
+const LONG_ROWS: [u32; 2] = [512, 64];
+/// The most bytes of one buffer. It then stays in the first-level cache.
+const MAX_BUFFER: i128 = 24 << 10;
 
 /// A loop body whose outermost loop passes once through some arrays.
 #[derive(Clone)]
@@ -172,26 +176,48 @@ impl Search<'_> {
                 continue;
             };
             let trees: Vec<_> = parts[first..=last].iter().flat_map(|part| &part.trees).cloned().collect();
-            let Err(depths) = Layout::of(self.region, variable, &level.around, &trees) else { continue };
-            let mut part = Part::joined(parts.drain(first..=last));
-            let is_long =
-                |part: &Part, depth: usize| users.clone().any(|user| part.inner.contains(&(user, depth)));
-            let mut depths = Some(depths).filter(|depths| depths.len() <= 2)?;
-            // The innermost tile gives the index that varies fastest in the buffer.
-            depths.sort_by_key(|&depth| (!is_long(&part, depth), std::cmp::Reverse(depth)));
-            for (at, &depth) in depths.iter().enumerate() {
-                let seeds: Vec<_> = users.clone().map(|user| (user, depth)).collect();
-                let functions = self.hyperplane(part.group, &seeds, &[], level)?;
-                let row = self.view.target.buffer_row(depths.len() > 1);
-                let size = if at == 0 && is_long(&part, depth) { row } else { BUFFER_ROWS };
-                part = part.inside(Band::new(
-                    functions,
-                    Kind::Tile(self.view.args.number("size").map_or(size, |cap| cap.min(size))),
-                ));
+            match Layout::of(self.region, variable, &level.around, &trees) {
+                Ok(layout) => self.is_small(variable, &layout).then_some(())?,
+                Err(depths) => {
+                    let part = Part::joined(parts.drain(first..=last));
+                    parts.insert(first, self.bounded(part, variable, depths, level)?);
+                }
             }
-            Layout::of(self.region, variable, &level.around, &part.trees).ok()?;
-            parts.insert(first, part);
         }
         Some(Part::joined(parts))
+    }
+
+    fn is_small(&self, variable: usize, layout: &Layout) -> bool {
+        i128::from(layout.slots) * self.region.variables[variable].size(self.view.func) <= MAX_BUFFER
+    }
+
+    /// `part` inside tiles for the indices of `variable` at `depths`.
+    fn bounded(&self, part: Part, variable: usize, mut depths: Vec<usize>, level: &Level) -> Option<Part> {
+        let users = self.region.users(variable);
+        let is_long = |depth: usize| users.clone().any(|user| part.inner.contains(&(user, depth)));
+        // The innermost tile gives the index that varies fastest in the buffer.
+        depths.sort_by_key(|&depth| (!is_long(depth), std::cmp::Reverse(depth)));
+        let functions = |&depth: &usize| {
+            self.hyperplane(
+                part.group,
+                &users.clone().map(|user| (user, depth)).collect::<Vec<_>>(),
+                &[],
+                level,
+            )
+        };
+        let functions: Vec<Functions> = depths.iter().map(functions).collect::<Option<_>>()?;
+        let (cap, has_long_rows) =
+            (self.view.args.number("size").unwrap_or(u32::MAX), is_long(*depths.first()?));
+        let trees = LONG_ROWS.into_iter().filter(|_| has_long_rows).chain([BUFFER_ROWS]).find_map(|row| {
+            let sizes = std::iter::once(row).chain(std::iter::repeat(BUFFER_ROWS));
+            let tile = |trees, (functions, size): (&Functions, u32)| {
+                vec![Tree::Loop(Band::new(functions.clone(), Kind::Tile(size.min(cap))), trees)]
+            };
+            let trees = functions.iter().zip(sizes).fold(part.trees.clone(), tile);
+            Layout::of(self.region, variable, &level.around, &trees)
+                .is_ok_and(|layout| self.is_small(variable, &layout))
+                .then_some(trees)
+        })?;
+        Some(Part { trees, ..part })
     }
 }
