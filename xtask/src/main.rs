@@ -7,6 +7,7 @@ mod ci;
 mod conformance;
 mod fuzz;
 mod inject;
+mod losses;
 mod pipeline;
 mod programs;
 mod prove;
@@ -28,6 +29,8 @@ enum Chore {
     Bench(bench::Args),
     /// Measures SQLite, Lua, zlib and bzip2: the optimizer's time, and their speed and size after it
     Programs(programs::Args),
+    /// Times small loops of many kinds through the wrappers, and lists those that got slower
+    Losses(losses::Args),
     /// Checks format, lints, tests, recipes and documentation
     Ci,
     /// Runs C programs through clang and Loopwright, and compares what they print
@@ -50,6 +53,7 @@ fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Bench(args) => args.run(&shell()?),
         Chore::Programs(args) => programs::run(&args),
+        Chore::Losses(args) => losses::run(&args),
         Chore::Ci => ci::run(),
         Chore::Conformance(args) => conformance::run(&args),
         Chore::Pipeline(args) => pipeline::run(&args),
@@ -69,6 +73,15 @@ fn root() -> &'static Path {
 /// Where cargo puts what it builds.
 fn target_directory() -> std::io::Result<PathBuf> {
     std::env::var_os("CARGO_TARGET_DIR").map_or(Ok(root().join("target")), std::path::absolute)
+}
+
+/// The command that was `given`, or else a release build of it.
+fn command(sh: &Shell, given: Option<&Path>) -> anyhow::Result<PathBuf> {
+    if let Some(path) = given {
+        return Ok(std::path::absolute(path)?);
+    }
+    xshell::cmd!(sh, "cargo build --release -p loopwright").run()?;
+    Ok(target_directory()?.join("release/loopwright"))
 }
 
 /// A shell in the workspace's directory.

@@ -73,12 +73,7 @@ pub fn run(args: &Args) -> Result<()> {
     cmd!(sh, "clang{suffix} --version")
         .read()
         .context("this needs LLVM's tools; name yours with --suffix")?;
-    let loopwright = match &args.loopwright {
-        Some(path) => std::path::absolute(path)?,
-        None => cmd!(sh, "cargo build --release -p loopwright")
-            .run()
-            .map(|()| target.join("release/loopwright"))?,
-    };
+    let loopwright = crate::command(sh, args.loopwright.as_deref())?;
     println!("| program | LLVM's passes | `-O2` | on two threads | run time | machine code |");
     println!("| --- | ---: | ---: | ---: | ---: | ---: |");
     for program in PROGRAMS.iter().filter(|program| program.name.contains(&args.only)) {
