@@ -13,7 +13,7 @@ impl Generator<'_, '_> {
             match this.dice.below(8) {
                 0..3 => this.nest(),
                 3..5 => this.accumulation(),
-                5 => this.guarded(Self::nest),
+                5 => this.guarded(&Self::nest),
                 _ => {
                     for _ in 0..2 {
                         if this.dice.flip() { this.nest() } else { this.maybe_guarded(Self::statement) }
@@ -36,7 +36,7 @@ impl Generator<'_, '_> {
         let (size, outer) =
             (self.sizes[size], (!self.indices.is_empty()).then(|| self.dice.pick(&self.indices)));
         let shift = self.dice.pick(&[0, 1]);
-        match (self.dice.below(14), outer) {
+        match (self.dice.below(15), outer) {
             (8, _) => [self.word(1), self.plus(size, -1)],
             (9, _) => {
                 let end = self.dice.pick(&[9, 3, 8]);
@@ -51,6 +51,10 @@ impl Generator<'_, '_> {
             (13, Some(outer)) => {
                 let [low, high] = [-4, 5].map(|reach| self.plus(outer, reach));
                 [self.at().binary(BinOp::SMax, low, zero), self.at().binary(BinOp::SMin, high, size)]
+            }
+            (14, Some(outer)) => {
+                let next = self.plus(outer, 1);
+                [outer, self.at().binary(BinOp::SMin, next, size)]
             }
             _ => [zero, size],
         }
@@ -90,7 +94,7 @@ impl Generator<'_, '_> {
     }
 
     fn maybe_guarded(&mut self, body: fn(&mut Self)) {
-        if self.dice.one_in(6) { self.guarded(body) } else { body(self) }
+        if self.dice.one_in(6) { self.guarded(&body) } else { body(self) }
     }
 
     /// A condition on the indices, on the flag or on data.
@@ -109,7 +113,7 @@ impl Generator<'_, '_> {
         self.at().icmp(pred, a, b)
     }
 
-    fn guarded(&mut self, body: fn(&mut Self)) {
+    pub(super) fn guarded(&mut self, body: &dyn Fn(&mut Self)) {
         let (condition, [inside, other, after]) = (self.condition(), [(); 3].map(|()| self.func.add_block()));
         self.at().branch(condition, (inside, &[]), (other, &[]));
         for arm in [inside, other] {

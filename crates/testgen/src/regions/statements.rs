@@ -50,7 +50,20 @@ impl Generator<'_, '_> {
         let target = self.element(true);
         let first = if self.dice.flip() { self.read(target) } else { self.number(0) };
         let sum = self.declare(first);
-        self.accumulate(sum);
+        // The sum may be stored in each iteration, and so live in its cell, which a statement on the way in may hit.
+        let cell = self.dice.one_in(3).then_some(target);
+        if self.dice.one_in(4) {
+            self.guarded(&|this| {
+                if this.dice.flip() {
+                    this.statement()
+                } else {
+                    this.write(target, first)
+                }
+                this.accumulate(sum, cell);
+            });
+        } else {
+            self.accumulate(sum, cell);
+        }
         if self.dice.one_in(4) {
             self.nest();
         }
@@ -58,13 +71,20 @@ impl Generator<'_, '_> {
         if self.dice.one_in(3) { self.update(target, result) } else { self.write(target, result) }
     }
 
-    fn accumulate(&mut self, sum: Slot) {
+    fn accumulate(&mut self, sum: Slot, cell: Option<Slot>) {
+        // What is added may depend on the sum as it was ahead of this loop.
+        if self.dice.one_in(6) {
+            let earlier = self.read(sum);
+            self.declare(earlier);
+        }
         self.counted_loop(|this| {
             if this.indices.len() < this.depth && this.dice.flip() {
-                return this.accumulate(sum);
+                return this.accumulate(sum, cell);
             }
             let term = this.term();
             this.update(sum, term);
+            let now = this.read(sum);
+            cell.into_iter().for_each(|cell| this.write(cell, now));
         });
     }
 

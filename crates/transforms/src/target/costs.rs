@@ -2,7 +2,7 @@
 //!
 //! Bounds on our own effort are not here: they say nothing of a machine, and stand beside the work they bound.
 
-use super::{Backend, Target};
+use super::{Architecture, Backend, Target};
 use crate::Level;
 use loopwright_ir::{BinOp, Op, UnOp};
 
@@ -11,6 +11,16 @@ impl Target {
     /// Whether a loop vectorizer runs after us, which a transform could spoil a loop for.
     pub(crate) fn vectorizer_follows(&self) -> bool {
         self.backend == Backend::Llvm && self.vector_bits > 0
+    }
+
+    /// Whether it can store lanes to addresses of their own. On x86 that came together with 32 registers.
+    pub(crate) fn has_scatters(&self) -> bool {
+        self.architecture == Architecture::X86_64 && self.float_registers > 16
+    }
+
+    /// Whether a function can take stack for a while, and give it back.
+    pub(crate) fn has_dynamic_stack(&self) -> bool {
+        self.backend == Backend::Llvm && !matches!(self.architecture, Architecture::Other)
     }
 
     /// Whether the code generator turns multiplied indices into running pointers by itself.
@@ -149,6 +159,11 @@ impl Target {
     /// An inner loop with fewer back edges does not repay its set-up, and stays within a line of doubles.
     pub(crate) fn min_inner_backedges(&self) -> u128 {
         7
+    }
+
+    /// The side of the smallest triangle that gains by blocks. In a smaller one, most iterations lie along the ragged edge.
+    pub(crate) fn min_blocked_triangle(&self) -> u32 {
+        48
     }
 
     /// The cost that may be executed needlessly, and the selects that may be added, to save a branch. Together

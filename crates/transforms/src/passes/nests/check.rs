@@ -6,7 +6,27 @@
 //! has the distance -1, and is refused; a loop over `i + j` has the distance 0, and leaves the pairs to the copies.
 
 use super::dependences::{Dependence, Pairs};
-use super::schedule::{Kind, Tree};
+use super::region::Region;
+use super::schedule::{Band, Kind, Tree};
+
+/// Whether the loops of copies run through the values of their blocks, and panels copy only what is surely read.
+pub fn is_well_formed(region: &Region, sequence: &[Tree], around: &[&Band]) -> bool {
+    sequence.iter().all(|tree| {
+        let Tree::Loop(band, body) = tree else { return true };
+        let has_block = |wanted: usize| {
+            let is_block = |outer: &&&Band| matches!(outer.kind, Kind::Block { id, .. } if id == wanted);
+            let agrees =
+                |block: &&Band| band.functions.0.iter().all(|(at, own)| block.functions.of(*at) == Some(own));
+            around.iter().find(is_block).is_some_and(agrees)
+        };
+        !matches!(band.kind, Kind::Copies { id, .. } if !has_block(id))
+            && band
+                .panels
+                .iter()
+                .all(|&(statement, access)| region.statements[statement].accesses[access].is_certain)
+            && is_well_formed(region, body, &[around, &[band]].concat())
+    })
+}
 
 /// Whether `schedule` runs the first instance of each pair before the second.
 pub fn keeps(schedule: &[Tree], dependence: &Dependence) -> bool {

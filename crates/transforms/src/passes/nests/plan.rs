@@ -9,13 +9,15 @@ use super::search::{Freedom, GAIN, Part, Search};
 use super::{Change, Reason, check, dependences, sizes, storage};
 use crate::driver::{LoopView, Plan};
 use crate::tools::body::Obstacle;
-use loopwright_ir::{Block, Disabled, Function, Request};
+use loopwright_ir::{Block, Disabled, Effects, Function, Request};
 use loopwright_loops::Loop;
 use loopwright_memory::AffineRegion;
 use loopwright_scev::Expr;
 
 /// The most bytes of stack for the buffers of one region.
 const MAX_BUFFERS: u64 = 48 << 10;
+/// The most of them that any function can spare in its frame.
+const MAX_IN_FRAME: u64 = 256;
 /// Whoever asks for a jam by name is content with less of a gain.
 const JAM_GAIN: f64 = 0.94;
 
@@ -26,6 +28,8 @@ pub struct Schedule {
     roots: Vec<Loop>,
     changes: Vec<Change>,
     is_final: bool,
+    /// Whether large buffers take stack only while the new loops run.
+    borrows_stack: bool,
 }
 
 impl Plan for Schedule {
@@ -47,7 +51,7 @@ impl Plan for Schedule {
 
 pub fn apply(func: &mut Function, mut plan: Schedule) {
     let first_new = func.block_bound();
-    emit(func, &plan.outline, &plan.program, &mut plan.entry);
+    emit(func, &plan.outline, &plan.program, &mut plan.entry, plan.borrows_stack);
     // What the whole search has found needs no second look.
     for block in (first_new..func.block_bound()).map(Block::new).filter(|_| plan.is_final) {
         func.loop_hints_mut(block).disabled |=
@@ -149,9 +153,10 @@ fn plan_region(view: &LoopView<'_>, roots: &[Loop], freedom: Freedom) -> Result<
     let broken = dependences
         .iter()
         .find(|dependence| !dependence.is_optional && !check::keeps(&part.trees, dependence));
-    debug_assert!(broken.is_none(), "the search has found an illegal schedule");
-    if let Some(dependence) = broken {
-        return Err(Reason::Dependence(dependence.culprits(&region)));
+    let is_legal = broken.is_none() && check::is_well_formed(&region, &part.trees, &[]);
+    debug_assert!(is_legal, "the search has found an illegal schedule");
+    if !is_legal {
+        return Err(Reason::Dependence(broken.map_or([None; 2], |dependence| dependence.culprits(&region))));
     }
 
     let is_for_cache = freedom.contains(Freedom::TILE) && part.time.computing > GAIN * as_written.computing;
@@ -165,7 +170,10 @@ fn plan_region(view: &LoopView<'_>, roots: &[Loop], freedom: Freedom) -> Result<
         .iter()
         .zip(&layouts)
         .map(|(variable, layout)| layout.slots.saturating_mul(variable.size(view.func) as u64));
-    if bytes.fold(0, u64::saturating_add) > MAX_BUFFERS {
+    let bytes = bytes.fold(0, u64::saturating_add);
+    // In the frame they would count for each level of a recursion, whether the new loops run or not.
+    let borrows_stack = bytes > MAX_IN_FRAME && view.target.has_dynamic_stack();
+    if bytes > MAX_BUFFERS || bytes > MAX_IN_FRAME && !borrows_stack && makes_calls(view.func) {
         return Err(Reason::TooLarge);
     }
     let program = lower(view, (region, rows), layouts, &part.trees, first_copier, &mut coordinates)
@@ -182,8 +190,15 @@ fn plan_region(view: &LoopView<'_>, roots: &[Loop], freedom: Freedom) -> Result<
             roots: roots.to_vec(),
             changes: part.changes,
             is_final: freedom == Freedom::all(),
+            borrows_stack,
         }),
     }
+}
+
+/// Whether a call that is no failure may lead back to the function.
+fn makes_calls(func: &Function) -> bool {
+    let mut insts = func.blocks().filter(|&block| !func.is_cold(block)).flat_map(|block| func.insts(block));
+    insts.any(|inst| func.op(inst).is_call() && func.effects(inst).contains(Effects::MAY_NOT_RETURN))
 }
 
 fn is_worthwhile(

@@ -50,7 +50,13 @@ pub struct Emitter<'e> {
     pub inspection: Option<Inspection>,
 }
 
-pub fn emit(func: &mut Function, outline: &Outline, program: &Program, entry: &mut Entry) {
+pub fn emit(
+    func: &mut Function,
+    outline: &Outline,
+    program: &Program,
+    entry: &mut Entry,
+    borrows_stack: bool,
+) {
     let (exit, preheader) = (outline.exit(func), outline.nests[0].preheader(func));
     let notes = func.notes(func.terminator(preheader).expect("a preheader ends in a jump")).position();
     let old: Vec<Block> = outline.sites[1..outline.sites.len() - 1].iter().map(|site| site.block).collect();
@@ -77,10 +83,12 @@ pub fn emit(func: &mut Function, outline: &Outline, program: &Program, entry: &m
     if !program.probing.is_empty() {
         emitter.inspect(original);
     }
-    let large = emitter.allocate();
+    let saved = borrows_stack.then(|| emitter.builder().value(Op::StackSave, Flags::empty(), &[], Type::Ptr));
+    let large = emitter.allocate(borrows_stack);
     emitter.mark(Op::LifetimeStart, &large);
     emitter.sequence(&program.code);
     emitter.mark(Op::LifetimeEnd, &large);
+    emitter.mark(Op::StackRestore, saved.as_slice());
     emitter.leave(exit);
 }
 
@@ -118,15 +126,21 @@ impl Emitter<'_> {
         self.func.at_end(self.block).located(self.notes)
     }
 
-    /// Makes the buffers, and returns the large ones.
-    fn allocate(&mut self) -> Vec<Value> {
+    /// Makes the buffers, and returns the large ones that lie in the frame.
+    fn allocate(&mut self, borrows_stack: bool) -> Vec<Value> {
         let mut large = Vec::new();
         for (variable, layout) in self.program.region.variables.iter().zip(&self.program.layouts) {
             let (bytes, start) =
                 (variable.size(self.func) as u32 * layout.slots.max(1) as u32, self.func.entry());
-            let access = Access::new(bytes, if bytes >= LARGE_BUFFER { 32 } else { 16 });
-            let buffer = self.func.at_start(start).value(Op::Alloca(access), Flags::empty(), &[], Type::Ptr);
-            large.extend((bytes >= LARGE_BUFFER).then_some(buffer));
+            let is_large = bytes >= LARGE_BUFFER;
+            let op = Op::Alloca(Access::new(bytes, if is_large { 32 } else { 16 }));
+            let buffer = if is_large && borrows_stack {
+                self.builder().value(op, Flags::empty(), &[], Type::Ptr)
+            } else {
+                let buffer = self.func.at_start(start).value(op, Flags::empty(), &[], Type::Ptr);
+                large.extend(is_large.then_some(buffer));
+                buffer
+            };
             self.buffers.push(buffer);
         }
         large
@@ -149,7 +163,10 @@ impl Emitter<'_> {
         let params = self.func.params(exit).to_vec();
         let mut argument = |&param: &Value| match outputs.iter().find(|output| output.0 == param) {
             Some(output) => output.1,
-            None => self.func.constant(self.func.ty(param), Constant::Poison),
+            None => {
+                debug_assert!(!self.func.is_used(param), "each value that is used afterwards is an output");
+                self.func.constant(self.func.ty(param), Constant::Poison)
+            }
         };
         let args: Vec<Value> = params.iter().map(&mut argument).collect();
         self.builder().jump(exit, &args);

@@ -102,7 +102,10 @@ impl Mirrors {
             }
         }
         // The analysis speaks of an access only where that runs, so one must come before all new reads.
-        let first = witnesses.into_iter().min_by_key(|seen| seen.position)?;
+        let first = witnesses.iter().min_by_key(|seen| seen.position)?;
+        // Those reads get its type, which a store may have changed.
+        let tag = |seen: &Witness| func.notes(seen.inst).type_tag;
+        witnesses.iter().all(|seen| tag(first).is_none() || tag(seen) == tag(first)).then_some(())?;
         let precedes = |&member: &Value| {
             outline.origin(func, member).is_some_and(|at| outline.has_run(first.position, at))
         };

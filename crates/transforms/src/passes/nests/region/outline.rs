@@ -248,7 +248,7 @@ impl Outline {
             arms: FxHashMap::default(),
         };
         let edges = outline.choose_edges(view, coordinates)?;
-        outline.order_sites(view, roots[0], &edges)?;
+        outline.order_sites(view, &edges)?;
         outline.sites[0].domain.push(Polyhedron::default());
         for site in 1..outline.sites.len() {
             outline.find_domain(view, site, coordinates)?;
@@ -277,7 +277,13 @@ impl Outline {
             }
             let is_forward = |edge: &Edge| !view.dom.dominates(func.target(*edge), block);
             let mut ways: Vec<Edge> = func.outgoing(block).iter().copied().filter(is_forward).collect();
-            if self.nests.iter().any(|nest| nest.contains(block)) {
+            let is_in_a_nest = self.nests.iter().any(|nest| nest.contains(block));
+            // A loop around the region may go round from between two nests.
+            let is_own = |edge: &Edge| self.nests.iter().any(|nest| nest.contains(func.target(*edge)));
+            if !func.outgoing(block).iter().all(|edge| is_forward(edge) || is_own(edge)) {
+                return Err(Reason::Branches);
+            }
+            if is_in_a_nest {
                 self.checks.extend(func.insts(block).filter_map(|inst| Some((check_of(view, inst)?, block))));
                 if let Some(check) = func.terminator(block).and_then(|branch| check_of(view, branch)) {
                     ways.retain(|&edge| condition_of(func, edge) == check);
@@ -286,7 +292,7 @@ impl Outline {
             if ways.len() == 2 {
                 match arm_with_loops(view, block).filter(|&arm| self.assume(view, arm, coordinates)) {
                     Some(arm) => ways = vec![arm],
-                    None if self.nests.iter().any(|nest| nest.contains(block)) => {
+                    None if is_in_a_nest => {
                         self.arms.extend(ways.iter().map(|&arm| (arm, None)));
                     }
                     None => return Err(Reason::Branches),
@@ -324,7 +330,7 @@ impl Outline {
     }
 
     /// Lists the blocks so that each comes after its predecessors, and those of a loop stand together.
-    fn order_sites(&mut self, view: &LoopView<'_>, root: Loop, edges: &[Edge]) -> Result<(), Reason> {
+    fn order_sites(&mut self, view: &LoopView<'_>, edges: &[Edge]) -> Result<(), Reason> {
         let LoopView { func, loops, .. } = *view;
         let mut ready = vec![self.nests[0].preheader(func)];
         while let Some(block) = ready.pop() {
@@ -334,7 +340,9 @@ impl Outline {
             let above = sources().map(|source| source.dominators).reduce(|a, b| a & b).unwrap_or(0);
             let ancestors = sources().fold(0, |all, source| all | source.ancestors);
             let around = loops.innermost(block).into_iter().flat_map(|lp| loops.ancestors(lp));
-            let mut own: Vec<Loop> = around.take_while(|&lp| Some(lp) != loops.parent(root)).collect();
+            let mut own: Vec<Loop> = around
+                .take_while(|&lp| self.nests.iter().any(|nest| nest.contains(loops.header(lp))))
+                .collect();
             own.reverse();
             let at = self.sites.len();
             self.numbers.insert(block, at);

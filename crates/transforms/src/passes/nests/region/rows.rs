@@ -190,6 +190,10 @@ impl Rows {
                 .iter()
                 .filter(|other| other.slot.base == slot.base)
                 .flat_map(|other| other.slot().terms());
+            // One load serves as the model of all, with its alignment.
+            let is_alike =
+                |other: &Element| other.slot.base != slot.base || func.op(other.load) == func.op(load);
+            self.elements.iter().all(is_alike).then_some(())?;
             let steps = beside.filter(|(atoms, _)| atoms.iter().any(|&atom| depth_of(atom).is_some()));
             let stride = steps.map(|term| term.1.abs()).reduce(gcd).unwrap_or(8);
             let symbolic = slot.offset.filter(|atoms, factor| !atoms.is_empty() && factor % stride != 0);

@@ -208,7 +208,13 @@ impl Drafts {
         let mut draft = Draft::new(source, write.position, None);
         let value = draft.value(write.value);
         let mut drafted = draft.finish(Place::Variable(variable), value, write.arm)?;
-        drafted.statement.reduction = reduction;
+        // What is added may read the variable too, as it was before a loop of one iteration.
+        let own = drafted
+            .statement
+            .accesses
+            .iter()
+            .filter(|access| !access.is_write && access.place == Place::Variable(variable));
+        drafted.statement.reduction = reduction.filter(|_| own.count() == 1);
         if drafted.statement.is_idle() { &mut self.idle } else { &mut self.real }.push(drafted);
         Ok(())
     }

@@ -14,7 +14,7 @@
 use super::outline::{EDGES, Outline};
 use super::{Coordinates, Node, Position};
 use crate::driver::LoopView;
-use loopwright_ir::{Edge, Function, Type, Value};
+use loopwright_ir::{Edge, Function, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone)]
@@ -165,7 +165,11 @@ impl Web {
             };
             let entering =
                 Write { position: Position { site, step: EDGES }, arm: None, value: skipping.value };
-            if self.writes.contains(&entering) && func.params(outline.sites[site].block).is_empty() {
+            // A store on the way into the loop might hit the cell that the variable lives in.
+            let block = outline.sites[site].block;
+            let is_quiet = func.params(block).is_empty()
+                && func.insts(block).all(|inst| !matches!(func.op(inst), Op::Store(_)));
+            if is_quiet && self.writes.contains(&entering) {
                 self.writes.retain(|&write| write != skipping && write != entering);
                 self.writes
                     .push(Write { position: Position { step: EDGES, ..skipping.position }, ..entering });

@@ -36,6 +36,8 @@ type Depths = u8;
 pub struct Trips {
     pub counts: [f64; MAX_DEPTH],
     pub are_known: [bool; MAX_DEPTH],
+    /// Whether the length of one loop depends on the index of another.
+    pub is_triangular: bool,
 }
 
 impl Trips {
@@ -51,13 +53,15 @@ impl Trips {
     }
 
     fn of(statement: &Statement, unknown: f64, are_all_long: bool) -> Self {
-        let mut trips = Self { counts: [1.0; MAX_DEPTH], are_known: [true; MAX_DEPTH] };
+        let mut trips = Self { counts: [1.0; MAX_DEPTH], are_known: [true; MAX_DEPTH], is_triangular: false };
         for depth in 0..statement.depth() {
             let own = statement.domain.constraints().iter().filter(|bound| deepest_dim(bound) == Some(depth));
             let with_sign =
                 |sign: i128| own.clone().filter(move |bound| bound.coefficient(dim(depth)) == sign);
             let windows = with_sign(1)
                 .flat_map(|lower| with_sign(-1).filter_map(move |upper| (lower + upper).as_constant()));
+            let is_slanted = own.clone().any(|bound| depths_in(bound).count_ones() > 1);
+            trips.is_triangular |= is_slanted && windows.clone().next().is_none();
             let range = statement.domain.range(&dim(depth).into()).and_then(|(low, high)| Some(high? - low?));
             let last = windows.chain(range).min().filter(|&last| last == 0 || !are_all_long);
             trips.counts[depth] = last.map_or(unknown, |last| last.clamp(0, 1 << 32) as f64 + 1.0);
@@ -350,9 +354,8 @@ impl<'k> Kernel<'k> {
             let mut others = (0..self.depth()).filter(|&other| other != depth);
             let part = others
                 .try_fold(Rc::clone(dependence), |part, other| part.nearer_than(&distance(&part, other)?, 1));
-            if !part.is_some_and(|part| {
-                distance(&part, depth).and_then(|distance| part.least(&distance)) > Some(0)
-            }) {
+            let least = part.and_then(|part| part.least(&distance(&part, depth)?));
+            if least <= Some(0) {
                 continue;
             }
             self.carries |= 1 << depth;
@@ -370,11 +373,15 @@ impl<'k> Kernel<'k> {
                 {
                     continue;
                 }
-                // A cell that stays the same is kept in a register, and any other passes through memory.
+                // What the next iteration reads is kept in a register, and anything else passes through memory.
                 let rest = if from.0 == to.0 { 0.0 } else { self.latency(source, |_| true) };
                 let latency = self.latency(sink, |read| read == to.1)
                     + rest
-                    + if is_update { 0.0 } else { self.target.forwarding_latency() };
+                    + if is_update || least == Some(1) && from.0 == to.0 {
+                        0.0
+                    } else {
+                        self.target.forwarding_latency()
+                    };
                 self.chains[depth] = self.chains[depth].max(latency);
             }
         }

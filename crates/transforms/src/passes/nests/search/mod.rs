@@ -372,6 +372,10 @@ impl<'s> Search<'s> {
                 part.extents.extend(
                     recipe.extents(&kernel).into_iter().map(|(depth, trips)| (statement, depth, trips)),
                 );
+                // A wavefront takes a block's length to fill, and as long to drain.
+                if let (Some(&inner), true) = (recipe.order.last(), part.changes.contains(&Change::Skewed)) {
+                    part.extents.extend(recipe.blocks.iter().map(|block| (statement, inner, 4 * block.size)));
+                }
                 part.footprint = kernel.footprint();
                 part.streams = vec![Stream::of(&kernel, &recipe)];
             }

@@ -126,7 +126,8 @@ impl Recipe {
         let moved =
             self.order.last().filter(|&&inner| inner + 1 < kernel.depth()).map(|&inner| (inner, least));
         let outer = self.blocks.iter().filter(|block| block.depth + 1 < kernel.depth());
-        moved.into_iter().chain(outer.map(|block| (block.depth, block.size))).collect()
+        let side = if kernel.trips.is_triangular { kernel.target.min_blocked_triangle() } else { 0 };
+        moved.into_iter().chain(outer.map(|block| (block.depth, block.size.max(side)))).collect()
     }
 }
 
