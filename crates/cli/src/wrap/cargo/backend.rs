@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::prepare::prepare;
+use super::graft::graft;
+use super::prepare::{as_text, prepare};
 use super::session::{Outcome, Session, Tools};
 use super::unit::{Form, Unit};
 use crate::failure::Result;
@@ -61,16 +62,23 @@ impl Backend<'_> {
             reproducers: &self.session.build.join("reproducers"),
             only_labelled: is_merged.then_some(RUSTC_LABEL),
         };
-        // Without a gain, LLVM gets what it would have got from rustc. The exceptions need text, or would
-        // have all unused functions of the standard library optimized.
-        let needs_prepared = is_merged || self.unit.form() == Form::ObjectWithBitcode;
+        // What has no gain reaches LLVM as rustc made it. A merged module is the exception, since all unused functions of the
+        // standard library would be optimized.
         let text = &*String::from_utf8_lossy(&prepared);
-        let without_us = || self.generate(name, if needs_prepared { &prepared } else { bitcode }, text);
+        let without_us = || match self.unit.form() {
+            _ if is_merged => self.generate(name, &prepared, text),
+            Form::ObjectWithBitcode => self.generate(name, &as_text(self, bitcode)?, text),
+            _ => self.generate(name, bitcode, text),
+        };
         let Some(improved) = step.run(&prepared, messages)? else {
             self.session.record(&Outcome::Optimized(0))?;
             return without_us();
         };
-        match self.generate(name, &improved.ir, text) {
+        let original = (!is_merged).then(|| as_text(self, bitcode)).transpose()?;
+        let grafted = original.and_then(|original| {
+            graft(&String::from_utf8_lossy(&original), text, &String::from_utf8_lossy(&improved.ir))
+        });
+        match self.generate(name, &grafted.map_or(improved.ir, String::into_bytes), text) {
             Ok(object) => self.session.record(&Outcome::Optimized(improved.loops)).map(|()| object),
             Err(failure) => {
                 // If this fails too, the fault is the program's, as with bad inline assembly.

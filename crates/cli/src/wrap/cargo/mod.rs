@@ -11,6 +11,7 @@
 
 mod backend;
 mod explain;
+mod graft;
 pub mod linker;
 mod prepare;
 pub mod rustc;

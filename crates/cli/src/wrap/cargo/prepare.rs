@@ -2,7 +2,7 @@
 //!
 //! Rust's loops hide in layers of iterators and accessors, which LLVM's inliner takes apart better than ours.
 //! But its loop passes and `instcombine` merge checks and rewrite subscripts until no nest is left to see. So it
-//! only inlines and tidies. `docs/builds.md` has the measurements.
+//! only inlines and tidies.
 
 use std::process::Command;
 
@@ -10,9 +10,17 @@ use super::backend::Backend;
 use crate::failure::Result;
 use crate::process;
 
-/// Unused functions go first, since most of a merged module is the standard library.
-const PASSES: &str = "-passes=globaldce,forceattrs,function(lower-expect,sroa,early-cse,simplifycfg),\
-    cgscc(inline,function-attrs,function(sroa,early-cse,instsimplify,jump-threading,simplifycfg)),globaldce";
+/// Unused functions go first, since most of a merged module is the standard library. No branch becomes a `select`,
+/// which would hide the end of an iterator from the test of its `Option`.
+const PASSES: &str = "-passes=name-anon-globals,globaldce,forceattrs,\
+    function(lower-expect,sroa,early-cse,simplifycfg<no-speculate-blocks>),cgscc(inline,function-attrs,\
+    function(sroa,early-cse,instsimplify,jump-threading,simplifycfg<no-speculate-blocks>)),globaldce";
+
+/// The module as it is, with the names that [`prepare`] gives to symbols that have none.
+pub fn as_text(backend: &Backend<'_>, bitcode: &[u8]) -> Result<Vec<u8>> {
+    let mut opt = Command::new(&backend.tools.opt);
+    process::filter(opt.args(["-S", "-disable-verify", "-passes=name-anon-globals"]), bitcode)
+}
 
 /// Returns the module as text.
 pub fn prepare(Backend { session, tools, unit, flags, .. }: &Backend<'_>, bitcode: &[u8]) -> Result<Vec<u8>> {
@@ -29,7 +37,7 @@ pub fn prepare(Backend { session, tools, unit, flags, .. }: &Backend<'_>, bitcod
         return process::filter(&mut opt(PASSES), bitcode);
     }
     // A function that is left out must not be inlined into one that is not. It is `noinline` for this one run.
-    let text = process::filter(&mut opt("-passes=globaldce"), bitcode)?;
+    let text = process::filter(&mut opt("-passes=name-anon-globals,globaldce"), bitcode)?;
     let text = String::from_utf8_lossy(&text);
     let skipped: Vec<&str> =
         without_inline_order(&text).filter(|name| flags.optimization.skips(name)).collect();
