@@ -34,7 +34,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let sh = &crate::shell()?;
     let loopwright = crate::command(sh, args.loopwright.as_deref())?;
-    let folder = sh.create_dir(crate::target_directory()?.join("losses").join(if args.native { "native" } else { "default" }))?;
+    let folder = sh.create_dir(crate::target_directory()?.join("losses").join(if args.native {
+        "native"
+    } else {
+        "default"
+    }))?;
     let mut speedups = Vec::new();
     println!("| loop | µs | speed-up |\n| --- | ---: | ---: |");
     for file in SOURCES.into_iter().chain(["rust"]).filter(|file| file.contains(&args.file)) {
@@ -49,17 +53,29 @@ pub fn run(args: &Args) -> Result<()> {
     }
     ensure!(!speedups.is_empty(), "no loop was chosen");
     let mean = (speedups.iter().map(|(_, ratio)| ratio.ln()).sum::<f64>() / speedups.len() as f64).exp();
-    let losses = speedups.iter().filter(|(_, ratio)| *ratio < LOSS).map(|(name, ratio)| format!("{name} {ratio:.2}"));
-    println!("\n{} loops, geometric mean {mean:.2}; below {LOSS}: [{}]", speedups.len(), losses.collect::<Vec<_>>().join(", "));
+    let losses =
+        speedups.iter().filter(|(_, ratio)| *ratio < LOSS).map(|(name, ratio)| format!("{name} {ratio:.2}"));
+    println!(
+        "\n{} loops, geometric mean {mean:.2}; below {LOSS}: [{}]",
+        speedups.len(),
+        losses.collect::<Vec<_>>().join(", ")
+    );
     Ok(())
 }
 
 impl Args {
     /// The program without us, and the one with us. Code is aligned, or its placement would outweigh our changes.
-    fn build_with_clang(&self, sh: &Shell, loopwright: &Path, folder: &Path, file: &str) -> Result<[PathBuf; 2]> {
+    fn build_with_clang(
+        &self,
+        sh: &Shell,
+        loopwright: &Path,
+        folder: &Path,
+        file: &str,
+    ) -> Result<[PathBuf; 2]> {
         let clang = format!("{}{}", if file.ends_with(".c") { "clang" } else { "clang++" }, self.suffix);
         let flags = ["-O3", "-ffp-contract=off", "-falign-functions=64", "-falign-loops=64"];
-        let flags: &[&str] = &flags.into_iter().chain(self.native.then_some("-march=native")).collect::<Vec<_>>();
+        let flags: &[&str] =
+            &flags.into_iter().chain(self.native.then_some("-march=native")).collect::<Vec<_>>();
         let [plain, ours] = ["plain", "ours"].map(|arm| folder.join(format!("{file}.{arm}")));
         cmd!(sh, "{clang} {flags...} benches/losses/{file} -lm -o {plain}").quiet().run()?;
         cmd!(sh, "{loopwright} {clang} {flags...} benches/losses/{file} -lm -o {ours}").quiet().run()?;
@@ -70,7 +86,8 @@ impl Args {
         let processor = if self.native { "-Ctarget-cpu=native" } else { "" };
         let _flags = sh.push_env("RUSTFLAGS", format!("-Cllvm-args=-align-all-functions=6 -Cllvm-args=-x86-experimental-pref-innermost-loop-alignment=6 {processor}"));
         // Cargo's own release profile, and not the workspace's.
-        let _profile = [("LTO", "false"), ("CODEGEN_UNITS", "16")].map(|(key, value)| sh.push_env(format!("CARGO_PROFILE_RELEASE_{key}"), value));
+        let _profile = [("LTO", "false"), ("CODEGEN_UNITS", "16")]
+            .map(|(key, value)| sh.push_env(format!("CARGO_PROFILE_RELEASE_{key}"), value));
         let build = &["build", "--quiet", "--release", "--package", "loopwright-losses", "--target-dir"];
         cmd!(sh, "cargo {build...} {folder}").quiet().run()?;
         cmd!(sh, "{loopwright} cargo {build...} {folder}").quiet().run()?;
@@ -83,8 +100,13 @@ impl Args {
         for (arm, program) in (0..self.rounds).flat_map(|_| programs.iter().enumerate()) {
             for line in cmd!(sh, "{program} {only}").read()?.lines() {
                 let fields: Vec<String> = line.split(' ').map(str::to_owned).collect();
-                let [name, checksum, seconds] = <[String; 3]>::try_from(fields).ok().context("a line is malformed")?;
-                ensure!(*checksums.entry(name.clone()).or_insert(checksum.clone()) == checksum, "`{name}` has another checksum in {}", program.display());
+                let [name, checksum, seconds] =
+                    <[String; 3]>::try_from(fields).ok().context("a line is malformed")?;
+                ensure!(
+                    *checksums.entry(name.clone()).or_insert(checksum.clone()) == checksum,
+                    "`{name}` has another checksum in {}",
+                    program.display()
+                );
                 let time = &mut best.entry(name).or_insert([f64::INFINITY; 2])[arm];
                 *time = time.min(seconds.parse()?);
             }

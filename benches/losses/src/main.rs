@@ -63,7 +63,8 @@ impl Data {
         let cells = |seed| drawn(SIDE * SIDE, seed, |bits| f64::from(bits % 64 + 1) / 4096.0);
         let rows = |seed| cells(seed).chunks(SIDE).map(<[f64]>::to_vec).collect();
         let matrix = |seed| grids::Matrix { rows: SIDE, columns: SIDE, data: cells(seed) };
-        let image = |seed| grids::Image { width: 128, height: 96, data: drawn(128 * 96, seed, |bits| bits as u8) };
+        let image =
+            |seed| grids::Image { width: 128, height: 96, data: drawn(128 * 96, seed, |bits| bits as u8) };
         let mut queue = VecDeque::from(drawn(LENGTH, 7, |bits| bits % 1000));
         queue.rotate_left(1000);
         Self {
@@ -90,8 +91,10 @@ impl Data {
 
     /// Covers the fields that loops write.
     fn checksum(mut self) -> u64 {
-        (self.a, self.bytes, self.queue, self.tape.cells, self.tape.cursor, self.image.data).hash(&mut self.results);
-        let floats = self.rows.concat().into_iter().chain(self.matrix.data).chain(self.x.into_iter().map(f64::from));
+        (self.a, self.bytes, self.queue, self.tape.cells, self.tape.cursor, self.image.data)
+            .hash(&mut self.results);
+        let floats =
+            self.rows.concat().into_iter().chain(self.matrix.data).chain(self.x.into_iter().map(f64::from));
         floats.for_each(|float| float.to_bits().hash(&mut self.results));
         self.results.finish()
     }

@@ -17,6 +17,12 @@ pub struct Goal {
     pub varies: bool,
 }
 
+impl Goal {
+    fn new(lifted: Lifted) -> Self {
+        Self { varies: lifted.poly.innermost_loop().is_some(), polys: lifted.provisos, hoists: lifted.hoists }
+    }
+}
+
 impl<I: Invariants> Prover<'_, I> {
     /// Adds to the test what makes `condition` hold whenever `place` runs. Returns whether that was possible.
     pub fn ensure(&mut self, condition: Condition, place: Block) -> bool {
@@ -36,37 +42,40 @@ impl<I: Invariants> Prover<'_, I> {
     /// The inequalities for a comparison other than `==`, or for the absence of an overflow, at `place`.
     pub fn goal(&mut self, condition: Condition, place: Block) -> Option<Goal> {
         let func = self.func;
-        self.read_limits(place);
-        let goal = if let ValueDef::Result(inst, 1) = func.def(condition.value)
-            && let (Op::Overflow(op), false) = (func.op(inst), condition.truth)
-        {
-            let (op, flag) = op.parts();
-            let sign = if flag == Flags::NSW { Sign::Signed } else { Sign::Unsigned };
-            let [a, b] = [0, 1].map(|at| Some(self.lifted(func.args(inst)[at], sign)?.exactly(sign)));
-            a?.combine(op, Flags::empty(), b?)?.exactly(sign)
-        } else {
-            let mut gap = match condition.comparison(func)? {
-                (IntPred::Eq, ..) => return None,
-                // A number from 1 to 2^width - 1 is not congruent to 0.
-                (IntPred::Ne, a, b) => {
-                    let mut gap = self.remaining(a, b)?;
-                    gap.provisos.push(&-&gap.poly + ((1 << gap.width) - 1));
-                    gap.poly = &gap.poly + -1;
-                    gap
-                }
-                (pred, a, b) if let Some(gap) = self.shifted_gap(pred, a, b) => gap,
-                // a <= poly(a) < poly(b) <= b
-                (pred, a, b) => {
-                    let mut order = self.order(pred, a, b)?;
-                    order.lesser.bound_above(order.sign);
-                    order.greater.bound_below(order.sign);
-                    order.gap()?
-                }
-            };
-            gap.provisos.push(gap.poly.clone());
-            gap
+        let (ValueDef::Result(inst, 1), false) = (func.def(condition.value), condition.truth) else {
+            return self.comparison_goal(condition.comparison(func)?, place);
         };
-        Some(Goal { varies: goal.poly.innermost_loop().is_some(), polys: goal.provisos, hoists: goal.hoists })
+        let Op::Overflow(op) = func.op(inst) else { return None };
+        self.read_limits(place);
+        let (op, flag) = op.parts();
+        let sign = if flag == Flags::NSW { Sign::Signed } else { Sign::Unsigned };
+        let [a, b] = [0, 1].map(|at| Some(self.lifted(func.args(inst)[at], sign)?.exactly(sign)));
+        Some(Goal::new(a?.combine(op, Flags::empty(), b?)?.exactly(sign)))
+    }
+
+    /// The same for a comparison that need not be an instruction.
+    pub fn comparison_goal(&mut self, comparison: (IntPred, Value, Value), place: Block) -> Option<Goal> {
+        self.read_limits(place);
+        let mut gap = match comparison {
+            (IntPred::Eq, ..) => return None,
+            // A number from 1 to 2^width - 1 is not congruent to 0.
+            (IntPred::Ne, a, b) => {
+                let mut gap = self.remaining(a, b)?;
+                gap.provisos.push(&-&gap.poly + ((1 << gap.width) - 1));
+                gap.poly = &gap.poly + -1;
+                gap
+            }
+            (pred, a, b) if let Some(gap) = self.shifted_gap(pred, a, b) => gap,
+            // a <= poly(a) < poly(b) <= b
+            (pred, a, b) => {
+                let mut order = self.order(pred, a, b)?;
+                order.lesser.bound_above(order.sign);
+                order.greater.bound_below(order.sign);
+                order.gap()?
+            }
+        };
+        gap.provisos.push(gap.poly.clone());
+        Some(Goal::new(gap))
     }
 
     /// The gap for `x >> k <u len`, as an index into a bitmap has it. That holds if `x < len * 2^k`.

@@ -289,7 +289,7 @@ impl<I: Invariants> Prover<'_, I> {
                 Some(Lifted { exact: lifted.exact & flags, ..lifted })
             }
             Op::Freeze => self.invariants.thaw(inst).and_then(|operand| self.lifted(operand, sign)),
-            _ => None,
+            _ => self.lifted(self.invariants.usual_operand(inst)?, sign),
         }
     }
 
@@ -299,6 +299,9 @@ impl<I: Invariants> Prover<'_, I> {
         match self.func.op(inst) {
             Op::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Mul)) => Some((op, flags)),
             Op::Binary(BinOp::Or) if flags.contains(Flags::DISJOINT) => Some((BinOp::Add, EXACT)),
+            Op::Binary(BinOp::USubSat) => {
+                self.invariants.usual_operand(inst).map(|_| (BinOp::Sub, Flags::empty()))
+            }
             Op::Overflow(op) => Some((op.parts().0, Flags::empty())),
             Op::PtrAdd => Some((BinOp::Add, Flags::empty())),
             _ => None,

@@ -81,6 +81,12 @@ pub trait Invariants {
         None
     }
 
+    /// The operand that a minimum, a maximum or a `select` is in all iterations that the client cares about. For a
+    /// saturating difference, the first operand says that it does not saturate.
+    fn usual_operand(&self, _choice: Inst) -> Option<Value> {
+        None
+    }
+
     /// If bit `index` of [`Hoists`] is a load: that, and the stores of the nest that must be tested to miss it.
     fn conflicts(&self, _index: u32) -> Option<(Inst, Vec<Inst>)> {
         None

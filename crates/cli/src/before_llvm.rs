@@ -18,7 +18,7 @@ const RESTORED: &str = "the function is left as it came, because LLVM does all o
 
 impl Optimization {
     /// Passes that the user has named, such as `harden`, or has forced are wanted whatever they gain.
-    fn restores(&self) -> bool {
+    pub fn restores(&self) -> bool {
         self.before_llvm && self.passes.is_none() && !self.force
     }
 

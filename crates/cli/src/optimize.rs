@@ -29,7 +29,11 @@ impl Optimization {
     }
 
     pub fn pipeline(&self, backend: Backend) -> Pipeline {
-        let whole = self.passes.clone().unwrap_or_else(|| Pipeline::standard(self.level, backend));
+        let whole = match &self.passes {
+            Some(passes) => passes.clone(),
+            None if self.restores() => Pipeline::before_llvm(self.level),
+            None => Pipeline::standard(self.level, backend),
+        };
         whole.without(&self.disable.join(",")).expect("the parser of the flag has checked the names")
     }
 

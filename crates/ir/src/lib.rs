@@ -23,6 +23,7 @@ mod notes;
 mod op;
 pub mod semantics;
 pub mod text;
+mod type_tags;
 mod types;
 mod vector;
 mod verify;

@@ -3,7 +3,7 @@
 use crate::address::Address;
 use crate::escape::Usage;
 use crate::object::{self, Objects};
-use crate::{Base, Location, Object, tags};
+use crate::{Base, Location, Object, scopes};
 use loopwright_ir::{Block, Effects, Function, Globals, Op, Scope, Value};
 use loopwright_loops::{Loop, LoopForest};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -154,8 +154,8 @@ impl<'a> Aliases<'a> {
 
     pub(crate) fn tags_differ(&self, a: Location, b: Location) -> bool {
         let apart =
-            |a, b| tags::is_apart(&self.globals[a], &self.globals[b], |scope| self.scope_holds(scope));
-        a.type_tag.zip(b.type_tag).is_some_and(|(a, b)| tags::types_differ(self.globals, a, b))
+            |a, b| scopes::is_apart(&self.globals[a], &self.globals[b], |scope| self.scope_holds(scope));
+        a.type_tag.zip(b.type_tag).is_some_and(|(a, b)| self.globals.types_differ(a, b))
             || a.scopes.zip(b.scopes).is_some_and(|(a, b)| apart(a, b) || apart(b, a))
     }
 

@@ -19,7 +19,7 @@ mod location;
 mod loop_memory;
 mod object;
 mod safety;
-mod tags;
+mod scopes;
 mod touch;
 
 pub use alias::{Alias, AliasCache, Aliases};

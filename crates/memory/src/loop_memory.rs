@@ -1,6 +1,6 @@
 //! What one loop does to memory.
 
-use crate::{Aliases, Location};
+use crate::{Aliases, Base, Location};
 use loopwright_ir::{Block, Effects, Inst};
 use loopwright_loops::{Loop, LoopForest};
 use loopwright_scev::{Scev, Sign};
@@ -113,7 +113,10 @@ impl<'a> LoopMemory<'a> {
     fn is_out_of_range(&self, access: Inst, location: Location) -> bool {
         let func = self.aliases.func;
         let (Some(scev), Some(moving)) = (self.scev, Location::of(func, access)) else { return false };
-        self.aliases.object(moving.pointer) == self.aliases.object(location.pointer)
+        // A pointer that the loop steps may come from any base. These questions are far cheaper than a range.
+        let [first, second] = [moving, location].map(|at| self.aliases.pointer(at.pointer).address.base);
+        (first == second || matches!(first, Base::Value(base) if !self.aliases.is_stable(base)))
+            && self.aliases.object(moving.pointer) == self.aliases.object(location.pointer)
             && self.aliases.is_stable(location.pointer)
             && stays_clear(scev, moving, func.block_of(access), location) == Some(true)
     }

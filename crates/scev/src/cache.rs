@@ -8,7 +8,7 @@ use crate::count::Exit;
 use crate::counters::Counter;
 use crate::prove::Fact;
 use crate::{CountError, Expr, Range, Scev, Sign};
-use loopwright_ir::{Block, Edge, Effects, Value};
+use loopwright_ir::{Block, Edge, Effects, IntPred, Value};
 use loopwright_loops::Loop;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{Cell, RefCell};
@@ -63,6 +63,7 @@ pub(crate) struct Cache {
     pub oversized: RefCell<FxHashSet<Value>>,
     pub ranges: Table<Expr, Range>,
     pub no_wrap: Table<(Expr, Sign), bool>,
+    pub drifts: Table<(Value, Sign), Option<(IntPred, Value)>>,
     /// `None` while they are being counted.
     pub exits: Table<Loop, Option<Rc<[Exit]>>>,
     pub exit_positions: Table<(Loop, Edge), usize>,
@@ -71,6 +72,7 @@ pub(crate) struct Cache {
     pub effects: Table<Loop, Effects>,
     pub entry_facts: Table<Block, Option<Rc<[Fact]>>>,
     pub checks: Table<Block, Option<Rc<[Fact]>>>,
+    pub is_finding_drift: Cell<bool>,
     depth: Cell<u32>,
     counting: Cell<u32>,
     missed_a_count: Cell<bool>,
@@ -134,6 +136,7 @@ impl Scev<'_> {
                 cache.extensions.forget_provisional();
                 cache.ranges.forget_provisional();
                 cache.no_wrap.forget_provisional();
+                cache.drifts.forget_provisional();
                 cache.counts.forget_provisional();
                 cache.max_counts.forget_provisional();
             }

@@ -6,7 +6,7 @@ use super::calls::Call;
 use crate::error::Result;
 use crate::spelling::{ARITHMETIC, DEOPTIMIZE, allowed_flags, flag_operand};
 use crate::types::Ty;
-use loopwright_ir::{Effects, Flags, Op, Traits, Type, Value};
+use loopwright_ir::{CastOp, Effects, Flags, IntPred, Op, Traits, Type, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Intrinsic {
@@ -16,6 +16,8 @@ pub(super) enum Intrinsic {
     Lifetime(Op),
     /// An operation with the operands and the result of the call.
     Plain(Op),
+    /// It gives -1, 0 or 1, and -1 where this holds.
+    ThreeWay(IntPred),
     Assume,
     Guard,
     DeclareScope,
@@ -105,6 +107,8 @@ impl Intrinsic {
             "stacksave" => Self::Plain(Op::StackSave),
             "stackrestore" => Self::Plain(Op::StackRestore),
             "experimental.widenable.condition" => Self::Plain(Op::WidenableCondition),
+            "ucmp" => Self::ThreeWay(IntPred::Ult),
+            "scmp" => Self::ThreeWay(IntPred::Slt),
             "assume" => Self::Assume,
             "experimental.guard" => Self::Guard,
             "experimental.noalias.scope.decl" => Self::DeclareScope,
@@ -144,6 +148,16 @@ impl<'a> Body<'_, 'a> {
             (Intrinsic::Expect, &[a, b]) if a == b && a == call.result => {
                 self.expected.extend(self.func.as_int(self.args[2]).map(|expected| (self.args[1], expected)));
                 return self.emit_nothing(self.args[1]).map(Some);
+            }
+            (Intrinsic::ThreeWay(less), &[a, b]) => {
+                let (ty, operands) = (self.ir(call.result), self.ir(a));
+                if a != b || !operands.is_int() || ty.int_width() < Some(2) {
+                    return Ok(None);
+                }
+                let (a, b, mut builder) = (self.args[1], self.args[2], self.func.at_end(self.block));
+                let (is_less, is_greater) = (builder.icmp(less, a, b), builder.icmp(less.swapped(), a, b));
+                self.args = vec![is_less, builder.int(ty, -1), builder.cast(CastOp::ZExt, is_greater, ty)];
+                return self.emit(Op::Select, Flags::empty(), call.result).map(Some);
             }
             (Intrinsic::DeclareScope, []) => {
                 match call.metadata.and_then(|list| self.reader.scopes(list)).as_deref() {

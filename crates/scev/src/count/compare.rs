@@ -32,7 +32,7 @@ impl Test<'_> {
     pub fn values(&mut self, pred: IntPred, a: Value, b: Value) -> Count {
         let side = |value| {
             let expr = self.scev.expr_of(value);
-            Side { expr: self.scev.address(self.after_inner_loops(expr).unwrap_or(expr)), value: Some(value) }
+            Side { expr: self.scev.address(self.in_closed_form(expr).unwrap_or(expr)), value: Some(value) }
         };
         let mut count = self.sides(pred, side(a), side(b));
         if count.max.is_none() {

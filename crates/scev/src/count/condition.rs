@@ -136,11 +136,14 @@ impl<'s> Test<'s> {
         ))
     }
 
-    /// `expr`, with what inner loops leave behind in closed form.
-    pub fn after_inner_loops(&self, expr: Expr) -> Option<Expr> {
+    /// `expr`, with what inner loops leave behind in closed form, and with reloaded values as they were ahead of the loop.
+    pub fn in_closed_form(&self, expr: Expr) -> Option<Expr> {
         let scev = self.scev;
         match scev.kind(expr) {
             _ if scev.is_polynomial(expr, self.lp) => Some(expr),
+            crate::Kind::Unknown(value) if let Some((Op::Load(_), _)) = scev.func.def_op(value) => {
+                scev.nested(|| self.earlier_load(scev.func.def_inst(value)?))?
+            }
             crate::Kind::Unknown(value) => {
                 let ValueDef::Param(block, index) = scev.func.def(value) else { return None };
                 let &[edge] = scev.func.incoming(block) else { return None };
@@ -153,10 +156,10 @@ impl<'s> Test<'s> {
                 let left = scev
                     .value_at_exit(inside, inner, edge)
                     .filter(|_| scev.shows_unknowns_of(first, inside))?;
-                scev.nested(|| self.after_inner_loops(left))?
+                scev.nested(|| self.in_closed_form(left))?
             }
             crate::Kind::Recurrence { .. } => None,
-            _ => scev.map_operands(expr, |operand| self.after_inner_loops(operand)),
+            _ => scev.map_operands(expr, |operand| self.in_closed_form(operand)),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod compare;
 mod condition;
 mod plain;
+mod reload;
 mod simulate;
 
 pub use plain::constant_count;

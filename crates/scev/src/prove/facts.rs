@@ -91,15 +91,19 @@ impl Scev<'_> {
             let Some(index) = func.edge_args(back_edge).iter().position(|&arg| arg == next) else { continue };
             let (a, initial) = (func.params(header)[index], func.edge_args(entry)[index]);
             let has_constant_step = matches!(func.def_op(next), Some((Op::Binary(BinOp::Add) | Op::PtrAdd, &[from, step])) if from == a && func.is_constant(step));
-            let is_fixed = func.def_block(b).is_none_or(|block| !self.loops.contains(lp, block));
+            // The other side is invariant, or the next value of another parameter.
+            let (b, first_b) = match func.edge_args(back_edge).iter().position(|&arg| arg == b) {
+                _ if func.def_block(b).is_none_or(|block| !self.loops.contains(lp, block)) => (b, b),
+                Some(other) if other > index => (func.params(header)[other], func.edge_args(entry)[other]),
+                _ => continue,
+            };
             // In the first iteration nothing says that they are not poison, so their flags must not be trusted.
             let is_plain =
                 |value| matches!(func.def(value), ValueDef::Constant) || self.is_tested(value, entry);
             if !has_constant_step
-                && is_fixed
                 && is_plain(initial)
-                && is_plain(b)
-                && self.proves(pred, self.expr_of(initial), self.expr_of(b), entry)
+                && is_plain(first_b)
+                && self.proves(pred, self.expr_of(initial), self.expr_of(first_b), entry)
             {
                 facts.push(Fact { pred, a, b, check: None });
             }

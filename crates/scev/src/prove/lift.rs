@@ -304,6 +304,13 @@ impl<'s> Prover<'s> {
         {
             self.relate_to_start(&variable, start, step, sign);
         }
+        if let Kind::Unknown(value) = scev.kind(expr)
+            && let Some((pred, first)) = scev.drift(value, sign)
+            && let Some(first) = self.lift(scev.address(scev.expr_of(first)), sign)
+        {
+            let (lesser, greater) = if pred.is_less() { (&variable, &first) } else { (&first, &variable) };
+            self.system.order(lesser, 0, greater);
+        }
         Some(variable)
     }
 

@@ -7,6 +7,7 @@ const MAX_CHAIN: u32 = 5;
 /// How many combinations the search for one bound may try.
 const MAX_TRIES: u32 = 32;
 const MAX_INEQUALITIES: usize = 64;
+const LOOSE: u128 = 1 << 30;
 
 /// A constant plus multiples of variables. Arithmetic that overflows gives `None`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,6 +96,8 @@ struct Variable {
 pub(super) struct System {
     variables: Vec<Variable>,
     inequalities: Vec<Form>,
+    /// Those with a huge constant, as a set of bits. They come from the limits of types, and seldom decide an order.
+    loose: u64,
 }
 
 impl System {
@@ -122,6 +125,7 @@ impl System {
                     self.variables[variable as usize].occurs_in[usize::from(coefficient > 0)] |=
                         1 << self.inequalities.len();
                 }
+                self.loose |= u64::from(form.constant.unsigned_abs() >= LOOSE) << self.inequalities.len();
                 self.inequalities.push(form);
             }
             _ => {}
@@ -157,7 +161,12 @@ impl System {
         while let Some(&(variable, own)) = form.terms.last() {
             let Variable { cases, occurs_in, .. } = &self.variables[variable as usize];
             let mut candidates = occurs_in[usize::from(own > 0)] & !used;
-            while let Some(at) = candidates.checked_ilog2() {
+            let others = (0..).zip(&self.variables).filter(|&(other, _)| form.coefficient(other) == 0);
+            let widening = others.fold(0, |all, (_, other)| all | other.occurs_in[0] | other.occurs_in[1]);
+            // Inequalities that bring in a further variable are tried later, and those that bring in a huge number last.
+            let sharp = if form.constant.unsigned_abs() < LOOSE { !self.loose } else { u64::MAX };
+            let ranks = [sharp & !widening, sharp, u64::MAX];
+            while let Some(at) = ranks.iter().find_map(|rank| (candidates & rank).checked_ilog2()) {
                 if best >= Some(enough) || *tries == 0 || used.count_ones() == MAX_CHAIN {
                     return best;
                 }

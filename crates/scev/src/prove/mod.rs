@@ -7,6 +7,7 @@
 //! of building expressions and counts. They are also asked far more often, at any place and not only in a nest,
 //! so they must be cheap and may assume nothing.
 
+mod drift;
 mod facts;
 mod lift;
 mod linear;

@@ -4,6 +4,7 @@ mod levels;
 
 use crate::passes::{OptionKind, Pass, passes};
 use crate::{Backend, Level, Target};
+use levels::Sequel;
 use std::fmt;
 use std::str::FromStr;
 
@@ -85,9 +86,19 @@ pub enum PipelineError {
 impl Pipeline {
     /// The standard pipeline of a level, for this code generator.
     pub fn standard(level: Level, backend: Backend) -> Self {
-        let entries = levels::standard(level, Target::new(backend))
-            .map(|text| parse_entry(text).expect("a test parses every level"));
-        Self { entries: entries.collect(), level, backend: Some(backend) }
+        Self::of_level(level, Sequel { target: Target::new(backend), optimizes: false })
+    }
+
+    /// The pipeline of a level for IR that all of LLVM's optimizer will see next. It has the passes that LLVM lacks, and those
+    /// that prepare for them.
+    pub fn before_llvm(level: Level) -> Self {
+        Self::of_level(level, Sequel { target: Target::new(Backend::Llvm), optimizes: true })
+    }
+
+    fn of_level(level: Level, sequel: Sequel) -> Self {
+        let entries =
+            levels::standard(level, sequel).map(|text| parse_entry(text).expect("a test parses every level"));
+        Self { entries: entries.collect(), level, backend: Some(sequel.target.backend) }
     }
 
     /// The same passes, with the growth budget and the thresholds of `level`.

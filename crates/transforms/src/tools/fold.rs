@@ -193,6 +193,18 @@ fn fold_binary(func: &Function, op: BinOp, flags: Flags, a: Value, b: Value) -> 
                 let is_less = Bits::of(func, a).compare(pred, Bits::of(func, b))?;
                 same(if is_less == matches!(op, UMin | SMin) { a } else { b })
             }
+            // A slice's length, worked out from its size.
+            UDiv | SDiv | LShr | AShr if !flags.contains(Flags::TRAPS) => {
+                let (x, factor) = operands_of(func, Mul, a)?;
+                let no_wrap = if matches!(op, UDiv | LShr) { Flags::NUW } else { Flags::NSW };
+                let divisor = if op.is_division() {
+                    c
+                } else {
+                    c.with(1u128.checked_shl(c.unsigned().try_into().ok()?)?)
+                };
+                let is_undone = func.as_int(factor) == Some(divisor) && divisor.signed() > 0;
+                (is_undone && func.flags(func.def_inst(a)?).contains(no_wrap)).then_some(Folded::Value(x))
+            }
             Xor => operands_of(func, Xor, a).filter(|&(_, y)| y == b).and_then(|(x, _)| same(x)),
             _ => None,
         };
@@ -208,12 +220,23 @@ fn fold_binary(func: &Function, op: BinOp, flags: Flags, a: Value, b: Value) -> 
         Shl | LShr | AShr if func.as_int(a).is_some_and(Int::is_zero) => same(a),
         Xor => same(other_of(operands_of(func, Xor, a)?)?),
         Add => operands_of(func, Sub, a).filter(|&(_, y)| y == b).and_then(|(x, _)| same(x)),
+        Sub if let Some(bytes) = bytes_between(func, b, a) => same(bytes),
         Sub => {
             let undone = operands_of(func, Sub, b).filter(|&(x, _)| x == a).map(|(_, y)| y);
             same(operands_of(func, Add, a).and_then(other_of).or(undone)?)
         }
         _ => None,
     }
+}
+
+/// What was added to the pointer whose address is `start` to get the one whose address is `end`.
+fn bytes_between(func: &Function, start: Value, end: Value) -> Option<Value> {
+    let pointer = |address: Value| match func.def_op(address)? {
+        (Op::Cast(CastOp::PtrToInt), &[pointer]) => Some(pointer),
+        _ => None,
+    };
+    let (Op::PtrAdd, &[base, bytes]) = func.def_op(pointer(end)?)? else { return None };
+    (base == pointer(start)? && func.ty(bytes) == func.ty(end)).then_some(bytes)
 }
 
 fn fold_compare(func: &Function, pred: IntPred, a: Value, b: Value) -> Option<Folded> {

@@ -1,9 +1,14 @@
-//! What a short look at a value's definition shows: its known bits, and whether it can be poison.
+//! What a short look at a value's definition shows: its known bits, and whether it can be null or poison.
 
-use loopwright_ir::{BinOp, CastOp, Constant, Flags, Function, Globals, Int, IntPred, Op, UnOp, Value};
+use loopwright_ir::{
+    BinOp, CastOp, Constant, Flags, Function, Globals, Inst, Int, IntPred, Op, Traits, UnOp, Value, ValueDef,
+};
+use smallvec::{SmallVec, smallvec};
 
 /// How many definitions deep the analyses look.
 const DEPTH: u32 = 4;
+/// How many pointers are looked at for where one comes from.
+const MAX_ORIGINS: usize = 12;
 
 /// The bits of an integer that are known, unless it is poison.
 #[derive(Clone, Copy, Debug)]
@@ -123,6 +128,36 @@ impl Bits {
     }
 }
 
+/// Whether `pointer` is poison or not null: on every way, it starts from one with that promise and never wraps.
+pub fn is_nonnull(func: &Function, globals: &Globals, pointer: Value) -> bool {
+    let mut keeps_clear = Flags::NUW;
+    keeps_clear.set(Flags::INBOUNDS, !globals.traits(func).contains(Traits::NULL_IS_VALID));
+    let (mut origins, mut next): (SmallVec<[Value; MAX_ORIGINS]>, _) = (smallvec![pointer], 0);
+    while let Some(&origin) = origins.get(next) {
+        next += 1;
+        let earlier: SmallVec<[Value; 2]> = match (func.def(origin), func.def_op(origin)) {
+            _ if globals.attributes(func, origin).is_some_and(|promise| promise.nonnull) => continue,
+            (ValueDef::Result(inst, _), Some((Op::PtrAdd, &[base, _])))
+                if func.flags(inst).intersects(keeps_clear) =>
+            {
+                smallvec![base]
+            }
+            (_, Some((Op::Select, &[_, a, b]))) => smallvec![a, b],
+            (ValueDef::Param(block, index), _) if (1..MAX_ORIGINS).contains(&func.incoming(block).len()) => {
+                func.incoming(block).iter().map(|&edge| func.edge_args(edge)[index]).collect()
+            }
+            _ => return false,
+        };
+        for value in earlier {
+            origins.extend((!origins.contains(&value)).then_some(value));
+        }
+        if origins.len() > MAX_ORIGINS {
+            return false;
+        }
+    }
+    true
+}
+
 /// Whether `value` is surely neither poison nor undef, so that a new branch on it needs no `freeze`.
 /// With `globals`, the promises about parameters and loads count too.
 pub fn is_well_defined(func: &Function, globals: Option<&Globals>, value: Value) -> bool {
@@ -159,4 +194,9 @@ fn well_defined_within(func: &Function, globals: Option<&Globals>, value: Value,
         && !func.flags(inst).intersects(Flags::POISON)
         && func.notes(inst).facts.is_none()
         && args.iter().all(|&arg| well_defined_within(func, globals, arg, depth - 1))
+}
+
+/// Whether `inst` may run where it did not before. A further instance of an alias scope only promises less.
+pub fn is_harmless(func: &Function, inst: Inst) -> bool {
+    func.effects(inst).is_empty() || matches!(func.op(inst), Op::DeclareScope(_))
 }

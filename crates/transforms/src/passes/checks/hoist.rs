@@ -12,6 +12,7 @@
 //! which alias analysis shows or the prover adds to the test. A load from a linear memory waits for no check of
 //! the nest, but for one that it lies within the memory's length.
 
+use super::clamps::Clamp;
 use super::trace::{Position, Trace};
 use crate::driver::LoopView;
 use crate::tools::clauses::{Operand, TestCode};
@@ -72,6 +73,8 @@ pub struct Hoister<'a> {
     pub hoists_polls: bool,
     /// Loads that cannot fail ahead of the nest, since the program has made them before.
     pub readable: Vec<Inst>,
+    /// The clamps that the caller will settle. It names them before it asks anything.
+    pub clamps: Vec<Clamp>,
     /// See [`Invariants::opens_narrow_products`].
     pub opens_products: bool,
     pub recipe: Recipe,
@@ -123,6 +126,13 @@ impl Invariants for Hoister<'_> {
         })
     }
 
+    fn usual_operand(&self, inst: Inst) -> Option<Value> {
+        self.clamps
+            .iter()
+            .find(|clamp| clamp.inst == inst)
+            .map(|clamp| self.view.func.args(inst)[clamp.usual])
+    }
+
     fn conflicts(&self, index: u32) -> Option<(Inst, Vec<Inst>)> {
         self.hoists.get(index as usize).map(|hoist| (hoist.inst, hoist.conflicts.clone()))
     }
@@ -136,6 +146,7 @@ impl<'a> Hoister<'a> {
             tests_overlap,
             hoists_polls: false,
             readable: Vec::new(),
+            clamps: Vec::new(),
             opens_products: false,
             recipe: Recipe::default(),
             lengths: Vec::new(),
@@ -260,8 +271,17 @@ impl<'a> Hoister<'a> {
                     let &[edge] = func.incoming(block) else { return None };
                     return self.invariant(func.edge_args(edge)[index]);
                 };
-                let (start, _) = self.first_and_next(lp, index)?;
-                return Some(First { varies: true, ..self.first(start)? });
+                let (start, next) = self.first_and_next(lp, index)?;
+                let first = self.first(start)?;
+                // Rotation makes two loads of one in the header.
+                let reloaded =
+                    matches!(func.def_op(next), Some((Op::Load(_), _))) && !first.varies && first.hoists != 0;
+                return Some(match reloaded.then(|| self.invariant(next)).flatten() {
+                    Some(again) if again.term == first.term => {
+                        First { hoists: first.hoists | again.hoists, ..first }
+                    }
+                    _ => First { varies: true, ..first },
+                });
             }
             ValueDef::Result(inst, 0) if func.results(inst).len() == 1 => inst,
             _ => return None,
@@ -274,6 +294,11 @@ impl<'a> Hoister<'a> {
             .set(Effects::MAY_TRAP, self.readable.contains(&inst) || LinearAccess::of(func, inst).is_some());
         if is_opaque || !(effects - tolerated).is_pure() {
             return None;
+        }
+        if let Some(bound) =
+            self.usual_operand(inst).filter(|&usual| self.view.is_invariant(self.root, usual))
+        {
+            return self.first(bound);
         }
         if op == Op::Freeze {
             return self.thaw(inst).and_then(|operand| self.first(operand));

@@ -1,9 +1,11 @@
 //! Passes that take checks out of loops.
 
 pub(crate) mod cause;
+mod clamps;
 pub(super) mod hoist;
 mod predicate;
 pub(super) mod rce;
+mod reloads;
 pub(super) mod site;
 mod split;
 pub(super) mod test;
@@ -21,6 +23,13 @@ pub(super) const PASSES: &[Pass] = &[
         options: &[],
         kind: Kind::Loop,
         run: |cx| cx.each_loop(Visit::OuterFirst, predicate::plan, predicate::apply),
+    },
+    Pass {
+        name: "reloads",
+        summary: "test that a loop's stores miss the bounds and pointers that it loads, and load those once",
+        options: &[],
+        kind: Kind::Loop,
+        run: |cx| cx.each_loop(Visit::OuterFirst, reloads::plan, reloads::apply),
     },
     Pass {
         name: "rce",

@@ -12,6 +12,7 @@
 //! because every run in which it does fail is left to the original code.
 
 use super::cause::{self, Cause};
+use super::clamps::Clamp;
 use super::site::{Edit, Role, Site};
 use super::split::{self, Split};
 use super::test::{StagedTest, TestBuilder};
@@ -109,8 +110,7 @@ impl driver::Plan for Plan {
 
     fn caveat(&self, func: &Function) -> Option<Caveat> {
         let Some(Strategy::Version(test, ..)) = &self.strategy else { return None };
-        let text = "which runs only if a store never touches what a load from the same array reads";
-        Some(Caveat { text, insts: test.doubtful_overlap(func)?.into() })
+        test.caveat(func)
     }
 
     fn growth(&self) -> usize {
@@ -193,7 +193,7 @@ fn choose(
     if only == Some("split") {
         return split().map(Strategy::Split);
     }
-    let has_choice = sites.iter().any(|site| site.role == Role::Choice);
+    let has_choice = sites.iter().any(|site| site.role == Role::Choice) || !Clamp::all(view, lp).is_empty();
     if let Some(Ok(split)) = has_choice.then(split)
         && split.settles_choice()
     {

@@ -11,6 +11,7 @@
 //! Staying in the loop is one of the known outcomes, so a copy needs no other counted exit, and the original
 //! runs the iteration that ends the loop or fails. Legal because each iteration still runs once, in order.
 
+use super::clamps::Clamp;
 use super::rce::{FEW_ITERATIONS, Reason, check_size, is_gain};
 use super::site::{Edit, Role, Site};
 use super::test::{StagedTest, TestBuilder};
@@ -27,10 +28,14 @@ use loopwright_loops::Loop;
 
 /// The instructions that count and hand over, for each copy.
 const OVERHEAD: usize = 10;
+/// The most clamps that one loop is split for.
+const MAX_CLAMPS: usize = 16;
 
 pub struct Split {
     test: StagedTest,
     stretches: Vec<Stretch>,
+    /// They are settled in each stretch that has edits.
+    clamps: Vec<Clamp>,
     settles_choice: bool,
 }
 
@@ -94,7 +99,29 @@ pub fn is_candidate(view: &LoopView<'_>, lp: Loop, sites: &[Site]) -> bool {
         })
     };
     (view.force || view.loops.height(lp) == 0)
-        && sites.iter().flat_map(|site| &site.parts).filter(compares).count() > 1
+        && (sites.iter().flat_map(|site| &site.parts).filter(compares).count() > 1
+            || !Clamp::all(view, lp).is_empty())
+}
+
+/// A test that takes those `clamps` for settled which follow the counter, and the iterations in which they are.
+fn with_clamps<'v>(view: &'v LoopView<'v>, lp: Loop, mut clamps: Vec<Clamp>) -> (TestBuilder<'v>, Draft) {
+    clamps.truncate(MAX_CLAMPS);
+    loop {
+        let (mut test, mut draft) = (TestBuilder::new(view, lp, false), Draft::default());
+        test.hoister().clamps.clone_from(&clamps);
+        clamps.retain(|clamp| {
+            let goal = test.prover.comparison_goal(clamp.holds, view.func.block_of(clamp.inst));
+            let window = goal.filter(|goal| goal.varies).and_then(|goal| test.window_of(goal));
+            let window = window.filter(|window| !test.is_shorter(window, FEW_ITERATIONS));
+            // What an iteration is handed rests on the clamp in all before it.
+            let window = window.filter(|window| !test.may_start_late(window) || !clamp.is_carried(view, lp));
+            window.map(|window| draft.window.intersect(&window)).is_some()
+        });
+        // Otherwise the test has learnt from a clamp that stays.
+        if clamps.len() == test.hoister().clamps.len() {
+            return (test, Draft { removed: clamps.len(), ..draft });
+        }
+    }
 }
 
 pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> Result<Split, Reason> {
@@ -106,11 +133,12 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
         check_size(view, body, weight)?;
     }
     let shortest = if view.force { 1 } else { FEW_ITERATIONS };
-    let mut test = TestBuilder::new(view, lp, false);
-    let own = || sites.iter().filter(|site| view.loops.innermost(site.block) == Some(lp));
-    let mut main = Draft::default();
+    let (mut test, mut main) = with_clamps(view, lp, Clamp::all(view, lp));
+    let clamps = test.hoister().clamps.clone();
+    let is_open = |site: &&Site| clamps.iter().all(|clamp| clamp.inst != site.inst);
+    let own = || sites.iter().filter(|site| view.loops.innermost(site.block) == Some(lp)).filter(is_open);
     // Iterations before the window are worth a loop only if the original would get through them.
-    let mut has_prelude = false;
+    let mut has_prelude = test.may_start_late(&main.window);
     for site in own().filter(|site| site.role != Role::Choice) {
         let was_late = test.may_start_late(&main.window);
         main.add(&mut test, site, shortest);
@@ -120,7 +148,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
         .filter(|site| site.role == Role::Choice)
         .filter_map(|site| orient(view, &mut test, site))
         .collect();
-    let (mut second, mut settles_choice) = (None::<Draft>, false);
+    let (mut second, mut settles_choice) = (None::<Draft>, !clamps.is_empty());
     for site in &choices {
         let (mut other, was_late) = (main.clone(), test.may_start_late(&main.window));
         if main.add(&mut test, site, shortest) {
@@ -135,7 +163,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
             }
         }
     }
-    if main.removed < 2 {
+    if main.removed < 2 || main.edits.is_empty() {
         return Err(if has_check { Reason::NotAffine } else { Reason::NoCheck });
     }
     if !view.force {
@@ -156,7 +184,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
         let end = stretches[0].start;
         stretches.insert(0, Stretch { start: test.recipe.int_like(end, 0), end, edits: Vec::new() });
     }
-    Ok(Split { test, stretches, settles_choice })
+    Ok(Split { test, stretches, clamps, settles_choice })
 }
 
 /// A choice with the outcome that the main loop should have: the one that comes first, unless that ends at once.
@@ -179,7 +207,7 @@ fn ends(test: &mut TestBuilder<'_>, site: &Site) -> bool {
     test.window(site.parts[0], site.block).is_some_and(|window| matches!(window.trend(), Trend::Ends(_)))
 }
 
-pub fn apply(func: &mut Function, body: &LoopBody, Split { mut test, stretches, .. }: Split) {
+pub fn apply(func: &mut Function, body: &LoopBody, Split { mut test, stretches, clamps, .. }: Split) {
     let header = body.header();
     let initial = func.edge_args(body.entry).to_vec();
     let notes = func.terminator(body.preheader(func)).map(|jump| func.notes(jump)).unwrap_or_default();
@@ -207,6 +235,10 @@ pub fn apply(func: &mut Function, body: &LoopBody, Split { mut test, stretches, 
                 .collect();
             Edit { inst: copy_of(*inst), wanted: *wanted, parts }.apply(func);
         }
+        clamps
+            .iter()
+            .filter(|_| !stretch.edits.is_empty())
+            .for_each(|clamp| clamp.settle(func, copy_of(clamp.inst)));
         test.reuse(func, body, copy_of);
         let head = copies.block(header);
         func.loop_hints_mut(head).disabled |= Disabled::RCE;

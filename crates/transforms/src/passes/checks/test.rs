@@ -4,7 +4,7 @@
 //! which loads and divisions must run ahead of the nest for that. Here the two are put in order.
 
 use super::hoist::{Hoist, Hoister};
-use crate::driver::LoopView;
+use crate::driver::{Caveat, LoopView};
 use crate::tools::body::LoopBody;
 use crate::tools::cost;
 use crate::tools::recipe::{Recipe, Term};
@@ -166,7 +166,7 @@ impl<'a> TestBuilder<'a> {
 
 impl StagedTest {
     /// A store and a load from the same pointer that it tests to be apart. Such a test may well fail in every run.
-    pub fn doubtful_overlap(&self, func: &Function) -> Option<[Inst; 2]> {
+    pub fn caveat(&self, func: &Function) -> Option<Caveat> {
         let base = |access: Inst| {
             let inner = |&address: &Value| {
                 func.def_op(address).filter(|&(op, _)| op == Op::PtrAdd).map(|(_, args)| args[0])
@@ -175,7 +175,8 @@ impl StagedTest {
         };
         let hoists = self.stages.iter().filter_map(|(_, hoist)| hoist.as_ref());
         let mut pairs = hoists.flat_map(|hoist| hoist.conflicts.iter().map(|&store| [store, hoist.inst]));
-        pairs.find(|&[store, load]| base(store) == base(load))
+        let text = "which runs only if a store never touches what a load from the same array reads";
+        Some(Caveat { text, insts: pairs.find(|&[store, load]| base(store) == base(load))?.into() })
     }
 
     /// Whether a part of it must not run once an earlier part has failed.

@@ -5,7 +5,7 @@
 
 use super::test::TestBuilder;
 use crate::tools::recipe::Term;
-use loopwright_affine::{Clause, Poly};
+use loopwright_affine::{Clause, Goal, Poly};
 use loopwright_ir::{BinOp, Block, Condition, Int};
 
 /// No window reaches beyond this iteration, so that limits that no loop gets to cannot overflow.
@@ -52,7 +52,16 @@ impl Window {
 impl TestBuilder<'_> {
     /// Iterations of the outermost loop in which `condition` holds at `place`, if it follows that loop's counter.
     pub fn window(&mut self, condition: Condition, place: Block) -> Option<Window> {
-        let goal = self.prover.goal(condition, place).filter(|goal| goal.varies)?;
+        let goal = self.prover.goal(condition, place)?;
+        self.window_of(goal)
+    }
+
+    /// The same for the inequalities of a condition.
+    pub fn window_of(&mut self, goal: Goal) -> Option<Window> {
+        // A condition on a clamp may be fixed only where that is settled.
+        (goal.varies || !self.hoister().clamps.is_empty()).then_some(())?;
+        let (comparison, provisos) = goal.polys.split_last()?;
+        let open = provisos.iter().filter(|proviso| !self.prover.symbols().is_non_negative(proviso));
         let bound = |poly: &Poly| {
             let (slope, base) = poly.along(self.root)?;
             let slope = i128::from(i32::try_from(slope.as_constant()?).ok()?);
@@ -61,7 +70,7 @@ impl TestBuilder<'_> {
             let is_near = slope == 0 || base.constant_term() >= -HORIZON;
             (is_near && (&base + -base.constant_term()).is_computable()).then_some(Bound { slope, base })
         };
-        let window = Window(goal.polys.iter().map(bound).collect::<Option<_>>()?);
+        let window = Window(open.chain([comparison]).map(bound).collect::<Option<_>>()?);
         self.prover.hoist(goal.hoists).then_some(window)
     }
 

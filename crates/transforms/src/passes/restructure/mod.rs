@@ -1,6 +1,7 @@
 //! Passes that copy a loop or a part of it.
 
 mod counts;
+mod inclusive;
 mod peel;
 mod replicate;
 mod rotate;
@@ -24,6 +25,13 @@ pub(super) const PASSES: &[Pass] = &[
         }],
         kind: Kind::Loop,
         run: |cx| cx.each_loop(Visit::InnerFirst, rotate::plan, rotate::apply),
+    },
+    Pass {
+        name: "inclusive",
+        summary: "make a loop over an inclusive range, which ends through a flag, a counted one",
+        options: &[],
+        kind: Kind::Loop,
+        run: inclusive::run,
     },
     Pass {
         name: "unswitch",
@@ -67,6 +75,16 @@ pub(super) const PASSES: &[Pass] = &[
         summary: "run several iterations for each test, or all of them without a loop",
         options: &[
             PassOption { name: "full", kind: OptionKind::Flag, help: "unroll completely or not at all" },
+            PassOption {
+                name: "long-rows",
+                kind: OptionKind::Flag,
+                help: "also unroll an inner loop of over 16 trips completely, which hides it from the scheduler",
+            },
+            PassOption {
+                name: "fast-versions",
+                kind: OptionKind::Flag,
+                help: "unroll only the loops that other passes have freed of checks",
+            },
             PassOption { name: "factor", kind: OptionKind::Number(2, 1024), help: "unroll by this factor" },
             PassOption {
                 name: "runtime",

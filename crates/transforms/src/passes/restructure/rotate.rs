@@ -20,6 +20,7 @@ use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::clone::{Cloner, declares_scope, forget_scopes};
 use crate::tools::cost;
 use crate::tools::form::is_jump;
+use crate::tools::known::is_harmless;
 use crate::tools::prune::drop_trivial_params;
 use loopwright_ir::{Block, Constant, Disabled, Edge, Effects, Function, Inst, Op, Type, Use, Value};
 use loopwright_loops::Loop;
@@ -95,28 +96,38 @@ impl driver::Plan for Plan {
 }
 
 pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
-    let body = LoopBody::new(view, lp)?;
+    let (func, body) = (view.func, LoopBody::new(view, lp)?);
+    let (header, latch) = (body.header(), body.latch(func));
     // The header of a loop over strips is the test of the nest inside, which later passes add to.
-    if view.func.loop_hints(body.header()).disabled.is_all() {
+    if func.loop_hints(header).disabled.is_all() {
         return Err(Obstacle::Disabled.into());
     }
-    match check_header(view, &body) {
-        Ok(onward) => Ok(Plan::Rotate { growth: view.func.insts(body.header()).count(), body, onward }),
-        Err(reason) => foldable_latch(view, lp, &body).ok_or(reason),
-    }
-}
-
-/// The header's edge into the loop, if the header can and should move.
-fn check_header(view: &LoopView<'_>, body: &LoopBody) -> Result<Edge, Reason> {
-    let (func, header) = (view.func, body.header());
-    let latch = body.latch(func);
-    let onward = only_way_on(func, body, header);
-    if only_way_on(func, body, latch).is_some()
-        && (latch == header || onward.is_none() || !view.force && !has_better_test_on_top(func, body))
+    if only_way_on(func, &body, latch).is_some()
+        && (latch == header
+            || only_way_on(func, &body, header).is_none()
+            || !view.force && !has_better_test_on_top(func, &body))
     {
         return Err(Reason::AlreadyRotated);
     }
-    let onward = onward.ok_or(Reason::HeaderDoesNotExit)?;
+    match foldable_latch(view, lp, &body) {
+        // A check in the header is not the loop's test.
+        Some(folding) if only_way_on(func, &body, header).is_some() && only_fails(func, &body, header) => {
+            Ok(folding)
+        }
+        folding => plan_header(view, body).or_else(|reason| folding.ok_or(reason)),
+    }
+}
+
+/// Plans to move the header of a loop that has other blocks too, wherever else the loop is tested.
+pub fn plan_header(view: &LoopView<'_>, body: LoopBody) -> Result<Plan, Reason> {
+    let onward = check_header(view, &body)?;
+    Ok(Plan::Rotate { growth: view.func.insts(body.header()).count(), body, onward })
+}
+
+/// The header's edge into the loop, if the header can move.
+fn check_header(view: &LoopView<'_>, body: &LoopBody) -> Result<Edge, Reason> {
+    let (func, header) = (view.func, body.header());
+    let onward = only_way_on(func, body, header).ok_or(Reason::HeaderDoesNotExit)?;
     let effects = func.insts(header).fold(Effects::empty(), |all, inst| all | func.effects(inst));
     let is_stranded =
         |value| func.ty(value) == Type::Token && uses_beyond(func, header, value).next().is_some();
@@ -153,12 +164,15 @@ fn only_way_on(func: &Function, body: &LoopBody, block: Block) -> Option<Edge> {
 /// For a loop that is tested at both ends: the latch only fails a check while the header ends the loop, or
 /// a parameter is carried around for the header's exit alone.
 fn has_better_test_on_top(func: &Function, body: &LoopBody) -> bool {
-    let only_fails =
-        |block| body.exits.iter().all(|&exit| func.source(exit) != block || func.is_unlikely(exit));
     let header = body.header();
     let leaves_at_top = |site| matches!(site, Use::Argument(edge, _) if func.source(edge) == header && !body.contains(func.target(edge)));
     let is_for_exit = |&param: &Value| func.is_used(param) && func.uses(param).all(leaves_at_top);
-    !only_fails(header) && (only_fails(body.latch(func)) || func.params(header).iter().any(is_for_exit))
+    !only_fails(func, body, header)
+        && (only_fails(func, body, body.latch(func)) || func.params(header).iter().any(is_for_exit))
+}
+
+fn only_fails(func: &Function, body: &LoopBody, block: Block) -> bool {
+    body.exits.iter().all(|&exit| func.source(exit) != block || func.is_unlikely(exit))
 }
 
 fn foldable_latch(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Option<Plan> {
@@ -170,7 +184,7 @@ fn foldable_latch(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Option<Plan
         && !func.is_address_taken(latch)
         && view.loops.innermost(exiting) == Some(lp)
         && only_way_on(func, body, exiting).is_some()
-        && func.insts(latch).all(|inst| func.effects(inst).is_empty())
+        && func.insts(latch).all(|inst| is_harmless(func, inst))
         && (view.force || cost::of_block(func, latch) <= MAX_LATCH_COST);
     is_foldable.then_some(Plan::FoldLatch { into_latch, back_edge: body.back_edge })
 }

@@ -3,7 +3,7 @@
 mod gvn;
 pub(crate) mod inline;
 pub(super) mod mem2reg;
-mod simplify;
+pub(super) mod simplify;
 
 use super::{Kind, OptionKind, Pass, PassOption};
 

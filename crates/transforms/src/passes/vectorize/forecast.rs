@@ -16,16 +16,25 @@ use loopwright_affine::Clauses;
 use loopwright_ir::{Disabled, Op, Value};
 use loopwright_loops::Loop;
 use loopwright_memory::Dependences;
+use loopwright_scev::Kind;
 
 pub fn suits_later_vectorizer(view: &LoopView<'_>, lp: Loop) -> bool {
     let (func, scev, mut ahead) = (view.func, view.scev, Recipe::default());
     let Ok(body) = LoopBody::new(view, lp) else { return false };
     let Ok(flow) = Flow::new(view, lp, &body, &mut ahead) else { return false };
     let advances = |value: Value| scev.expr(value).and_then(|expr| scev.affine(expr, lp)).is_some();
-    let scatters = |inst| matches!(func.op(inst), Op::Store(_)) && !advances(func.args(inst)[0]);
+    // A narrow index that might wrap is tested for that.
+    let is_data = |part| matches!(scev.kind(part), Kind::Unknown(value) if !view.is_invariant(lp, value));
+    let scatters = |inst| {
+        matches!(func.op(inst), Op::Store(_))
+            && scev.expr(func.args(inst)[0]).is_none_or(|address| scev.any_part(address, is_data))
+    };
+    // A search reads ahead only in an array of known size.
+    let is_bounded_search =
+        || !body.effects.writes() && scev.max_count(lp).is_some_and(|most| most < u32::MAX.into());
     if func.loop_hints(body.header()).disabled.contains(Disabled::VECTORIZE)
-        || flow.is_speculative()
-        || body.insts(func).any(scatters)
+        || flow.is_speculative() && !is_bounded_search()
+        || !view.target.has_scatters() && body.insts(func).any(scatters)
     {
         return false;
     }

@@ -149,7 +149,13 @@ impl<'a> Survey<'a> {
                 cold.insert(block);
             }
         }
-        Self { view, body, memory: LoopMemory::new(&view.aliases, view.loops, lp), order, cold }
+        Self {
+            view,
+            body,
+            memory: LoopMemory::new(&view.aliases, view.loops, lp).with_ranges(view.scev),
+            order,
+            cold,
+        }
     }
 
     fn has_safepoint(&self) -> bool {

@@ -15,7 +15,7 @@ use crate::report::counted;
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::recipe::Recipe;
-use loopwright_ir::{BinOp, Disabled, Function, Inst, Request, Type};
+use loopwright_ir::{BinOp, Disabled, Function, Inst, LoopRole, Request, Type};
 use loopwright_loops::Loop;
 use partial::{Partial, Place, Remainder};
 use std::cell::OnceCell;
@@ -45,6 +45,10 @@ pub enum Reason {
     Vectorizable,
     #[error("the loop would need a remainder, and that is turned off")]
     NeedsRemainder,
+    #[error("the loop is no fast version")]
+    NotFast,
+    #[error("the loop is left to the scheduler")]
+    LongRow,
 }
 
 impl Refusal for Reason {
@@ -61,7 +65,9 @@ impl Refusal for Reason {
         match self {
             Self::Obstacle(obstacle) => obstacle.assess(view, lp),
             Self::HasCall => Assessment::advising(advice::CALL),
-            Self::NoConstantCount | Self::NotInnermost => Assessment::INAPPLICABLE,
+            Self::NoConstantCount | Self::NotInnermost | Self::NotFast | Self::LongRow => {
+                Assessment::INAPPLICABLE
+            }
             _ => Assessment::DECLINED,
         }
     }
@@ -113,6 +119,9 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     let request = match hints.unroll {
         _ if hints.disabled.contains(Disabled::UNROLL) => return Err(Obstacle::Disabled.into()),
         Request::Factor(0 | 1) => return Err(Obstacle::Disabled.into()),
+        _ if view.args.flag("fast-versions") == Some(true) && !hints.role.contains(LoopRole::FAST) => {
+            return Err(Reason::NotFast);
+        }
         Request::None if is_barred => return Err(Obstacle::Disabled.into()),
         Request::None | Request::Enable if let Some(factor) = view.args.number("factor") => {
             Request::Factor(factor)

@@ -12,6 +12,8 @@ use loopwright_ir::{Function, Inst, Op, Request};
 const MAX_FULL_TRIPS: usize = 128;
 /// The same where the count is only a bound, so that each copy keeps its test.
 const MAX_BOUNDED_TRIPS: usize = 8;
+/// The same for an inner loop whose nest may yet be reordered.
+const MAX_SHORT_ROW: usize = 16;
 /// The same without a profit test.
 const MAX_FORCED_TRIPS: usize = 32;
 /// The most instructions that are simulated or copied for one loop.
@@ -59,6 +61,11 @@ pub(super) fn check_full(candidate: Candidate<'_>) -> Result<(usize, usize), Rea
         body.check_worth_growing(view)?;
         if unrolled > boosted {
             return Err(Reason::TooLarge);
+        }
+        let is_long_row =
+            trips > MAX_SHORT_ROW && view.loops.parent(lp).is_some() && !prediction.frees_locals;
+        if is_long_row && view.args.flag("long-rows") == Some(false) {
+            return Err(Reason::LongRow);
         }
         // Nothing makes vectors of straight code for this target.
         if view.target.needs_vectorizing() && !prediction.frees_locals && vectorize::is_expected(view, lp) {

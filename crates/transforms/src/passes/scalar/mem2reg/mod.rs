@@ -4,6 +4,7 @@
 //! accesses, and each piece becomes a variable. Promoting one alloca may reveal that another does not
 //! escape, so the pass repeats while it makes progress.
 
+mod parting;
 mod slices;
 
 use crate::driver::Context;
@@ -33,7 +34,10 @@ pub(crate) fn run(cx: &mut Context<'_>) {
     for _ in 0..MAX_ROUNDS {
         let before = cx.func.revision();
         allocas.retain(|&alloca| {
-            if let Some(layout) = Layout::of(cx.func, alloca) {
+            let layout = Layout::of(cx.func, alloca).or_else(|| {
+                parting::copy_for_ways_out(cx.func, &graphs, alloca).then(|| Layout::of(cx.func, alloca))?
+            });
+            if let Some(layout) = layout {
                 promoter.promote(cx.func, alloca, layout, cx.globals.is_big_endian());
             }
             cx.func.has_inst(alloca)

@@ -5,7 +5,9 @@
 use crate::tools::fold::{build, min_or_max, operands_of};
 use crate::tools::known::Bits;
 use loopwright_ir::semantics::{Outcome, Shape, evaluate};
-use loopwright_ir::{BinOp, CastOp, Flags, Function, Inst, Int, IntPred, Op, OverflowOp, Type, Use, Value};
+use loopwright_ir::{
+    BinOp, CastOp, Constant, Flags, Function, Inst, Int, IntPred, Op, OverflowOp, Type, Use, Value,
+};
 
 /// The instruction that takes the place of another, with the same result.
 struct Rewrite(Op, Flags, smallvec::SmallVec<[Value; 3]>);
@@ -162,7 +164,14 @@ fn narrowed(pred: IntPred, kind: CastOp) -> IntPred {
     if kind == CastOp::ZExt && pred.is_signed() { pred.other_sign() } else { pred }
 }
 
-fn compare(func: &Function, pred: IntPred, a: Value, b: Value) -> Option<Rewrite> {
+fn compare(func: &mut Function, pred: IntPred, a: Value, b: Value) -> Option<Rewrite> {
+    let offset = |pointer, base| match func.def_op(pointer)? {
+        (Op::PtrAdd, &[from, bytes]) if from == base && pred.is_equality() => Some(bytes),
+        _ => None,
+    };
+    if let Some(bytes) = offset(a, b).or_else(|| offset(b, a)) {
+        return with_constant(func, Op::ICmp(pred), NONE, bytes, Int::new(func.ty(bytes).int_width()?, 0));
+    }
     let ((kind, x), (other_kind, y)) = (extension(func, a)?, extension(func, b)?);
     (kind == other_kind && func.ty(x) == func.ty(y))
         .then(|| to(Op::ICmp(narrowed(pred, kind)), NONE, &[x, y]))?
@@ -196,6 +205,14 @@ fn compare_constant(func: &mut Function, pred: IntPred, a: Value, c: Int) -> Opt
     if pred.is_equality() {
         return match func.def_op(a)? {
             (Op::Binary(BinOp::Sub | BinOp::Xor), args) if c.is_zero() => to(Op::ICmp(pred), NONE, args),
+            (Op::Cast(CastOp::PtrToInt), &[pointer]) if c.is_zero() && c.width() >= func.pointer_bits() => {
+                to(Op::ICmp(pred), NONE, &[pointer, func.constant(Type::Ptr, Constant::Bits(0))])
+            }
+            (Op::Binary(BinOp::Mul), &[x, factor]) if c.is_zero() => {
+                let is_exact = flags_of(func, a).intersects(Flags::NSW | Flags::NUW);
+                (is_exact && !func.as_int(factor)?.is_zero())
+                    .then(|| with_constant(func, Op::ICmp(pred), NONE, x, c))?
+            }
             // The sum would be kept alive beside its operand if it had other uses, as a loop's counter has.
             _ => {
                 let (x, added) =
@@ -226,6 +243,13 @@ fn cast(func: &mut Function, inst: Inst, op: CastOp, a: Value, ty: Type) -> Opti
             let is_lossless = inner_flags.contains(if op == ZExt { Flags::NUW } else { Flags::NSW });
             is_lossless
                 .then(|| with_constant(func, Op::Binary(BinOp::Add), NONE, x, Int::new(ty.int_width()?, 0)))?
+        }
+        // Rust tests an `Option` by the low bit of a choice between two tags.
+        (Trunc, Some((Op::Select, &[condition, x, y])))
+            if func.as_int(x).is_some() && func.as_int(y).is_some() =>
+        {
+            let [x, y] = [x, y].map(|tag| build(&mut func.before(inst), Op::Cast(Trunc), NONE, &[tag], ty));
+            to(Op::Select, NONE, &[condition, x, y])
         }
         // C computes on bytes in `int`; where all operands are narrow, so can the operation be.
         (

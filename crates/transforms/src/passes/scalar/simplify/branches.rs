@@ -1,8 +1,8 @@
 //! Terminators that decide nothing, and blocks that need not exist.
 
-use super::Headers;
 use super::algebra::negated;
 use super::effects::call_effects;
+use super::{Headers, three_way};
 use crate::tools::fold::taken_edge;
 use crate::tools::form::is_jump;
 use loopwright_ir::{
@@ -23,7 +23,9 @@ pub fn fold_terminator(func: &mut Function, globals: &Globals, block: Block, ins
                 func.swap_edges(block);
             }
         }
-        (Op::Switch, _) => prune_switch(func, block, inst),
+        (Op::Switch, _) => {
+            three_way::to_branches(func, block, inst).unwrap_or_else(|| prune_switch(func, block, inst))
+        }
         (Op::Invoke(effects, handlers), &[normal, _]) => match call_effects(func, globals, inst, effects) {
             refined if !refined.contains(Effects::MAY_UNWIND) => invoke_to_call(func, inst, refined, normal),
             refined if refined != effects => func.set_op(inst, Op::Invoke(refined, handlers)),

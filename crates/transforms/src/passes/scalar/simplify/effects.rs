@@ -1,8 +1,11 @@
-//! Instructions with effects or several results that turn out to be simpler than they look.
+//! Instructions that turn out to be simpler than they look, but have effects or several results, or need the module's promises.
 
+use super::algebra::negated;
 use crate::tools::fold::build;
-use crate::tools::known::Bits;
-use loopwright_ir::{Constant, Effects, Flags, Function, Globals, Inst, Op, OverflowOp, Type, Value};
+use crate::tools::known::{Bits, is_nonnull};
+use loopwright_ir::{
+    Constant, Effects, Flags, Function, Globals, Inst, IntPred, Op, OverflowOp, Type, Value,
+};
 
 pub fn simplify(func: &mut Function, globals: &Globals, inst: Inst) {
     let is = |value: Value, truth: bool| func.as_int(value) == Some(truth.into());
@@ -29,6 +32,15 @@ pub fn simplify(func: &mut Function, globals: &Globals, inst: Inst) {
                 let value = func.constant(ty, constant);
                 func.replace_inst(inst, value);
             }
+        }
+        (Op::ICmp(pred), &[pointer, other])
+            if pred.is_equality()
+                && func.ty(pointer) == Type::Ptr
+                && func.as_constant(other) == Some(Constant::Bits(0))
+                && is_nonnull(func, globals, pointer) =>
+        {
+            let outcome = func.int_constant(pred == IntPred::Ne);
+            func.replace_inst(inst, outcome);
         }
         (Op::Overflow(kind), &[a, b]) => overflow(func, inst, kind, a, b),
         _ => {}
@@ -84,7 +96,8 @@ fn constant_memory(globals: &Globals, address: Constant, size: u32, ty: Type) ->
 fn overflow(func: &mut Function, inst: Inst, kind: OverflowOp, a: Value, b: Value) {
     let Some((wrapped, flag)) = func.results(inst).next().zip(func.results(inst).last()) else { return };
     let never = matches!(kind, OverflowOp::UAdd | OverflowOp::UMul)
-        && !kind.apply(Bits::of(func, a).max(), Bits::of(func, b).max()).1;
+        && !kind.apply(Bits::of(func, a).max(), Bits::of(func, b).max()).1
+        || is_assumed_false(func, inst, flag);
     let known =
         func.as_int(a).zip(func.as_int(b)).map(|(a, b)| kind.apply(a, b).1).or(never.then_some(false));
     if known.is_some() || !func.is_used(flag) {
@@ -103,4 +116,14 @@ fn overflow(func: &mut Function, inst: Inst, kind: OverflowOp, a: Value, b: Valu
         func.replace_uses(wrapped, plain);
         func.remove_inst(inst);
     }
+}
+
+/// Whether the two instructions after `inst` assume that its result `flag` is false, as Rust's signed ranges do.
+fn is_assumed_false(func: &Function, inst: Inst, flag: Value) -> bool {
+    let assumption = func
+        .next_inst(inst)
+        .filter(|&next| func.effects(next).is_empty())
+        .and_then(|next| func.next_inst(next));
+    assumption
+        .is_some_and(|inst| func.op(inst) == Op::Assume && negated(func, func.args(inst)[0]) == Some(flag))
 }

@@ -4,6 +4,7 @@ use super::Headers;
 use crate::Target;
 use crate::tools::cost;
 use crate::tools::form::is_jump;
+use crate::tools::known::is_harmless;
 use crate::tools::prune::drop_trivial_params;
 use loopwright_ir::{BinOp, Block, Edge, Function, Op, UnOp, Value};
 use smallvec::SmallVec;
@@ -68,8 +69,8 @@ fn look_through(func: &Function, edge: Edge, headers: &Headers<'_>, max_speculat
                 && !(headers.contains(side)
                     || func.is_address_taken(side)
                     || func.is_cold(side) != func.is_cold(func.source(edge)))
-                && func.insts(side).nth(2 * max_speculated).is_none()
-                && func.insts(side).all(|inst| func.effects(inst).is_empty() && is_quick(func.op(inst))) =>
+                && func.insts(side).nth(3 * max_speculated).is_none()
+                && func.insts(side).all(|inst| is_harmless(func, inst) && is_quick(func.op(inst))) =>
         {
             (onward, cost::of_block(func, side))
         }

@@ -9,6 +9,7 @@ mod dead;
 mod effects;
 mod flatten;
 mod thread;
+mod three_way;
 
 use crate::driver::Context;
 use crate::tools::fold::fold;
@@ -25,7 +26,7 @@ const MAX_ROUNDS: usize = 8;
 /// How often one instruction may be rewritten in a row.
 const MAX_REWRITES: usize = 6;
 
-pub(super) fn run(cx: &mut Context<'_>) {
+pub(in crate::passes) fn run(cx: &mut Context<'_>) {
     let kept_loops = cx.loops_to_keep_in_form().map(|graphs| Rc::clone(&graphs.loops));
     for _ in 0..MAX_ROUNDS {
         let known_order = cx.known_graphs().map(|graphs| graphs.dom.reverse_postorder().to_vec());
@@ -151,7 +152,7 @@ fn simplify_inst(func: &mut Function, globals: &Globals, inst: Inst) {
             .map(|folded| folded.value(func, ty))
         {
             Some(value) if value != result => func.replace_inst(inst, value),
-            _ if algebra::rewrite(func, inst) => {}
+            _ if algebra::rewrite(func, inst) => effects::simplify(func, globals, inst),
             _ => return,
         }
     }

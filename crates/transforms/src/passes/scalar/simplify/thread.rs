@@ -28,7 +28,9 @@ pub fn constant_edges(func: &mut Function, block: Block, effort: &mut usize) {
     };
     let Some(index) = deciding_param(func, block, func.args(terminator)[0]) else { return };
     let insts: SmallVec<[Inst; 8]> = func.insts(block).take(MAX_COPIED + 1).collect();
-    let is_cheap = |&inst: &Inst| func.effects(inst).is_pure() || func.op(inst) == Op::LifetimeEnd;
+    let is_cheap = |&inst: &Inst| {
+        func.effects(inst).is_pure() || matches!(func.op(inst), Op::LifetimeEnd | Op::DeclareScope(_))
+    };
     if insts.len() > MAX_COPIED || !insts.iter().all(is_cheap) || func.is_address_taken(block) {
         return;
     }

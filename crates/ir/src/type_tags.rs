@@ -1,0 +1,49 @@
+//! What type tags say about two accesses.
+
+use crate::{Globals, TypeNode, TypeTag, TypeTagData};
+use std::iter::successors;
+
+/// The most levels of a type that are looked at.
+const MAX_DEPTH: usize = 64;
+
+impl Globals {
+    /// Whether accesses with these tags cannot touch the same byte, unless a store has given it another type since.
+    pub fn types_differ(&self, a: TypeTag, b: TypeTag) -> bool {
+        if a == b {
+            return false;
+        }
+        let (a, b) = (&self[a], &self[b]);
+        let generalizations = |ty: TypeNode| {
+            successors(Some(ty), |&ty| self[ty].first().map(|&(_, parent)| parent)).take(MAX_DEPTH)
+        };
+        // Without a common type, the tags belong to different languages.
+        let Some(common) =
+            generalizations(a.access).find(|&ty| generalizations(b.access).any(|other| other == ty))
+        else {
+            return false;
+        };
+        !meets_inside(self, a, b, common).or_else(|| meets_inside(self, b, a, common)).unwrap_or(false)
+    }
+}
+
+/// If the path of `outer` leads through the object type of `inner`, whether the accesses may meet there.
+fn meets_inside(
+    globals: &Globals,
+    outer: &TypeTagData,
+    inner: &TypeTagData,
+    common: TypeNode,
+) -> Option<bool> {
+    if outer.base == outer.access && outer.access == common {
+        return Some(true);
+    }
+    let (mut ty, mut offset) = (outer.base, outer.offset);
+    for _ in 0..MAX_DEPTH {
+        if ty == inner.base {
+            return Some(offset == inner.offset || ty == outer.access || inner.base == inner.access);
+        }
+        let fields = &globals[ty];
+        let (start, field) = fields[fields.partition_point(|&(start, _)| start <= offset).checked_sub(1)?];
+        (ty, offset) = (field, offset - start);
+    }
+    Some(true)
+}
