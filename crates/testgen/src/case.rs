@@ -15,10 +15,14 @@ pub(crate) const STEP_LIMIT: u64 = 100_000;
 /// The leading bytes that choose the passes, so that other passes leave the program as it is.
 const RECIPE_BYTES: usize = 96;
 const NEST_PASSES: [&str; 4] = ["schedule", "interchange", "tile", "unroll-and-jam"];
+/// The first two find nothing to do in other programs.
+const ITERATOR_PASSES: [&str; 6] =
+    ["inclusive", "reloads", "rce", "simplify,inclusive,rotate,rce", "-O2", "-O3"];
 /// One program in so many has the shapes of a runtime. The last of the leading bytes says which.
 const RUNTIME_SHARE: u8 = 8;
 
-/// The byte before that one, modulo this, makes a program big-endian, gives it 32-bit pointers, or makes a region large.
+/// The byte before that one, modulo this, makes a program big-endian, gives it 32-bit pointers, makes it a loop over an
+/// iterator, or makes a region large.
 const RARE_SHARE: u8 = 64;
 
 /// A program, a few calls of it, and the passes to run on it. It displays as a file test.
@@ -50,7 +54,12 @@ impl Case {
             head.get(RECIPE_BYTES - 2).filter(|_| !is_for_runtime).map_or(0, |byte| byte % RARE_SHARE);
         let (is_big_endian, is_narrow, is_large) =
             ((1..7).contains(&rarity), (5..13).contains(&rarity), is_region && rarity >= 62);
-        let (module, calls) = if is_large {
+        let is_iterator = list
+            .is_some_and(|list| ITERATOR_PASSES[..2].iter().any(|pass| list.starts_with(pass)))
+            || !is_region && (13..19).contains(&rarity);
+        let (module, calls) = if is_iterator {
+            generate::iterator_program(dice)
+        } else if is_large {
             generate::large_program(dice)
         } else if is_region {
             regions::program(dice)
@@ -64,6 +73,8 @@ impl Case {
             .or_else(|| is_region.then(|| choices.pick(&[&NEST_PASSES[..], &["schedule", "-O3"]].concat())));
         let list =
             list.or_else(|| (is_for_runtime && choices.flip()).then(|| choices.pick(&["fast-copy", "-O3"])));
+        let list =
+            list.or_else(|| (is_iterator && !choices.one_in(4)).then(|| choices.pick(&ITERATOR_PASSES)));
         // Read back, so that handles are numbered as they will be in a saved file.
         let text = module.to_string();
         let module =

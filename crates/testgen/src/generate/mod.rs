@@ -10,6 +10,7 @@ mod control;
 mod counters;
 mod heap;
 mod inputs;
+mod iterators;
 mod kernels;
 mod lanes;
 pub(crate) mod large;
@@ -96,6 +97,11 @@ pub(crate) fn program(dice: &mut Dice<'_>, is_big_endian: bool) -> (Module, Vec<
 /// The same for a program as a runtime emits it.
 pub(crate) fn runtime_program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
     parsed(runtime::program(dice))
+}
+
+/// The same for a loop over an iterator or a container.
+pub(crate) fn iterator_program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
+    parsed(iterators::program(dice))
 }
 
 /// The same for a large nest.

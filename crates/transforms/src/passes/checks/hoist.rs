@@ -35,6 +35,8 @@ const MAX_CONFLICTS: usize = 4;
 const POISON_DEPTH: u32 = 5;
 /// The longest chain of definitions that is followed.
 const MAX_DEPTH: u32 = 32;
+/// The longest chain from a clamp to a value that is fixed once the clamp is.
+const SETTLED_DEPTH: u32 = 3;
 /// No test counts on more of a linear memory than this, so that an address below its length has 32 bits.
 pub const MAX_LENGTH: i128 = 1 << 32;
 
@@ -98,11 +100,11 @@ impl Invariants for Hoister<'_> {
     const PURPOSE: Purpose = Purpose::Checks;
 
     fn is_invariant(&mut self, value: Value) -> bool {
-        self.view.is_invariant(self.root, value) || self.invariant(value).is_some()
+        self.view.is_invariant(self.root, value) || self.settled(value, SETTLED_DEPTH).is_some()
     }
 
     fn describe(&mut self, value: Value) -> Option<Invariant<Term>> {
-        let (First { term, hoists, .. }, scev) = (self.invariant(value)?, self.view.scev);
+        let (First { term, hoists, .. }, scev) = (self.settled(value, SETTLED_DEPTH)?, self.view.scev);
         if self.is_well_defined(value) {
             self.well_defined.insert(term);
         }
@@ -205,6 +207,29 @@ impl<'a> Hoister<'a> {
         self.first(value).filter(|first| !first.varies)
     }
 
+    /// `value`, if it is the same in all iterations in which the clamps are settled. The first need not be one of them,
+    /// so no hoist rests on this.
+    fn settled(&mut self, value: Value, depth: u32) -> Option<First> {
+        let (func, invariant) = (self.view.func, self.invariant(value));
+        if invariant.is_some() || self.clamps.is_empty() {
+            return invariant;
+        }
+        let (inst, depth) = (func.def_inst(value)?, depth.checked_sub(1)?);
+        if let Some(usual) =
+            self.usual_operand(inst).filter(|&usual| self.view.is_invariant(self.root, usual))
+        {
+            return self.invariant(usual);
+        }
+        if !matches!(func.op(inst), Op::Binary(_) | Op::Cast(_)) || !func.effects(inst).is_empty() {
+            return None;
+        }
+        let args: Vec<First> =
+            func.args(inst).iter().map(|&arg| self.settled(arg, depth)).collect::<Option<_>>()?;
+        let terms: Vec<Term> = args.iter().map(|arg| arg.term).collect();
+        let term = self.recipe.op(func.op(inst), Flags::empty(), &terms, func.ty(value));
+        Some(First { term, hoists: args.iter().fold(0, |all, arg| all | arg.hoists), varies: false })
+    }
+
     /// `value` in the first iteration, if computing it ahead is harmless.
     pub fn first_value(&mut self, value: Value) -> Option<Term> {
         self.first(value).filter(|first| first.hoists == 0).map(|first| first.term)
@@ -294,11 +319,6 @@ impl<'a> Hoister<'a> {
             .set(Effects::MAY_TRAP, self.readable.contains(&inst) || LinearAccess::of(func, inst).is_some());
         if is_opaque || !(effects - tolerated).is_pure() {
             return None;
-        }
-        if let Some(bound) =
-            self.usual_operand(inst).filter(|&usual| self.view.is_invariant(self.root, usual))
-        {
-            return self.first(bound);
         }
         if op == Op::Freeze {
             return self.thaw(inst).and_then(|operand| self.first(operand));
