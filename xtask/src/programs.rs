@@ -1,6 +1,7 @@
 //! `cargo xtask programs`: what Loopwright does to real programs, and how long it takes beside LLVM's passes.
 
 use anyhow::{Context, Result, ensure};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 use xshell::{Cmd, Shell, cmd};
@@ -74,29 +75,38 @@ pub fn run(args: &Args) -> Result<()> {
         .read()
         .context("this needs LLVM's tools; name yours with --suffix")?;
     let loopwright = crate::command(sh, args.loopwright.as_deref())?;
-    println!("| program | LLVM's passes | `-O2` | on two threads | run time | machine code |");
-    println!("| --- | ---: | ---: | ---: | ---: | ---: |");
+    println!("| program | LLVM's passes | `-O2` | on two threads | run time | instructions | machine code |");
+    println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: |");
     for program in PROGRAMS.iter().filter(|program| program.name.contains(&args.only)) {
         let folder = sh.create_dir(target.join("programs").join(program.name))?;
-        let (input, output) = (program.to_ir(sh, suffix, &folder)?, folder.join("output.ll"));
+        let (sources, flags) = program.fetch(sh, &folder)?;
+        let (input, output) = (to_ir(sh, suffix, &sources, &flags, &folder)?, folder.join("output.ll"));
         let ours = |jobs: &str| cmd!(sh, "{loopwright} opt {input} -O2 --jobs {jobs} -o {output}");
         let [llvm, one, two] =
             race([cmd!(sh, "opt{suffix} -S {LLVM_PASSES} {input} -o {output}"), ours("1"), ours("2")], 3)?;
-        let [before, after] = [&input, &output].map(|ir| ir.with_extension(""));
-        cmd!(sh, "clang{suffix} -w -O2 {input} -lm -o {before}").quiet().run()?;
-        cmd!(sh, "clang{suffix} -w -O2 {output} -lm -o {after}").quiet().run()?;
-        let [plain, optimized] = race([cmd!(sh, "{before}"), cmd!(sh, "{after}")], args.rounds)?;
+
+        let [before, after] = ["plain", "wrapped"].map(|name| folder.join(name));
+        for (compiler, executable) in
+            [(cmd!(sh, "clang{suffix}"), &before), (cmd!(sh, "{loopwright} cc"), &after)]
+        {
+            compiler.args(&flags).args(&sources).args(["-lm", "-o"]).arg(executable).quiet().run()?;
+        }
+        let [plain, wrapped] = race([cmd!(sh, "{before}"), cmd!(sh, "{after}")], args.rounds)?;
+        let work = instructions(sh, &after)? / instructions(sh, &before)?;
         let growth = code_size(sh, suffix, &after)? / code_size(sh, suffix, &before)?;
-        let [time, size] = [optimized / plain, growth].map(|ratio| 100.0 * (ratio - 1.0));
-        println!("| {} | {llvm:.2} s | {one:.2} s | {two:.2} s | {time:+.1}% | {size:+.1}% |", program.name);
+        let [time, work, size] = [wrapped / plain, work, growth].map(|ratio| 100.0 * (ratio - 1.0));
+        let name = program.name;
+        println!(
+            "| {name} | {llvm:.2} s | {one:.2} s | {two:.2} s | {time:+.1}% | {work:+.1}% | {size:+.1}% |"
+        );
     }
     Ok(())
 }
 
 impl Program {
-    /// The whole program as clang's front end leaves it.
-    fn to_ir(&self, sh: &Shell, suffix: &str, folder: &Path) -> Result<PathBuf> {
-        let ((package, version), flags) = (self.package, self.flags);
+    /// The C files, and the flags that compile them.
+    fn fetch(&self, sh: &Shell, folder: &Path) -> Result<(Vec<PathBuf>, Vec<OsString>)> {
+        let (package, version) = self.package;
         let (manifest, vendor) = (folder.join("Cargo.toml"), folder.join("vendor"));
         let dependency = format!("[dependencies]\n{package} = \"={version}\"\n");
         sh.write_file(
@@ -115,16 +125,29 @@ impl Program {
                     || self.sources.iter().any(|&stem| path.file_stem() == Some(stem.as_ref())))
         });
         sources.insert(0, Path::new("benches/programs").join(self.name).with_extension("c"));
-        let parts: Vec<PathBuf> =
-            (0..sources.len()).map(|index| folder.join(format!("part{index}.ll"))).collect();
-        for (source, part) in sources.iter().zip(&parts) {
-            let front_end = cmd!(sh, "clang{suffix} -w -O2 -Xclang -disable-llvm-passes -S -emit-llvm");
-            front_end.args(flags).arg("-I").arg(&library).arg(source).arg("-o").arg(part).quiet().run()?;
-        }
-        let input = folder.join("input.ll");
-        cmd!(sh, "llvm-link{suffix} -S {parts...} -o {input}").quiet().run()?;
-        Ok(input)
+        let flags = self.flags.iter().chain(&["-w", "-O2", "-I"]).map(OsString::from).chain([library.into()]);
+        Ok((sources, flags.collect()))
     }
+}
+
+/// The whole program as clang's front end leaves it.
+fn to_ir(
+    sh: &Shell,
+    suffix: &str,
+    sources: &[PathBuf],
+    flags: &[OsString],
+    folder: &Path,
+) -> Result<PathBuf> {
+    let parts: Vec<PathBuf> =
+        (0..sources.len()).map(|index| folder.join(format!("part{index}.ll"))).collect();
+    for (source, part) in sources.iter().zip(&parts) {
+        cmd!(sh, "clang{suffix} -Xclang -disable-llvm-passes -S -emit-llvm {flags...} {source} -o {part}")
+            .quiet()
+            .run()?;
+    }
+    let input = folder.join("input.ll");
+    cmd!(sh, "llvm-link{suffix} -S {parts...} -o {input}").quiet().run()?;
+    Ok(input)
 }
 
 /// The best wall time of each command, which must all print the same. They take turns, so that a slow spell of
@@ -143,6 +166,16 @@ fn race<const N: usize>(commands: [Cmd<'_>; N], rounds: u32) -> Result<[f64; N]>
         }
     }
     Ok(best)
+}
+
+/// How many instructions one run takes. Unlike its time, that is the same on a busy machine.
+fn instructions(sh: &Shell, executable: &Path) -> Result<f64> {
+    let counts = executable.with_extension("counts");
+    cmd!(sh, "valgrind -q --tool=cachegrind --cache-sim=no --cachegrind-out-file={counts} {executable}")
+        .output()?;
+    let counts = sh.read_file(counts)?;
+    let total = counts.lines().find_map(|line| line.strip_prefix("summary: "));
+    Ok(total.context("Valgrind gave no total")?.parse()?)
 }
 
 fn code_size(sh: &Shell, suffix: &str, executable: &Path) -> Result<f64> {
