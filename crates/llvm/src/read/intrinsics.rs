@@ -3,6 +3,7 @@
 use super::attributes::Behaviour;
 use super::body::Body;
 use super::calls::Call;
+use super::notes::Details;
 use crate::error::Result;
 use crate::spelling::{ARITHMETIC, DEOPTIMIZE, allowed_flags, flag_operand};
 use crate::types::Ty;
@@ -154,10 +155,13 @@ impl<'a> Body<'_, 'a> {
                 if a != b || !operands.is_int() || ty.int_width() < Some(2) {
                     return Ok(None);
                 }
-                let (a, b, mut builder) = (self.args[1], self.args[2], self.func.at_end(self.block));
+                // The metadata of a call may not stand on a `select`.
+                let notes = self.attachments(Details::new(Op::Select))?.notes;
+                let (a, b, mut builder) =
+                    (self.args[1], self.args[2], self.func.at_end(self.block).located(notes));
                 let (is_less, is_greater) = (builder.icmp(less, a, b), builder.icmp(less.swapped(), a, b));
-                self.args = vec![is_less, builder.int(ty, -1), builder.cast(CastOp::ZExt, is_greater, ty)];
-                return self.emit(Op::Select, Flags::empty(), call.result).map(Some);
+                let (minus_one, rest) = (builder.int(ty, -1), builder.cast(CastOp::ZExt, is_greater, ty));
+                return Ok(Some(Some(builder.select(is_less, minus_one, rest))));
             }
             (Intrinsic::DeclareScope, []) => {
                 match call.metadata.and_then(|list| self.reader.scopes(list)).as_deref() {

@@ -174,3 +174,13 @@ fn another_bridges_payload_is_an_error() {
         matches!(write(&module, &Source::default(), &mut Vec::new()), Err(WriteError::Foreign(name)) if name == "f")
     );
 }
+
+#[test]
+fn the_range_of_a_three_way_comparison_does_not_land_on_its_select() {
+    let text =
+        "define i8 @f(i64 %a, i64 %b) {\n %order = call i8 @llvm.ucmp.i8.i64(i64 %a, i64 %b), !range !0
+        ret i8 %order\n}\n!0 = !{i8 -1, i8 2}";
+    let written = edited(text, "f", |_| {});
+    assert_has(&written, &["icmp ult i64 %a, %b", "%order = select"]);
+    assert!(!written.contains("!range"), "{written}");
+}

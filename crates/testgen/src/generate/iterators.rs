@@ -14,7 +14,7 @@ const LIMITS: &str = r#"data @limits [constant, size(32)] = "\09\00\00\00\00\00\
 
 /// The loops. Each gives `BODY` an index `%k` and a `%sum`, and takes `%total` from it. In all texts, `T` is the type
 /// of the index, and `?` is `s` or `u`.
-const LOOPS: [&str; 8] = [
+const LOOPS: [&str; 9] = [
     // `a..=b`, as inlining leaves it.
     "jump head(%from, 0, %seed)
     head(%k: T, %done: i8, %sum: i32):
@@ -76,6 +76,18 @@ const LOOPS: [&str; 8] = [
     body(%next: T, %next_done: i1):
         BODY
         jump head(%next, %next_done, false, %total)",
+    // A walk toward `b`, whose back edges leave a `match` on a three-way comparison.
+    "jump head(%from, %seed)
+    head(%k: T, %sum: i32):
+        BODY
+        %less = icmp ?lt %k, %b
+        %greater = icmp ?gt %k, %b
+        %one: i8 = zext %greater
+        %order = select %less, -1, %one
+        %up = add %k, 1
+        %down = add %k, -1
+        %doubled = add %total, %total
+        switch %order, exit(%sum, %k), -1: head(%up, %total), 1: head(%down, %doubled)",
     // `chunks(4)`, with the last index of each chunk.
     "%is_empty = icmp eq %b, 0
         br %is_empty, exit(%seed, %b), head(%from, %b, %seed)
@@ -122,8 +134,9 @@ const LOOPS: [&str; 8] = [
 ];
 
 /// Ways from `%k` to `%index`.
-const INDICES: [&str; 7] = [
+const INDICES: [&str; 8] = [
     "%index = add %k, 0",
+    "%inside = icmp ?lt %k, %b\n%index = select %inside, %k, %b",
     "%index = add %k, -1",
     "%index = usub_sat %k, 2",
     "%ahead = add %k, 1\n%last = add %length, -1\n%index = ?min %ahead, %last",
@@ -154,7 +167,7 @@ const NEAR_MISSES: [(&str, &str); 14] = [
 /// The text of a module, and the arguments of each call.
 pub(super) fn program(dice: &mut Dice<'_>) -> (String, Vec<Vec<String>>) {
     let (bits, is_signed) = (dice.pick(&[8, 32, 64]), dice.one_in(3));
-    let chosen = if dice.one_in(6) { LOOPS[7] } else { dice.pick(&LOOPS) };
+    let chosen = if dice.one_in(6) { LOOPS[LOOPS.len() - 1] } else { dice.pick(&LOOPS) };
     let mut inner = format!("{}\n", chosen.replace("BODY", &body(dice, bits, chosen.contains("%size_at"))));
     if dice.one_in(3) {
         let places: Vec<(usize, &str, &str)> = NEAR_MISSES

@@ -76,9 +76,7 @@ impl Cause {
             Self::UnsafeLoad(_) | Self::TrappingLoad(_) => {
                 "read the value into a local variable before the loop"
             }
-            Self::Irregular => {
-                "index by the counter of a plain range, such as `a..b + 1` and not `a..=b`, or use an iterator"
-            }
+            Self::Irregular => "index by the counter of a range, or use an iterator",
             Self::NotLinear => {
                 "index by the loop's counter, or put the index in range by construction, as with a mask"
             }

@@ -133,7 +133,12 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
         check_size(view, body, weight)?;
     }
     let shortest = if view.force { 1 } else { FEW_ITERATIONS };
-    let (mut test, mut main) = with_clamps(view, lp, Clamp::all(view, lp));
+    // A `select` that is no longer a site has been proved, and is gone before the loop is copied.
+    let mut clamps = Clamp::all(view, lp);
+    clamps.retain(|clamp| {
+        func.op(clamp.inst) != Op::Select || sites.iter().any(|site| site.inst == clamp.inst)
+    });
+    let (mut test, mut main) = with_clamps(view, lp, clamps);
     let clamps = test.hoister().clamps.clone();
     let is_open = |site: &&Site| clamps.iter().all(|clamp| clamp.inst != site.inst);
     let own = || sites.iter().filter(|site| view.loops.innermost(site.block) == Some(lp)).filter(is_open);

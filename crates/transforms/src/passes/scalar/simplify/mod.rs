@@ -30,19 +30,23 @@ pub(in crate::passes) fn run(cx: &mut Context<'_>) {
     let kept_loops = cx.loops_to_keep_in_form().map(|graphs| Rc::clone(&graphs.loops));
     for _ in 0..MAX_ROUNDS {
         let known_order = cx.known_graphs().map(|graphs| graphs.dom.reverse_postorder().to_vec());
-        let order = known_order.unwrap_or_else(|| reverse_postorder(cx.func));
+        let mut order = known_order.unwrap_or_else(|| reverse_postorder(cx.func));
         let headers = Headers::find(cx.func, &order, kept_loops.as_deref());
         if headers.blocks.is_clear() {
             cx.note_acyclic();
         }
         let (func, globals) = (&mut *cx.func, cx.globals);
-        let graph_before = func.graph_revision();
+        let (graph_before, blocks_before) = (func.graph_revision(), func.block_bound());
         for &block in &order {
             simplify_block(func, globals, block, &headers);
         }
         // Values of blocks that were just cut off must be gone before anything follows them again.
         if func.graph_revision() != graph_before {
             remove_unreachable(func);
+        }
+        // A switch may have become two branches, and the sweep must see every block.
+        if func.block_bound() != blocks_before {
+            order = reverse_postorder(func);
         }
         dead::remove(func, &order);
         let mut again = order.iter().any(|&block| headers.contains(block) && has_trivial_param(func, block));
