@@ -1,10 +1,10 @@
 //! From the IR back to the CLIF function that it was imported from.
 
-use crate::Error;
 use crate::error::{Refusal, refuse};
 use crate::guards::flags_index;
 use crate::import::{Origin, is_copy};
 use crate::lower::{Environment, Site, Values, lower};
+use crate::{Error, Scratch};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
     self as clif, ExceptionTableData, ExceptionTableItem, InstBuilder, InstructionData, MemFlagsData,
@@ -19,8 +19,9 @@ pub(crate) fn export(
     func: &Function,
     source: &clif::Function,
     origin: &Origin,
+    scratch: &mut Scratch,
 ) -> Result<clif::Function, Error> {
-    let mut out = without_body(source);
+    let mut out = scratch.without_body(source);
     // Cranelift takes a load without a region to be apart from the stores that have one.
     let is_new_access =
         |inst| matches!(func.op(inst), Op::Load(_) | Op::Store(_)) && func.notes(inst).kept.is_none();
@@ -46,25 +47,6 @@ pub(crate) fn export(
         }
     }
     Ok(out)
-}
-
-pub(crate) fn without_body(source: &clif::Function) -> clif::Function {
-    let mut out = clif::Function::with_name_signature(source.name.clone(), source.signature.clone());
-    out.params.clone_from(&source.params);
-    out.sized_stack_slots.clone_from(&source.sized_stack_slots);
-    out.dynamic_stack_slots.clone_from(&source.dynamic_stack_slots);
-    out.global_values.clone_from(&source.global_values);
-    out.stack_limit = source.stack_limit;
-    let (to, from) = (&mut out.dfg, &source.dfg);
-    to.dynamic_types.clone_from(&from.dynamic_types);
-    to.signatures.clone_from(&from.signatures);
-    to.ext_funcs.clone_from(&from.ext_funcs);
-    to.constants.clone_from(&from.constants);
-    to.immediates.clone_from(&from.immediates);
-    to.mem_flags.clone_from(&from.mem_flags);
-    to.alias_regions.clone_from(&from.alias_regions);
-    to.values_labels = from.values_labels.as_ref().map(|_| Default::default());
-    out
 }
 
 struct Exporter<'a> {

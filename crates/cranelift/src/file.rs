@@ -132,7 +132,8 @@ impl ClifFile {
     pub fn export(&self, module: &Module, imported: &Imported) -> Result<Self, Error> {
         let mut file = self.clone();
         for (func, (index, origin)) in module.functions.iter().zip(&imported.origins) {
-            file.functions[*index] = export::export(func, &self.functions[*index], origin)?;
+            file.functions[*index] =
+                export::export(func, &self.functions[*index], origin, &mut Default::default())?;
             // The instructions are new, so each takes the place of the function.
             file.offsets[*index] = Offsets::with_default(self.start(*index));
             error::verify_output(&file.functions[*index])?;

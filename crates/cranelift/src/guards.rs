@@ -7,7 +7,7 @@
 //!   load p;  load p + 16     =>     q = select_spectre_guard (p - base >=u length - 31), 0, p
 //!                                   load q;  load q + 16
 //! ```
-//! An access that may trap has a guard of its own, which is its bounds check. Those that cannot trap share one where
+//! An access that may trap has a guard of its own, which is its bounds check, unless guard pages still confine it. Those that cannot trap share one where
 //! they are neighbours. It never fails but on a mispredicted path, where it leaves them the first page, which is not
 //! mapped. Its condition is computed from the very address, and no pass runs that could fold it.
 
@@ -28,18 +28,33 @@ const FLAGS: usize = 1 << 16;
 #[derive(Clone, Copy)]
 pub(crate) struct Mark {
     pub memory: usize,
-    /// Whether a guard was its bounds check. Otherwise guard pages are.
-    pub was_checked: bool,
+    pub protection: Protection,
+}
+
+/// What kept an access of the input within its memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Protection {
+    GuardPages,
+    /// A Spectre guard, which the import has dropped.
+    Guard,
+    /// The embedder's own code, so that it cannot trap.
+    Embedder,
+}
+
+impl Protection {
+    const ALL: [Self; 3] = [Self::GuardPages, Self::Guard, Self::Embedder];
 }
 
 impl Mark {
     pub fn added_to(self, flags: Payload) -> Payload {
-        Payload::new(flags.index() + FLAGS * (1 + 2 * self.memory + usize::from(self.was_checked)))
+        Payload::new(
+            flags.index() + FLAGS * (1 + Protection::ALL.len() * self.memory + self.protection as usize),
+        )
     }
 
     fn of(payload: Payload) -> Option<Self> {
-        let number = (payload.index() / FLAGS).checked_sub(1)?;
-        Some(Self { memory: number / 2, was_checked: number % 2 == 1 })
+        let (number, kinds) = ((payload.index() / FLAGS).checked_sub(1)?, Protection::ALL.len());
+        Some(Self { memory: number / kinds, protection: Protection::ALL[number % kinds] })
     }
 }
 
@@ -53,7 +68,8 @@ struct Group {
     memory: usize,
     pointer: Value,
     bytes: (i128, i128),
-    may_trap: bool,
+    /// Whether a test ahead of the loop has shown them to lie below the length.
+    is_tested: bool,
     members: Vec<(Inst, i128)>,
 }
 
@@ -63,17 +79,20 @@ pub(crate) fn restore(func: &mut Function, memories: &FxHashMap<usize, (LinearMe
     let loops = LoopForest::new(func, &dom);
     let mut limits = FxHashMap::default();
     for &block in dom.reverse_postorder() {
-        // Nothing moves the memory in such a loop, and its length there is at least what any test has seen.
+        // Nothing moves the memory in such a loop. It has no test either, which might see that another thread has grown it.
+        let is_like_length =
+            |inst: Inst| memories.values().any(|(_, notes)| func.notes(inst).kept == notes.kept);
+        let reads_length = |inst: Inst| matches!(func.op(inst), Op::Load(_)) && is_like_length(inst);
         let is_quiet = |&lp: &_| {
             let mut insts = loops.blocks(lp).iter().flat_map(|&block| func.insts(block));
-            loops.height(lp) == 0 && insts.all(|inst| !func.op(inst).is_call())
+            loops.height(lp) == 0 && insts.all(|inst| !func.op(inst).is_call() && !reads_length(inst))
         };
         let header = loops.innermost(block).filter(is_quiet).map(|lp| (lp, loops.header(lp)));
         let ahead = header.and_then(|(lp, _)| loops.preheader(func, lp));
         for group in groups(func, block) {
             let (first, size) = (group.members[0].0, group.bytes.1 - group.bytes.0);
             let memory = &memories[&group.memory];
-            let [base, limit] = match ahead.filter(|_| !group.may_trap) {
+            let [base, limit] = match ahead.filter(|_| group.is_tested) {
                 Some(ahead) => *limits
                     .entry((ahead, group.memory, size))
                     .or_insert_with(|| bounds(func.at_end(ahead), memory, size)),
@@ -100,7 +119,9 @@ fn groups(func: &Function, block: Block) -> Vec<Group> {
         let may_trap = func.effects(inst).may_leave();
         if let (Op::Load(access) | Op::Store(access), Some(mark)) =
             (func.op(inst), func.notes(inst).kept.and_then(Mark::of))
-            && (mark.was_checked || !may_trap)
+            && let is_tested = !may_trap
+            && mark.protection != Protection::Embedder
+            && (is_tested || mark.protection == Protection::Guard || !is_confined(func, func.args(inst)[0]))
         {
             let (mut pointer, mut at) = (func.args(inst)[0], 0);
             while let Some((Op::PtrAdd, &[inner, bytes])) = func.def_op(pointer)
@@ -111,7 +132,8 @@ fn groups(func: &Function, block: Block) -> Vec<Group> {
             let own = (at, at + i128::from(access.size()));
             let joined = |group: &Group| (group.bytes.0.min(own.0), group.bytes.1.max(own.1));
             let fits = |group: &&mut Group| {
-                !may_trap
+                is_tested
+                    && group.is_tested
                     && (group.memory, group.pointer) == (mark.memory, pointer)
                     && joined(group).1 - joined(group).0 <= PAGE
             };
@@ -124,7 +146,7 @@ fn groups(func: &Function, block: Block) -> Vec<Group> {
                     memory: mark.memory,
                     pointer,
                     bytes: own,
-                    may_trap,
+                    is_tested,
                     members: vec![(inst, at)],
                 }),
             }
@@ -135,6 +157,27 @@ fn groups(func: &Function, block: Block) -> Vec<Group> {
         }
     }
     groups
+}
+
+/// Whether `address` is still a memory's base plus an index of 32 bits, and so cannot get past the guard pages. A pass may
+/// have widened the index by what it knows of the loop's exit, which a mispredicted path ignores.
+fn is_confined(func: &Function, mut address: Value) -> bool {
+    let (mut indices, mut offset) = (0, 0);
+    while let Some((Op::PtrAdd, &[inner, bytes])) = func.def_op(address) {
+        match (func.as_int(bytes), func.def_op(bytes)) {
+            (Some(bytes), _) => offset += bytes.signed(),
+            (_, Some((Op::Cast(CastOp::ZExt), &[index]))) if func.ty(index).int_width() <= Some(32) => {
+                indices += 1
+            }
+            _ => return false,
+        }
+        address = inner;
+    }
+    // Without an index, the constant may be the whole address.
+    let most = if indices == 0 { u32::MAX.into() } else { PAGE };
+    matches!(func.def_op(address), Some((Op::LinearMemory, _)))
+        && indices <= 1
+        && (0..=most).contains(&offset)
 }
 
 /// The base of a memory, and the least offset at which `size` bytes do not fit.

@@ -32,6 +32,7 @@ mod program;
 mod regions;
 #[cfg(feature = "reader")]
 mod runnable;
+mod scratch;
 
 pub use error::Error;
 #[cfg(feature = "reader")]
@@ -43,6 +44,7 @@ pub use options::Options;
 pub use program::Jit;
 #[cfg(any(feature = "jit", feature = "object"))]
 pub use program::Program;
+pub use scratch::Scratch;
 
 use cranelift_codegen::ir::{Function, SourceLoc};
 use loopwright_ir::Module;
@@ -57,6 +59,15 @@ use loopwright_ir::Module;
 /// Like Cranelift itself, it may panic on a function that the verifier rejects, unless [`Options::verify`]
 /// is set.
 pub fn optimize(func: &mut Function, options: &Options) -> Result<Report, Error> {
+    optimize_with(func, options, &mut Scratch::default())
+}
+
+/// Like [`optimize`], with the same result, but builds the new function in memory that earlier calls have left in
+/// `scratch`.
+///
+/// # Errors
+/// As for [`optimize`].
+pub fn optimize_with(func: &mut Function, options: &Options, scratch: &mut Scratch) -> Result<Report, Error> {
     if options.driver.verify_each {
         error::verify(func).map_err(|errors| Error::Invalid { message: errors.to_string(), offset: None })?;
     }
@@ -67,19 +78,24 @@ pub fn optimize(func: &mut Function, options: &Options) -> Result<Report, Error>
     let size = || order.blocks().iter().map(|&block| func.layout.block_insts(block).count()).sum::<usize>();
     let is_over_budget = options.budget.is_some_and(|budget| size() > budget);
     if !is_over_budget && (options.memories.is_empty() || options.without_loops) {
-        return optimize_whole(func, &order, options);
+        return optimize_whole(func, &order, options, scratch);
     }
-    let (optimized, report) = regions::optimize(func, &order, options)?;
+    let (optimized, report) = regions::optimize(func, &order, options, scratch)?;
     if let Some(optimized) = optimized {
         if options.driver.verify_each {
             error::verify_output(&optimized)?;
         }
-        *func = optimized;
+        scratch.recycle(std::mem::replace(func, optimized));
     }
     Ok(report)
 }
 
-fn optimize_whole(func: &mut Function, order: &import::Order, options: &Options) -> Result<Report, Error> {
+fn optimize_whole(
+    func: &mut Function,
+    order: &import::Order,
+    options: &Options,
+    scratch: &mut Scratch,
+) -> Result<Report, Error> {
     let mut module = Module::new(import::pointer_bits([&*func]));
     let origin =
         import::import(&mut module, func, order, options, options.driver.remarks, &Default::default());
@@ -90,11 +106,11 @@ fn optimize_whole(func: &mut Function, order: &import::Order, options: &Options)
     if !origin.guarded.is_empty() {
         guards::restore(&mut module.functions[0], &origin.guarded);
     }
-    let optimized = export::export(&module.functions[0], func, &origin)?;
+    let optimized = export::export(&module.functions[0], func, &origin, scratch)?;
     if options.driver.verify_each {
         error::verify_output(&optimized)?;
     }
-    *func = optimized;
+    scratch.recycle(std::mem::replace(func, optimized));
     Ok(report)
 }
 

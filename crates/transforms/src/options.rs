@@ -40,7 +40,8 @@ pub struct Options {
     /// Take only this many steps, on one thread. A step is one application of a loop pass to a loop, or one
     /// run of another pass on a function.
     pub bisect_limit: Option<u64>,
-    /// Skip the loop passes that follow the one of this name, in a function in which it improves no loop.
+    /// For input that has been optimized once, and gains only through the pass of this name. Later loop passes skip
+    /// a function in which that improves no loop, and all the cold originals.
     pub decisive_pass: Option<&'static str>,
     /// The most loop iterations between two reads of an interrupt poll. The default is 2^22.
     pub poll_interval: Option<u32>,

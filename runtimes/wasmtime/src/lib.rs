@@ -3,7 +3,8 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData};
 use cranelift_codegen::isa::TargetIsa;
-use loopwright_cranelift::{LinearMemory, Options};
+use loopwright_cranelift::{LinearMemory, Options, Scratch};
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use wasmtime_internal_cranelift::hook::{Memory, OPTIMIZER};
 
@@ -12,6 +13,10 @@ const EPOCH: &str = "EpochCounter";
 const FUEL: &str = "VMStoreContext+0x0";
 
 static ERRORS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
 
 /// How many functions Loopwright has failed on.
 pub fn errors() -> usize {
@@ -42,7 +47,7 @@ fn optimize(func: &mut Function, mut options: Options, memories: &[Memory], guar
     }
     mark_refuelling_cold(func);
     // After an error the function is as it was, and Cranelift can go on with it.
-    match loopwright_cranelift::optimize(func, &options) {
+    match SCRATCH.with_borrow_mut(|scratch| loopwright_cranelift::optimize_with(func, &options, scratch)) {
         Ok(report) => report.remarks.iter().for_each(|remark| eprintln!("{remark}")),
         Err(error) => {
             ERRORS.fetch_add(1, Ordering::Relaxed);

@@ -2,12 +2,15 @@
 
 use super::memory::PlainAccess;
 use super::{Importer, Order};
-use crate::guards::Mark;
+use crate::guards::{Mark, Protection};
 use crate::{LinearMemory, Options};
 use cranelift_codegen::ir::{self as clif, InstructionData, Opcode};
 use cranelift_entity::EntityRef;
 use loopwright_ir::{Access, CastOp, Flags, Notes, Op, Payload, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
+
+/// How many additions may lie between the base of a memory and an address. No fast copy takes as many.
+const MAX_ADDITIONS: u32 = 6;
 
 /// The loads of the bases, each with the index of its memory among the options.
 pub(super) type Bases = FxHashMap<clif::Inst, usize>;
@@ -77,6 +80,17 @@ fn memory_at(func: &clif::Function, bases: &Bases, address: clif::Value) -> Opti
     bases.get(&inst(base)?).copied().filter(|_| is_narrow)
 }
 
+/// The memory whose base is one of the terms of `sum`, in whatever order they are added.
+fn memory_among(func: &clif::Function, bases: &Bases, sum: clif::Value, depth: u32) -> Option<usize> {
+    let inst = func.dfg.value_def(func.dfg.resolve_aliases(sum)).inst().filter(|_| !bases.is_empty())?;
+    match func.dfg.insts[inst] {
+        InstructionData::Binary { opcode: Opcode::Iadd, args } if depth > 0 => {
+            args.into_iter().find_map(|term| memory_among(func, bases, term, depth - 1))
+        }
+        _ => bases.get(&inst).copied(),
+    }
+}
+
 /// The Spectre guards that serve only as the bounds checks of plain accesses to a guarded memory.
 pub(super) fn find_checks(
     func: &clif::Function,
@@ -112,12 +126,21 @@ pub(super) fn find_checks(
 
 impl Importer<'_> {
     /// What an access at `address` must be known by, if it is in a guarded memory.
-    pub(super) fn mark(&self, address: clif::Value) -> Option<Mark> {
+    pub(super) fn mark(&self, address: clif::Value, may_trap: bool) -> Option<Mark> {
         let dfg = &self.source.dfg;
         let check = dfg.value_def(address).inst().filter(|inst| self.checks.contains(inst));
-        let memory =
-            memory_at(self.source, &self.bases, check.map_or(address, |check| dfg.inst_args(check)[2]))?;
-        self.options.memories[memory].is_guarded.then_some(Mark { memory, was_checked: check.is_some() })
+        let sum = check.map_or(address, |check| dfg.inst_args(check)[2]);
+        // What cannot trap may also be the runtime's own data, beside the memory.
+        let memory = match may_trap {
+            true => memory_among(self.source, &self.bases, sum, MAX_ADDITIONS)?,
+            false => memory_at(self.source, &self.bases, sum)?,
+        };
+        let protection = match check {
+            Some(_) => Protection::Guard,
+            None if may_trap => Protection::GuardPages,
+            None => Protection::Embedder,
+        };
+        self.options.memories[memory].is_guarded.then_some(Mark { memory, protection })
     }
 
     /// Finds each memory once, in the entry block, so that all its accesses share what they can. Cranelift puts those

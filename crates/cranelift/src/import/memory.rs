@@ -65,7 +65,9 @@ impl Importer<'_> {
         else {
             return false;
         };
-        let (promises, mark) = (dfg.mem_flags[flags], self.mark(address));
+        let promises = dfg.mem_flags[flags];
+        let may_trap = promises.trap_code().is_some_and(|code| !self.options.checked.contains(&code));
+        let mark = self.mark(address, may_trap);
         let size = in_memory.bytes();
         let access = Access::new(size, if promises.aligned() { size.into() } else { 1 });
         let (base, can_move) = self.address(inst, address);
@@ -74,7 +76,6 @@ impl Importer<'_> {
         let kept = Payload::new(flags.index());
         notes.kept = Some(mark.map_or(kept, |mark| mark.added_to(kept)));
         notes.type_tag = promises.alias_region().map(|region| self.regions[region.index()]);
-        let may_trap = promises.trap_code().is_some_and(|code| !self.options.checked.contains(&code));
         let mut flags = if may_trap { Flags::TRAPS } else { Flags::empty() };
         let ty = self.origin.intern(in_memory);
         if opcode.can_store() {

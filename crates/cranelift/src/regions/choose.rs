@@ -12,8 +12,9 @@ use std::cmp::Reverse;
 /// The most instructions of one nest, and the most nests of one function.
 const MAX_SIZE: usize = 2000;
 const MAX_NESTS: usize = 32;
-/// The most branches of a loop that only steers those inside it.
+/// The most branches and exits of a loop that only steers those inside it.
 const MAX_BRANCHES: usize = 8;
+const MAX_EXITS: usize = 2;
 /// The most block parameters that one value is followed through.
 const MAX_COPIES: usize = 24;
 
@@ -85,11 +86,14 @@ pub(super) fn nests(func: &Function, flow: &Flow, options: &Options) -> Vec<Loop
     nests
 }
 
-/// Whether `lp` is not counted, and has many branches of its own.
+/// Whether `lp` has many branches of its own, and many exits or no count.
 fn decides_much(func: &Function, flow: &Flow, lp: Loop) -> bool {
     let is_own = |block: &Block| flow.loops.innermost(block.index()) == Some(lp);
     let forks = flow.blocks(lp).filter(is_own).filter(|&block| func.block_successors(block).nth(1).is_some());
-    forks.count() > MAX_BRANCHES && prospect(func, flow, lp) == Prospect::Obstacle
+    let targets = flow.blocks(lp).flat_map(|block| func.block_successors(block));
+    let exits = targets.filter(|&target| !flow.contains(lp, target) && !is_failure(func, target));
+    forks.count() > MAX_BRANCHES
+        && (exits.count() > MAX_EXITS || prospect(func, flow, lp) == Prospect::Obstacle)
 }
 
 /// Whether the rest of the function bears it that a nest is replaced.

@@ -3,9 +3,9 @@
 //! A use outside has a topmost dominator outside. Every path from the nest to the use passes that block, so the value
 //! needs a parameter there, and in the like blocks of its predecessors.
 
-use super::{Flow, is_inside};
+use super::Flow;
 use cranelift_codegen::ir::{Block, Function, Value};
-use cranelift_entity::EntityRef;
+use cranelift_entity::{EntityRef, EntitySet};
 use loopwright_loops::Loop;
 use rustc_hash::FxHashMap;
 
@@ -19,12 +19,17 @@ pub(super) fn close(func: &mut Function, flow: &Flow, lp: Loop) {
         after().map(|(block, start)| (Block::new(block), Block::new(start))).collect();
     let mut closer = Closer { params: FxHashMap::default(), added: Vec::new() };
 
+    let mut is_own = EntitySet::with_capacity(func.dfg.num_values());
+    for block in flow.blocks(lp) {
+        let results = func.layout.block_insts(block).flat_map(|inst| func.dfg.inst_results(inst));
+        is_own.extend(func.dfg.block_params(block).iter().chain(results).copied());
+    }
     for (block, start) in after().map(|(block, start)| (Block::new(block), Block::new(start))) {
         let mut next = func.layout.first_inst(block);
         while let Some(inst) = next {
             next = func.layout.next_inst(inst);
             let escaping: Vec<Value> =
-                func.dfg.inst_values(inst).filter(|&value| is_inside(func, flow, lp, value)).collect();
+                func.dfg.inst_values(inst).filter(|&value| is_own.contains(value)).collect();
             for value in escaping {
                 let param = closer.param(func, start, value);
                 func.dfg.map_inst_values(inst, |other| if other == value { param } else { other });

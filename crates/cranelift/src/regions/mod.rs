@@ -13,7 +13,7 @@ mod copy;
 mod outline;
 
 use crate::import::Order;
-use crate::{Error, Options, Outcome, Report};
+use crate::{Error, Options, Outcome, Report, Scratch};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::settings::{self, Configurable};
@@ -79,7 +79,6 @@ fn without_copies(func: Function) -> Function {
     flags.set("enable_verifier", "false").expect("Cranelift has this setting");
     context.flowgraph();
     context.remove_constant_phis(&settings::Flags::new(flags)).expect("only the verifier can fail");
-    context.func.dfg.resolve_all_aliases();
     context.func
 }
 
@@ -88,6 +87,7 @@ pub(crate) fn optimize(
     source: &Function,
     order: &Order,
     options: &Options,
+    scratch: &mut Scratch,
 ) -> Result<(Option<Function>, Report), Error> {
     let (flow, mut report) = (Flow::new(source, order), Report::default());
     let nests = choose::nests(source, &flow, options);
@@ -101,14 +101,17 @@ pub(crate) fn optimize(
         .blocks()
         .filter(|block| block.index() >= flow.graph.node_bound() || !flow.dom.is_reachable(block.index()));
     unreachable.for_each(|block| copy::remove_block(&mut func, block));
-    let mut func = without_copies(func);
+    if nests.iter().any(|&lp| flow.loops.height(lp) > 0) {
+        func = without_copies(func);
+    }
+    func.dfg.resolve_all_aliases();
     nests.iter().for_each(|&lp| close::close(&mut func, &flow, lp));
 
     let mut has_gained = false;
     for &lp in &nests {
-        let Outlined { mut child, options, seams } = Outlined::new(&func, &flow, lp, options);
+        let Outlined { mut child, options, seams } = Outlined::new(&func, &flow, lp, options, scratch);
         let order = Order::new(&child);
-        let mut own = crate::optimize_whole(&mut child, &order, &options)?;
+        let mut own = crate::optimize_whole(&mut child, &order, &options, scratch)?;
         if !own.improved.is_empty() && crate::is_improved(&own, options.driver.decisive_pass) {
             seams.splice(&mut func, &flow, lp, &child);
             has_gained = true;
@@ -118,6 +121,7 @@ pub(crate) fn optimize(
             own.verdicts.clear();
         }
         report.append(own);
+        scratch.recycle(child);
     }
     Ok((has_gained.then_some(func), report))
 }

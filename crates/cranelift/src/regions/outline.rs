@@ -10,9 +10,8 @@
 
 use super::copy::{Copier, empty_block, remove_block};
 use super::{Flow, is_inside};
-use crate::Options;
-use crate::export::without_body;
 use crate::import::Order;
+use crate::{Options, Scratch};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
     AbiParam, Block, BlockArg, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder,
@@ -47,8 +46,8 @@ struct Outliner<'a> {
 }
 
 impl Outlined {
-    pub fn new(func: &Function, flow: &Flow, lp: Loop, options: &Options) -> Self {
-        let (dfg, header, mut child) = (&func.dfg, flow.header(lp), without_body(func));
+    pub fn new(func: &Function, flow: &Flow, lp: Loop, options: &Options, scratch: &mut Scratch) -> Self {
+        let (dfg, header, mut child) = (&func.dfg, flow.header(lp), scratch.without_body(func));
         child.signature.returns.clear();
         let entry = child.dfg.make_block();
         child.layout.append_block(entry);
@@ -212,6 +211,19 @@ impl Seams {
         func.dfg.constants.clone_from(&child.dfg.constants);
         func.dfg.immediates.clone_from(&child.dfg.immediates);
         func.dfg.mem_flags.clone_from(&child.dfg.mem_flags);
+
+        // The export may have taken the alias regions off the nest's accesses. Cranelift would then answer such a load from
+        // one in an earlier nest, across the stores between them that still have theirs.
+        let lacks_region = |inst: Inst| {
+            let data = &child.dfg.insts[inst];
+            data.opcode().can_load()
+                && data.memflags().is_some_and(|flags| child.dfg.mem_flags[flags].alias_region().is_none())
+        };
+        if func.dfg.alias_regions.len() > 0
+            && child.layout.blocks().flat_map(|block| child.layout.block_insts(block)).any(lacks_region)
+        {
+            FuncCursor::new(func).at_bottom(header).ins().sequence_point();
+        }
 
         let order = Order::new(child);
         let (entry, mut last) = (order.blocks()[0], header);

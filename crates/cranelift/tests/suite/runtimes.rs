@@ -2,7 +2,9 @@
 
 use crate::trips::{in_loops, optimized, with_opcode};
 use cranelift_codegen::ir::{Function, Inst, Opcode, SourceLoc, TrapCode};
-use loopwright_cranelift::{ClifFile, Level, LinearMemory, Options, Program, optimize, source_loc};
+use loopwright_cranelift::{
+    ClifFile, Level, LinearMemory, Options, Program, Scratch, optimize, optimize_with, source_loc,
+};
 
 /// Sums `v2` words from `v1` on, and returns early if the sum passes `v3`. `ADDRESS` makes `v20` of the index `v14`.
 /// The context has the memory's base and length as its first two words.
@@ -96,7 +98,7 @@ fn what_lies_outside_the_nests_that_gain_is_untouched() {
 #[test]
 fn guards_stay_unless_the_memory_is_guarded_and_then_every_access_has_one() {
     assert!(safe_loads(&optimized(&sum(CHECKED), Options::default().memory(memory()))).is_empty());
-    for address in [PLAIN, CHECKED] {
+    for address in [PLAIN, "v20 = iadd v14, v15", CHECKED] {
         let func = optimized(&sum(address), Options::default().memory(memory().guarded()));
         let is_guarded = |&load: &Inst| {
             let source = func.dfg.value_def(func.dfg.inst_args(load)[0]).inst();
@@ -108,6 +110,37 @@ fn guards_stay_unless_the_memory_is_guarded_and_then_every_access_has_one() {
         });
         assert!(!safe.is_empty() && loads.iter().all(is_guarded), "{func}");
     }
+}
+
+#[test]
+fn an_access_whose_index_is_widened_gets_a_guard() {
+    const STRIDES: &str = "function %f(i64, i32) {
+        region0 = 0 \"context\"
+        region1 = 1 \"memory\"
+        block0(v0: i64, v1: i32):
+            v2 = iconst.i32 0
+            v3 = iconst.i32 1
+            v4 = iconst.i32 63
+            v5 = iconst.i32 0x400_0001
+            v6 = band v1, v4
+            jump block1(v2)
+        block1(v10: i32):
+            v11 = imul v10, v5
+            v12 = uextend.i64 v11
+            v13 = load.i64 notrap aligned region0 v0
+            v14 = iadd v13, v12
+            istore8 region1 v10, v14
+            v15 = iadd v10, v3
+            v16 = icmp ult v15, v6
+            brif v16, block1(v15), block2
+        block2:
+            return
+        }";
+    let guards = |passes: &str| {
+        let options = Options::with_pipeline(passes.parse().unwrap()).force(true);
+        with_opcode(&optimized(STRIDES, options.memory(memory().guarded())), Opcode::SelectSpectreGuard).len()
+    };
+    assert_eq!([guards("licm"), guards("licm,indvars")], [0, 1]);
 }
 
 #[test]
@@ -177,6 +210,20 @@ fn a_budget_leaves_single_nests_or_nothing() {
     assert_ne!(with(12).to_string(), before.to_string());
     assert_eq!(with_opcode(&with(12), Opcode::Imul)[0], with_opcode(&before, Opcode::Imul)[0]);
     assert_eq!(run(with(12), [40, 33, 50]), 858 + 50 * 50);
+}
+
+#[test]
+fn reused_allocations_leave_no_trace_in_the_result() {
+    let mut scratch = Scratch::default();
+    let all = [Options::default(), Options::default().memory(memory().guarded())];
+    for (address, options) in [CHECKED, PLAIN, CHECKED]
+        .into_iter()
+        .flat_map(|address| all.iter().map(move |options| (address, options)))
+    {
+        let mut func = ClifFile::parse(&sum(address)).unwrap().functions()[0].clone();
+        optimize_with(&mut func, options, &mut scratch).unwrap();
+        assert_eq!(func.to_string(), optimized(&sum(address), options.clone()).to_string());
+    }
 }
 
 #[test]

@@ -65,6 +65,8 @@ struct Writer<'w, 'd> {
     flags: &'static str,
     /// Whether the second array is read down a column.
     is_strided: bool,
+    /// Whether each iteration picks the array that it reads, as from an array of rows.
+    picks_rows: bool,
     /// Whether the copies of an unrolled loop differ in the offset of an access, and not in its index.
     folds_offsets: bool,
     /// The copy that is not quite like the others.
@@ -81,6 +83,7 @@ pub(super) fn program(dice: &mut Dice<'_>) -> (String, Vec<Vec<String>>) {
         work: dice.pick(&[Work::Sum, Work::Map, Work::Update, Work::Differences, Work::Conditional]),
         flags: dice.pick(&["", "", "traps"]),
         is_strided: dice.one_in(3),
+        picks_rows: dice.one_in(4),
         folds_offsets: dice.one_in(3),
         odd_copy: dice.one_in(5).then(|| dice.below(5)),
         is_wasm,
@@ -354,10 +357,18 @@ impl Writer<'_, '_> {
         } else {
             let (flags, on) = (self.flags, self.name("on"));
             let wide = self.value("i64", format_args!("sext {index}"));
-            let length = self.value("i64", format_args!("load {flags} %length{array}"));
+            let [length_at, data_at] = ["%length", "%data"].map(|field| {
+                if array == 1 || !self.picks_rows {
+                    return format!("{field}{array}");
+                }
+                let bytes = self.value("i64", format_args!("shl {wide}, 3"));
+                let row = self.value("i64", format_args!("and {bytes}, 8"));
+                self.value("ptr", format_args!("ptradd {field}0, {row}"))
+            });
+            let length = self.value("i64", format_args!("load {flags} {length_at}"));
             let is_inside = self.value("i1", format_args!("icmp ult {wide}, {length}"));
             self.line(format_args!("br {is_inside}, {on}, failed({index})\n{on}:"));
-            let data = self.value("ptr", format_args!("load {flags} %data{array}"));
+            let data = self.value("ptr", format_args!("load {flags} {data_at}"));
             let bytes = self.value("i64", format_args!("shl {wide}, 2"));
             (self.value("ptr", format_args!("ptradd {data}, {bytes}")), flags)
         };

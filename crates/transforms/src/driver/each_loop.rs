@@ -14,7 +14,7 @@ use crate::pipeline::Args;
 use crate::tools::body::Bodies;
 use crate::{Culprit, Level, Miss, Target};
 use loopwright_cfg::DomTree;
-use loopwright_ir::{Block, Function, Globals, Inst, Value};
+use loopwright_ir::{Block, Function, Globals, Inst, LoopRole, Value};
 use loopwright_loops::{Loop, LoopForest};
 use loopwright_memory::Aliases;
 use loopwright_scev::Scev;
@@ -127,7 +127,12 @@ impl Context<'_> {
     ) {
         self.close_loops();
         let graphs = self.graphs();
-        let mut pending: FxHashSet<Block> = graphs.loops.loops().map(|lp| graphs.loops.header(lp)).collect();
+        let is_wanted = |&header: &Block| {
+            self.options.decisive_pass.is_none()
+                || !self.func.loop_hints(header).role.contains(LoopRole::ORIGINAL)
+        };
+        let mut pending: FxHashSet<Block> =
+            graphs.loops.loops().map(|lp| graphs.loops.header(lp)).filter(is_wanted).collect();
         for round in 1.. {
             let graphs = self.graphs();
             let mut applied = false;

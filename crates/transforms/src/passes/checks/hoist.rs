@@ -61,6 +61,8 @@ pub struct Hoist {
     pub is_certain: bool,
     /// The stores that may change what it reads.
     pub conflicts: Vec<Inst>,
+    /// Whether it stands for the first execution alone, and only serves to make later hoists safe.
+    pub is_peek: bool,
     /// Itself, and the earlier hoists that it rests on.
     closure: Hoists,
 }
@@ -89,6 +91,7 @@ pub struct Hoister<'a> {
     /// The invariants that are surely not poison.
     well_defined: FxHashSet<Term>,
     firsts: FxHashMap<Value, Option<First>>,
+    peeks: FxHashMap<Value, Option<First>>,
     depth: u32,
     memory: OnceCell<LoopMemory<'a>>,
     trace: OnceCell<Rc<Trace>>,
@@ -156,6 +159,7 @@ impl<'a> Hoister<'a> {
             idle_freezes: Vec::new(),
             well_defined: FxHashSet::default(),
             firsts: FxHashMap::default(),
+            peeks: FxHashMap::default(),
             depth: 0,
             memory: OnceCell::new(),
             trace: OnceCell::new(),
@@ -251,13 +255,53 @@ impl<'a> Hoister<'a> {
         first
     }
 
+    /// `value` in the first iteration, even if that takes loads whose addresses change. In `c[i][j] += b[k][j]`, the
+    /// row of `c` can be loaded ahead of the loop over `k` only if the check of the first row of `b` passes.
+    fn peek(&mut self, value: Value) -> Option<First> {
+        let func = self.view.func;
+        let known = self.first(value);
+        if known.is_some() || !self.tests_overlap || self.depth >= MAX_DEPTH {
+            return known;
+        } else if let Some(&known) = self.peeks.get(&value) {
+            return known;
+        }
+        let inst = func.def_inst(value).filter(|&inst| func.results(inst).len() == 1)?;
+        let is_load = match func.op(inst) {
+            Op::Load(_) if (func.effects(inst) - Effects::READS_ARGS).is_pure() => true,
+            Op::Binary(_) | Op::Cast(_) | Op::ICmp(_) | Op::PtrAdd if func.effects(inst).is_empty() => false,
+            _ => return None,
+        };
+        self.depth += 1;
+        let args: Option<Vec<First>> = func.args(inst).iter().map(|&arg| self.peek(arg)).collect();
+        let first = args.and_then(|args| {
+            let hoists = args.iter().fold(0, |all, arg| all | arg.hoists);
+            let args: SmallVec<[Term; 2]> = args.iter().map(|arg| arg.term).collect();
+            if is_load {
+                return self.hoist(inst, args, hoists, true);
+            }
+            let term = self.recipe.op(func.op(inst), Flags::empty(), &args, func.ty(value));
+            Some(First { term, hoists, varies: true })
+        });
+        self.depth -= 1;
+        self.peeks.insert(value, first);
+        first
+    }
+
     /// Whether `condition` holds in the first iteration, as a term that is safe to branch on.
     pub fn first_outcome(&mut self, condition: Condition) -> Option<First> {
+        self.outcome(condition, Self::first)
+    }
+
+    fn outcome(
+        &mut self,
+        condition: Condition,
+        read: fn(&mut Self, Value) -> Option<First>,
+    ) -> Option<First> {
         let func = self.view.func;
         let mut all = First { term: self.recipe.int(true), hoists: 0, varies: false };
         // A widenable condition may be taken to be true.
         for part in condition.conjuncts(func).filter(|part| !part.is_widenable(func)) {
-            let First { term, hoists, varies } = self.first(part.value)?;
+            let First { term, hoists, varies } = read(self, part.value)?;
             let term = if self.is_well_defined(part.value) { term } else { self.recipe.freeze(term) };
             let term = self.recipe.binary_int(BinOp::Xor, term, (!part.truth).into());
             let term = self.recipe.binary(BinOp::And, all.term, term);
@@ -336,18 +380,28 @@ impl<'a> Hoister<'a> {
                 varies,
             });
         }
-        if varies { None } else { self.hoist(inst, args, hoists) }
+        if varies { None } else { self.hoist(inst, args, hoists, false) }
     }
 
     /// Plans to run `inst` ahead of the nest, on `args` that need the hoists `closure`.
-    fn hoist(&mut self, inst: Inst, args: SmallVec<[Term; 2]>, mut closure: Hoists) -> Option<First> {
+    fn hoist(
+        &mut self,
+        inst: Inst,
+        args: SmallVec<[Term; 2]>,
+        mut closure: Hoists,
+        is_peek: bool,
+    ) -> Option<First> {
         let func = self.view.func;
         let location = Location::of(func, inst);
         let conflicts =
             location.map_or(Some(Vec::new()), |location| self.conflicting_stores(inst, location))?;
+        // The stores before a peek are tested below, which needs its place on the trace.
+        if is_peek && self.position(inst).is_none() {
+            return None;
+        }
         let twin = self.hoists.iter().find(|other| self.stands_for(other, inst, &args));
         let twin = twin.map(|twin| (twin.result, twin.closure));
-        let mut is_harmless = twin.is_some() || closure == 0 && self.can_load_anywhere(inst);
+        let mut is_harmless = twin.is_some() || closure == 0 && !is_peek && self.can_load_anywhere(inst);
 
         let mut requires = Vec::new();
         if let Some(access) = LinearAccess::of(func, inst).filter(|_| !is_harmless) {
@@ -357,7 +411,7 @@ impl<'a> Hoister<'a> {
         // Unless it is harmless, it must be one that the first iteration runs, and waits for the same checks.
         if !is_harmless {
             for &condition in &self.trace().conditions[..self.position(inst)?.conditions] {
-                requires.push(self.first_outcome(condition)?);
+                requires.push(self.outcome(condition, Self::peek)?);
             }
         }
         // What a load yields may decide whether later ones are safe, and that comes before the test for overlap.
@@ -387,10 +441,11 @@ impl<'a> Hoister<'a> {
             result,
             requires,
             is_certain: !is_harmless,
-            conflicts,
+            conflicts: if is_peek { Vec::new() } else { conflicts },
+            is_peek,
             closure,
         });
-        Some(First { term: result, hoists: closure, varies: false })
+        Some(First { term: result, hoists: closure, varies: is_peek })
     }
 
     /// Whether the result of `hoist` can serve for `inst` on `args` too.

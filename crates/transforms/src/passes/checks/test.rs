@@ -92,7 +92,7 @@ impl<'a> TestBuilder<'a> {
 
     /// Whether the test computes the result of `inst`, so that the nest will not.
     pub fn is_hoisted(&self, inst: Inst) -> bool {
-        self.hoists().any(|hoist| hoist.inst == inst)
+        self.hoists().any(|hoist| hoist.inst == inst && !hoist.is_peek)
     }
 
     fn hoists(&self) -> impl Iterator<Item = &Hoist> {
@@ -139,10 +139,11 @@ impl<'a> TestBuilder<'a> {
 
         let (mut stages, mut hoisted, mut done) =
             (Vec::new(), Vec::<(Inst, Term)>::new(), FxHashSet::default());
+        let mut computed = FxHashSet::default();
         for hoist in hoists {
             let new = hoist.requires.iter().copied().filter(|&term| done.insert(term)).collect();
-            let is_twin = hoisted.iter().any(|&(_, result)| result == hoist.result);
-            hoisted.push((hoist.inst, hoist.result));
+            let is_twin = !computed.insert(hoist.result);
+            hoisted.extend((!hoist.is_peek).then_some((hoist.inst, hoist.result)));
             stages.push((hoister.recipe.fold(BinOp::And, new, true), (!is_twin).then_some(hoist)));
         }
         self.invariant_conditions.retain(|term| !done.contains(term));

@@ -101,11 +101,12 @@ pub fn plan(view: &LoopView<'_>, root: Loop, debts: &Debts, interval: u32) -> Re
         return Err(Reason::Unbounded);
     }
     let is_gone = |inst: Inst| edits.iter().any(|edit| edit.inst == inst && edit.parts.is_empty());
-    if !debt.detours.iter().chain(&debt.assumptions).all(|&check| is_gone(check)) {
+    if !debt.detours.iter().chain(&debt.assumptions).all(|&check| is_gone(check))
+        || !debt.polls.iter().all(|&poll| test.is_hoisted(poll))
+    {
         return Err(Reason::Unsettled);
-    } else if !isolate_fuel(view, &mut test, &body, debt) {
-        return Err(Reason::FuelTouched);
     }
+    let is_fuel_read = isolate_fuel(view, &mut test, &body, debt)?;
     if owed.is_none() {
         check_profit(view, &mut test, &edits, &[kept, trapping.clone()].concat(), &bounded)?;
     } else if edits.is_empty() && bounded.is_empty() {
@@ -115,7 +116,8 @@ pub fn plan(view: &LoopView<'_>, root: Loop, debts: &Debts, interval: u32) -> Re
         let is_access = matches!(func.op(inst), Op::Load(_) | Op::Store(_));
         func.effects(inst).may_leave() && !is_gone(inst) && !(is_access && is_bounded(&inst))
     };
-    let idle_stores = if insts().any(may_trap) { Vec::new() } else { debt.fuel_stores.clone() };
+    let idle_stores =
+        if is_fuel_read || insts().any(may_trap) { Vec::new() } else { debt.fuel_stores.clone() };
 
     let mut counting = Counting::default();
     let strips = debt.restart.as_ref().map(|_| Strips::plan(view, &mut test, &body, debt, interval));
@@ -189,14 +191,24 @@ fn hoist_fixed_loads(view: &LoopView<'_>, test: &mut TestBuilder<'_>, body: &Loo
     }
 }
 
-/// Adds to the test that no access but its own stores touches the fuel. Returns whether that was possible.
-fn isolate_fuel(view: &LoopView<'_>, test: &mut TestBuilder<'_>, body: &LoopBody, debt: &Debt) -> bool {
-    let (func, Some(&store)) = (view.func, debt.fuel_stores.first()) else { return true };
+/// Adds to the test that no store but its own touches the fuel, and no load if that can be shown. Returns whether a load
+/// may still read it.
+fn isolate_fuel(
+    view: &LoopView<'_>,
+    test: &mut TestBuilder<'_>,
+    body: &LoopBody,
+    debt: &Debt,
+) -> Result<bool, Reason> {
+    let (func, Some(&store)) = (view.func, debt.fuel_stores.first()) else { return Ok(false) };
     let (aliases, tank) = (view.aliases.across(view.loops, test.root), Location::of(func, store));
-    body.insts(func).filter(|inst| !debt.fuel_stores.contains(inst)).all(|inst| {
-        Location::of(func, inst).zip(tank).is_none_or(|(other, tank)| aliases.alias(tank, other) == Alias::No)
-            || test.prover.keep_apart(inst, store)
-    })
+    let mut is_read = false;
+    for inst in body.insts(func).filter(|inst| !debt.fuel_stores.contains(inst)) {
+        let is_apart = |(other, tank)| aliases.alias(tank, other) == Alias::No;
+        if !Location::of(func, inst).zip(tank).is_none_or(is_apart) && !test.prover.keep_apart(inst, store) {
+            is_read = matches!(func.op(inst), Op::Load(_)).then_some(true).ok_or(Reason::FuelTouched)?;
+        }
+    }
+    Ok(is_read)
 }
 
 /// Each innermost loop must lose all its obstacles, or else does better with a test of its own.

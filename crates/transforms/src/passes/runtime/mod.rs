@@ -68,7 +68,7 @@ enum Reason {
     Unbounded,
     #[error("no test ahead of the loop settles its polls or its checks")]
     Unsettled,
-    #[error("an access may touch the fuel")]
+    #[error("a store may touch the fuel")]
     FuelTouched,
     #[error("nothing bounds the work of a strip between two polls")]
     NoStrips,
@@ -107,7 +107,9 @@ struct Debt {
     detours: Vec<Inst>,
     /// Checks of what rolling up has assumed, which must not fail either.
     assumptions: Vec<Inst>,
-    /// Stores of fuel that is now read from a register. No other access may touch their bytes.
+    /// Polls that stand for several of the original, and so must be read ahead of the nest.
+    polls: Vec<Inst>,
+    /// Stores of fuel that is now read from a register. No other store may touch their bytes.
     fuel_stores: Vec<Inst>,
     /// Where the next strip begins, if the nest has polls.
     restart: Option<strips::Restart>,

@@ -22,7 +22,7 @@ use rustc_hash::FxHashSet;
 const POLL_DEPTH: u32 = 3;
 
 pub struct Detached {
-    /// The edges into the detours, and their blocks.
+    /// The edges into the detours, and the blocks that only they lead to.
     detours: Vec<Edge>,
     pub skipped: FxHashSet<Block>,
     tank: Option<Tank>,
@@ -32,21 +32,31 @@ pub struct Detached {
 impl Detached {
     pub fn plan(view: &LoopView<'_>, root: Loop, body: &LoopBody) -> Option<Self> {
         let func = view.func;
-        let (mut detours, mut skipped) = (Vec::new(), FxHashSet::default());
-        for &block in &body.blocks {
-            if !skipped.contains(&block)
-                && let Some((edge, blocks)) = detour_from(view, body, block)
-            {
-                detours.push(edge);
-                skipped.extend(blocks);
-            }
+        let (mut detours, mut reached, mut pending) =
+            (Vec::new(), FxHashSet::from_iter([body.header()]), vec![body.header()]);
+        while let Some(block) = pending.pop() {
+            let detour = detour_from(view, body, block);
+            detours.extend(detour);
+            let onward = func
+                .outgoing(block)
+                .iter()
+                .filter(|&&edge| Some(edge) != detour)
+                .map(|&edge| func.target(edge));
+            pending.extend(onward.filter(|&target| body.contains(target) && reached.insert(target)));
         }
+        // Several detours may share their last blocks, and even hold the only way round a loop.
+        let skipped: FxHashSet<Block> =
+            body.blocks.iter().copied().filter(|block| !reached.contains(block)).collect();
+        let goes_round = |lp: Loop| {
+            let is_reached = |block: Block| reached.contains(&block);
+            !is_reached(view.loops.header(lp)) || view.loops.latch(func, lp).is_some_and(is_reached)
+        };
         let kept = || body.insts(func).filter(|&inst| !skipped.contains(&func.block_of(inst)));
         let has_polls =
             kept().any(|inst| is_quiet_poll(func, inst) && view.is_invariant(root, func.args(inst)[0]));
         if detours.is_empty() && !has_polls
             || kept().any(|inst| is_unforeseeable(func, inst))
-            || !view.loops.nest(root).all(|lp| has_counter(view, lp))
+            || !view.loops.nest(root).all(|lp| has_counter(view, lp) && goes_round(lp))
         {
             return None;
         }
@@ -88,8 +98,8 @@ impl Detached {
     }
 }
 
-/// The edge from `block` to a call that seldom runs and comes back into the loop, and the blocks behind that edge.
-fn detour_from(view: &LoopView<'_>, body: &LoopBody, block: Block) -> Option<(Edge, Vec<Block>)> {
+/// The edge from `block` to a call that seldom runs and comes back into the loop.
+fn detour_from(view: &LoopView<'_>, body: &LoopBody, block: Block) -> Option<Edge> {
     let LoopView { func, loops, dom, .. } = *view;
     let branch = func.terminator(block).filter(|&inst| func.op(inst) == Op::Branch)?;
     let lp = loops.innermost(block)?;
@@ -97,16 +107,14 @@ fn detour_from(view: &LoopView<'_>, body: &LoopBody, block: Block) -> Option<(Ed
     if !func.successors(block).all(|target| loops.contains(lp, target)) {
         return None;
     }
-    func.outgoing(block).iter().find_map(|&edge| {
+    func.outgoing(block).iter().copied().find(|&edge| {
         let target = func.target(edge);
         let is_rare = func.is_cold(target) || comes_from_poll(func, func.args(branch)[0], POLL_DEPTH);
-        if !is_rare || func.incoming(target).len() > 1 || dom.dominates(target, latch) {
-            return None;
-        }
-        let blocks: Vec<Block> =
-            dom.dominated(target).iter().copied().filter(|&at| body.contains(at)).collect();
-        let calls = blocks.iter().flat_map(|&at| func.insts(at)).any(|inst| func.op(inst).is_call());
-        calls.then_some((edge, blocks))
+        let behind = dom.dominated(target).iter().copied().filter(|&at| body.contains(at));
+        is_rare
+            && func.incoming(target).len() == 1
+            && !dom.dominates(target, latch)
+            && behind.flat_map(|at| func.insts(at)).any(|inst| func.op(inst).is_call())
     })
 }
 

@@ -70,7 +70,9 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, debts: &Debts, failed: &Failures) -> 
         None if body.insts(view.func).any(|inst| is_unforeseeable(view.func, inst)) => {
             return Err(Reason::NothingToDo);
         }
-        None => Rerolled::plan(view, lp, &body, &[]).map(|rerolled| Edit::Reroll(rerolled, None)),
+        None => {
+            Rerolled::plan(view, lp, &body, &Debt::default()).map(|rerolled| Edit::Reroll(rerolled, None))
+        }
     };
     let warm_up = match &edit {
         Some(Edit::Reroll(..)) => None,
@@ -89,7 +91,7 @@ pub fn plan_after_detours(view: &LoopView<'_>, lp: Loop, debts: &Debts) -> Resul
     let debt = debts.get(&view.loops.header(lp)).filter(|debt| debt.may_reroll).ok_or(Reason::NothingToDo)?;
     let body = LoopBody::new(view, lp)?;
     let fallback = Some(Fallback::find(view, lp, &body)).filter(|fallback| fallback.exists());
-    let rerolled = fallback.and_then(|_| Rerolled::plan(view, lp, &body, &debt.detours));
+    let rerolled = fallback.and_then(|_| Rerolled::plan(view, lp, &body, debt));
     Ok(Plan { body, warm_up: None, edit: Some(Edit::Reroll(rerolled.ok_or(Reason::NothingToDo)?, fallback)) })
 }
 

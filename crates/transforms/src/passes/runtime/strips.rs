@@ -16,7 +16,9 @@ use crate::passes::checks::test::TestBuilder;
 use crate::tools::body::LoopBody;
 use crate::tools::recipe::Term;
 use loopwright_affine::{Poly, Proof};
-use loopwright_ir::{BinOp, Block, Disabled, Edge, Flags, Function, Inst, IntPred, LoopRole, Op, Value};
+use loopwright_ir::{
+    BinOp, Block, Disabled, Edge, Effects, Flags, Function, Inst, IntPred, LoopRole, Op, Value,
+};
 use loopwright_loops::Loop;
 
 /// The block ahead of the test, which takes the state of the nest.
@@ -28,6 +30,9 @@ pub struct Restart {
     hidden: Vec<Value>,
     /// The load of the fuel in the block, and a store to that place.
     pub tank: Option<(Value, Inst)>,
+    /// Whether the nest still has the original's state. A single loop that has been rolled up has not, and so must fit
+    /// into one strip.
+    pub has_state: bool,
 }
 
 impl Restart {
@@ -35,15 +40,26 @@ impl Restart {
     pub fn new(func: &mut Function, body: &LoopBody) -> Self {
         let preheader = body.preheader(func);
         let block = func.split_block(func.terminator(preheader).expect("a preheader ends in a jump"));
-        let mut hidden = Vec::new();
+        let mut restart = Self { block, hidden: Vec::new(), tank: None, has_state: true };
         for initial in func.edge_args(body.entry).to_vec() {
-            let (ty, way_in) = (func.ty(initial), func.incoming(block)[0]);
-            let param = func.add_param(block, ty);
-            func.push_edge_arg(way_in, initial);
-            hidden.push(func.at_end(block).value(Op::Hide, Flags::empty(), &[param], ty));
+            restart.add_state(func, initial);
         }
-        func.set_edge_args(body.entry, &hidden);
-        Self { block, hidden, tank: None }
+        func.set_edge_args(body.entry, &restart.hidden);
+        restart
+    }
+
+    /// Returns what a strip starts from. That is `initial` at first, and then the header's parameter that was given it.
+    pub fn add_state(&mut self, func: &mut Function, initial: Value) -> Value {
+        let (ty, way_in) = (func.ty(initial), func.incoming(self.block)[0]);
+        let param = func.add_param(self.block, ty);
+        func.push_edge_arg(way_in, initial);
+        *self.hidden.push_mut(func.at_end(self.block).value(Op::Hide, Flags::empty(), &[param], ty))
+    }
+
+    /// What `hidden` is in the first strip, if it is a part of the state.
+    pub fn initial(&self, func: &Function, hidden: Value) -> Option<Value> {
+        let index = self.hidden.iter().position(|&own| own == hidden)?;
+        Some(func.edge_args(func.incoming(self.block)[0])[index])
     }
 }
 
@@ -72,9 +88,8 @@ impl Strips {
             restart.hidden.contains(value) || restart.tank.is_some_and(|tank| tank.0 == *value)
         };
         let can_resume = block == body.latch(func) || can_repeat(func, body, block, debt);
-        // A loop that has been rolled up has lost the original's state, so it must fit into one strip.
-        let has_state = func.edge_args(body.entry).iter().all(is_state);
-        if !can_resume || !has_state && loops.height(root) > 0 {
+        let has_state = restart.has_state;
+        if !can_resume || has_state && !func.edge_args(body.entry).iter().all(is_state) {
             return None;
         }
         let gap = test.prover.exit_gap(root)?;
@@ -102,7 +117,7 @@ impl Strips {
 
     /// Leads from the end of a strip back to the test, if `has_more` says so.
     pub fn close(self, func: &mut Function, body: &LoopBody, has_more: Value) {
-        let Restart { block, hidden, tank } = self.restart;
+        let Restart { block, hidden, tank, .. } = self.restart;
         // After a test at the latch the next iteration begins. Otherwise this one begins again.
         let is_at_latch = func.source(self.exit) == body.latch(func);
         let state =
@@ -134,7 +149,13 @@ impl Strips {
 /// Whether an iteration may run up to the end of `block`, and then start again.
 fn can_repeat(func: &Function, body: &LoopBody, mut block: Block, debt: &Debt) -> bool {
     loop {
-        if func.insts(block).any(|inst| func.effects(inst).writes() && !debt.fuel_stores.contains(&inst)) {
+        let is_noticed = |inst: Inst| {
+            let effects = func.effects(inst);
+            (effects.writes()
+                || effects.contains(Effects::OBSERVABLE) && !func.flags(inst).contains(Flags::POLL))
+                && !debt.fuel_stores.contains(&inst)
+        };
+        if func.insts(block).any(is_noticed) {
             return false;
         }
         match *func.incoming(block) {

@@ -64,14 +64,14 @@ enum Iterations {
 }
 
 impl Rerolled {
-    /// `detours` are the checks that the test of the nest must rule out in any case.
-    pub fn plan(view: &LoopView<'_>, root: Loop, body: &LoopBody, detours: &[Inst]) -> Option<Self> {
+    /// `debt` is what the nest owes already.
+    pub fn plan(view: &LoopView<'_>, root: Loop, body: &LoopBody, debt: &Debt) -> Option<Self> {
         let LoopView { func, loops, scev, .. } = *view;
         let (mut ahead, mut assumptions, mut remainders) = (Recipe::default(), Vec::new(), Vec::new());
         let mut rolled: Vec<Rolled> = Vec::new();
         for lp in loops.nest(root).filter(|&lp| loops.blocks(lp).len() == 1) {
             let own = LoopBody::duplicable(view, lp, Disabled::RCE).ok();
-            let Some(alone) = own.and_then(|own| Region::alone(view, root, lp, own, detours)) else {
+            let Some(alone) = own.and_then(|own| Region::alone(view, root, lp, own, debt)) else {
                 continue;
             };
             let mut repeated = template::guesses(view, &alone).into_iter().filter_map(|guess| {
@@ -79,8 +79,11 @@ impl Rerolled {
                 prove(view, &alone, &template, None).map(|outcomes| (template, outcomes))
             });
             let Some((template, outcomes)) = repeated.next() else { continue };
-            let whole = Rolled::with_remainder(view, &alone, &template).or_else(|| {
-                repeated.find_map(|(template, _)| Rolled::with_remainder(view, &alone, &template))
+            let wider: Vec<Region> = alone.widened(view).collect();
+            // A loop over pairs that is unrolled by 2 passes for 4 copies, until its remainder is looked at.
+            let whole = Rolled::with_remainder(view, &wider, &template).or_else(|| {
+                (!wider.is_empty())
+                    .then(|| repeated.find_map(|(other, _)| Rolled::with_remainder(view, &wider, &other)))?
             });
             let new = if let Some(whole) = whole {
                 whole
@@ -132,12 +135,18 @@ impl Rerolled {
             None => _ = Fallback::create(func, body, assumption, true),
         }
         let preheader = body.preheader(func);
-        let counter = |&(lp, header, back_edge)| (Atom::Counter(lp), add_counter(func, header, back_edge));
-        let mut atoms: FxHashMap<Atom, Value> = self.outer_loops.iter().map(counter).collect();
+        let mut atoms = FxHashMap::default();
+        for (lp, header, back_edge) in self.outer_loops {
+            let zero = func.int(Type::I32, 0);
+            let restart = debt.restart.as_mut().filter(|_| header == body.header());
+            let start = restart.map_or(zero, |restart| restart.add_state(func, zero));
+            atoms.insert(Atom::Counter(lp), add_counter(func, header, back_edge, start));
+        }
         for mut rolled in self.loops {
             // The test has given a single loop a new preheader.
             if rolled.region.lp == rolled.region.root {
                 rolled.region.fork = preheader;
+                debt.restart.iter_mut().for_each(|restart| restart.has_state = false);
             }
             let iterations = match &rolled.iterations {
                 Iterations::Ahead(term) => self.ahead.emit(&mut func.at_end(preheader), *term),
@@ -181,12 +190,12 @@ fn whole_turns(
     Some((ahead.binary_int(BinOp::Mul, turns, factor as i128), ahead.binary(BinOp::And, holds, is_small)))
 }
 
-/// Gives a loop a parameter that counts its back edges.
-fn add_counter(func: &mut Function, header: Block, back_edge: Edge) -> Value {
-    let (counter, zero) = (func.add_param(header, Type::I32), func.int(Type::I32, 0));
+/// Gives a loop a parameter that counts its back edges, from `start` on.
+fn add_counter(func: &mut Function, header: Block, back_edge: Edge, start: Value) -> Value {
+    let counter = func.add_param(header, Type::I32);
     let next = func.at_end(func.source(back_edge)).binary_int(BinOp::Add, counter, 1);
     for edge in func.incoming(header).to_vec() {
-        func.push_edge_arg(edge, if edge == back_edge { next } else { zero });
+        func.push_edge_arg(edge, if edge == back_edge { next } else { start });
     }
     counter
 }
@@ -221,9 +230,9 @@ fn emit(func: &mut Function, block: Block, poly: &Poly, atoms: &FxHashMap<Atom, 
 }
 
 impl Rolled {
-    /// The loop of `alone` together with its remainder, if that is more of the same.
-    fn with_remainder(view: &LoopView<'_>, alone: &Region, template: &Template) -> Option<Self> {
-        alone.widened(view).find_map(|region| {
+    /// The first of these regions round a loop in which the remainder is more of the same.
+    fn with_remainder(view: &LoopView<'_>, regions: &[Region], template: &Template) -> Option<Self> {
+        regions.iter().cloned().find_map(|region| {
             let iterations = guess_iterations(view, &region, template.guess.factor)?;
             let template = Template::new(view, &region, &template.guess)?;
             template.can_be_tested(view, &region).then_some(())?;
@@ -275,6 +284,7 @@ impl Rolled {
             renamed.extend(func.results(old).zip(func.results(new)));
             match op {
                 Op::TrapIf(_) => debt.detours.push(new),
+                Op::Load(_) if flags.contains(Flags::POLL) => debt.polls.push(new),
                 _ if func.effects(new).may_leave() => debt.accesses.push(new),
                 _ => {}
             }

@@ -7,6 +7,8 @@
 //! Other ways into these blocks do not matter, since only the fork is led to the rolled loop.
 
 use crate::driver::LoopView;
+use crate::passes::runtime::Debt;
+use crate::passes::runtime::strips::Restart;
 use crate::tools::body::LoopBody;
 use loopwright_cfg::Graph;
 use loopwright_ir::{Block, Edge, Function, Inst, Op, Value};
@@ -18,6 +20,7 @@ const MAX_SIZE: usize = 400;
 /// How many dominators of a loop are tried as its fork.
 const MAX_FORKS: usize = 5;
 
+#[derive(Clone)]
 pub struct Region {
     /// The nest, and the unrolled loop in it, which is one block.
     pub root: Loop,
@@ -30,17 +33,13 @@ pub struct Region {
     pub blocks: Vec<Block>,
     /// The checks of polls, which the test of the nest must rule out.
     pub detours: Vec<Inst>,
+    /// Where the strips of the nest begin, if it has polls.
+    pub restart: Option<Restart>,
 }
 
 impl Region {
     /// The loop without anything around it.
-    pub fn alone(
-        view: &LoopView<'_>,
-        root: Loop,
-        lp: Loop,
-        body: LoopBody,
-        detours: &[Inst],
-    ) -> Option<Self> {
+    pub fn alone(view: &LoopView<'_>, root: Loop, lp: Loop, body: LoopBody, debt: &Debt) -> Option<Self> {
         let &[exit] = &body.exits[..] else { return None };
         let (fork, join, blocks) = (body.preheader(view.func), view.func.target(exit), vec![body.header()]);
         (body.size <= MAX_SIZE).then(|| Self {
@@ -50,7 +49,8 @@ impl Region {
             fork,
             join,
             blocks,
-            detours: detours.to_vec(),
+            detours: debt.detours.clone(),
+            restart: debt.restart.clone(),
         })
     }
 
@@ -84,8 +84,7 @@ impl Region {
             }
             (blocks.len() < MAX_BLOCKS && !func.is_address_taken(block)).then(|| blocks.push(block))?;
         }
-        let (body, detours) = (self.body.clone(), self.detours.clone());
-        let region = Self { fork, join: block, blocks, body, detours, ..*self };
+        let region = Self { fork, join: block, blocks, ..self.clone() };
         (region.insts(func).count() <= MAX_SIZE && region.is_self_contained(func)).then_some(region)
     }
 

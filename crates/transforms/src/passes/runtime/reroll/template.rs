@@ -10,14 +10,17 @@
 use super::region::Region;
 use super::terms::{Evaluator, ITERATION, State, TURN, is_known_ahead, rescaled, wrapped};
 use crate::driver::LoopView;
+use crate::tools::body::LoopBody;
 use crate::tools::linear::LinearAccess;
 use loopwright_affine::{Atom, Poly};
 use loopwright_ir::{Function, Inst, Op, Value};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::LazyCell;
 
 const MAX_FACTOR: usize = 8;
 /// The most guesses at the carried values, for each factor.
-const MAX_GUESSES: usize = 16;
+const MAX_GUESSES: usize = 8;
+const MAX_ACCESSES: usize = u128::BITS as usize;
 /// An index that steps by less than this does not pass for one that falls.
 const MAX_STEP: i128 = 1 << 16;
 
@@ -72,21 +75,21 @@ pub fn guesses(view: &LoopView<'_>, region: &Region) -> Vec<Guess> {
     let is_carried =
         |&index: &usize| evaluator.step(&mut State::default(), region.lp, body.back_edge, index).is_none();
     let carried: Vec<usize> = (0..func.params(body.header()).len()).filter(is_carried).collect();
-    let divides = |&factor: &usize| loads + stores > 0 && loads % factor == 0 && stores % factor == 0;
+    let divides = |&factor: &usize| {
+        (1..=MAX_ACCESSES).contains(&(loads + stores)) && loads % factor == 0 && stores % factor == 0
+    };
+    let needs = LazyCell::new(|| Needs::of_values(func, body, &carried));
     for factor in (2..=MAX_FACTOR).rev().filter(divides) {
         let mut choices = vec![Vec::new()];
         for &index in &carried {
             let last = func.edge_args(body.back_edge)[index];
             let kind = |value: Value| (func.ty(value), func.def_op(value).map(|(op, _)| op));
+            // A value that builds on the one before it needs the loads of all copies in the end.
             let is_likely = |&value: &Value| {
-                let (own, theirs) = (sources(func, region, value), sources(func, region, last));
-                kind(value) == kind(last)
-                    && own.0 <= loads / factor
-                    && (own.0 > 0) == (theirs.0 > 0)
-                    && carried
-                        .iter()
-                        .map(|&at| func.params(body.header())[at])
-                        .all(|param| own.1.contains(&param) == theirs.1.contains(&param) || carried.len() > 1)
+                let Some((own, at_end)) = needs.get(&value).zip(needs.get(&last)) else { return false };
+                let copies = if at_end.is_carried { factor as u32 } else { 1 };
+                own.is_carried == at_end.is_carried
+                    && own.loads.count_ones() == at_end.loads.count_ones().div_ceil(copies)
             };
             let results = body.insts(func).flat_map(|inst| func.results(inst));
             let candidates: Vec<Value> =
@@ -101,19 +104,34 @@ pub fn guesses(view: &LoopView<'_>, region: &Region) -> Vec<Guess> {
     guesses
 }
 
-/// How many loads of the loop `value` needs, and all its values that it needs.
-fn sources(func: &Function, region: &Region, value: Value) -> (usize, FxHashSet<Value>) {
-    let (mut pending, mut seen, mut loads) = (vec![value], FxHashSet::default(), 0);
-    while let Some(value) = pending.pop() {
-        if region.defines(func, value) && seen.insert(value) {
-            match func.def_op(value) {
-                Some((Op::Load(_), _)) => loads += 1,
-                Some((_, args)) => pending.extend(args),
-                None => {}
+/// What a value of the loop is computed from.
+#[derive(Clone, Copy, Default)]
+struct Needs {
+    /// A bit for each load.
+    loads: u128,
+    is_carried: bool,
+}
+
+impl Needs {
+    fn of_values(func: &Function, body: &LoopBody, carried: &[usize]) -> FxHashMap<Value, Self> {
+        let params = carried.iter().map(|&index| func.params(body.header())[index]);
+        let mut needs: FxHashMap<Value, Self> =
+            params.map(|param| (param, Self { loads: 0, is_carried: true })).collect();
+        let mut bit = 1;
+        for inst in body.insts(func) {
+            let both = |a: Self, b: &Self| Self {
+                loads: a.loads | b.loads,
+                is_carried: a.is_carried || b.is_carried,
+            };
+            let mut own = func.args(inst).iter().filter_map(|arg| needs.get(arg)).fold(Self::default(), both);
+            if matches!(func.op(inst), Op::Load(_)) && LinearAccess::of(func, inst).is_some() {
+                own.loads |= bit;
+                bit <<= 1;
             }
+            needs.extend(func.results(inst).map(|result| (result, own)));
         }
+        needs
     }
-    (loads, seen)
 }
 
 impl Template {

@@ -7,7 +7,7 @@
 //! | atom | stands for |
 //! | --- | --- |
 //! | `Symbol` | the value of that number, from outside the region |
-//! | `Counter` | the back edges that a loop around the region has taken |
+//! | `Counter` | the back edges that a loop around the region has taken, in all strips |
 //! | `Index` | one of the constants below, an operation, or a value of which nothing is known |
 
 use super::region::Region;
@@ -202,7 +202,11 @@ impl<'a> Evaluator<'a> {
         let (entry, back_edge) = if loops.contains(lp, func.source(a)) { (b, a) } else { (a, b) };
         let step = self.step(&mut State::default(), lp, back_edge, index)?;
         let travelled = step.times(&self.atom(Atom::Counter(lp)))?;
-        Some(wrapped(&self.outside(func.edge_args(entry)[index]) + &travelled))
+        // The counter runs on from strip to strip. So the parameters start together, and are seen to stay in step.
+        let start = func.edge_args(entry)[index];
+        let restart = self.region.restart.as_ref().filter(|_| lp == self.region.root);
+        let start = restart.map_or(Some(start), |restart| restart.initial(func, start))?;
+        Some(wrapped(&self.outside(start) + &travelled))
     }
 
     /// What each iteration of `lp` adds to a parameter of its header, if that is a counter of 32 bits or never changes.
@@ -321,7 +325,7 @@ impl<'a> Evaluator<'a> {
             let condition = self.value(state, func.args(inst)[0]);
             state.hazards.push((Hazard::Check(condition), 0));
         } else if is_quiet_poll(func, inst) && !detours.is_empty() {
-            // The test reads the poll once for the whole nest, and shows that no store hits it.
+            // The rolled loop owes the proof that its polls can be read once, for the whole nest.
             let (address, flag) = (self.value(state, func.args(inst)[0]), func.result(inst));
             state.values.insert(flag, self.operation(inst, (0, func.ty(flag)), vec![address]));
         } else if !func.effects(inst).is_empty() {
