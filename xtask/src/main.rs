@@ -5,9 +5,11 @@
 mod bench;
 mod ci;
 mod conformance;
+mod ecosystem;
 mod fuzz;
 mod inject;
 mod losses;
+mod mutants;
 mod pipeline;
 mod programs;
 mod prove;
@@ -43,6 +45,10 @@ enum Chore {
     Fuzz(fuzz::Args),
     /// Has Z3 prove rewrites, run-time tests, trip counts and closed forms
     Prove(prove::Args),
+    /// Switches off legality tests one at a time, to see whether the tests and the fuzzer notice
+    Mutants(mutants::Args),
+    /// Runs the tests of other people's crates through `cargo loopwright`, and times some of them
+    Ecosystem(ecosystem::Args),
     /// Flips bits in the kernels, to measure what hardening catches and costs
     Inject(inject::Args),
     /// Builds Wasmtime with Loopwright in it, as `wasm-run` in the target folder
@@ -60,6 +66,8 @@ fn main() -> anyhow::Result<()> {
         Chore::Recipes => recipes::run(),
         Chore::Fuzz(args) => fuzz::run(&args),
         Chore::Prove(args) => prove::run(&args),
+        Chore::Mutants(args) => mutants::run(&args),
+        Chore::Ecosystem(args) => ecosystem::run(&args),
         Chore::Inject(args) => inject::run(&args),
         Chore::Wasmtime(args) => wasmtime::run(&args),
     }

@@ -83,7 +83,10 @@ pub fn run(args: &Args) -> Result<()> {
             Part::Programs => subjects.extend(seeds(args.count.div_ceil(10)).map(Subject::generated)),
             Part::Kernels => subjects = kernels(sh, args)?,
         }
-        subjects.iter().try_for_each(|subject| prove_loops(solver, subject, ledger))?;
+        for (index, subject) in subjects.iter().enumerate() {
+            eprint!("{index} of {}\r", subjects.len());
+            prove_loops(solver, subject, ledger)?;
+        }
         println!("{part:?}, in {:.0?}\n\n{ledger}", started.elapsed());
         refuted += save(sh, ledger, &folder.join(format!("{part:?}").to_lowercase()))?;
     }

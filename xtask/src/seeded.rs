@@ -27,6 +27,12 @@ pub struct Args {
     /// The first seed; one from the clock if absent
     #[arg(long)]
     seed: Option<u64>,
+    /// Checks this many programs, however long that takes
+    #[arg(long)]
+    programs: Option<u64>,
+    /// Saves a failing program as it is
+    #[arg(long)]
+    no_shrink: bool,
     /// Stops after this many failures
     #[arg(long, default_value_t = 1)]
     failures: usize,
@@ -56,7 +62,7 @@ pub fn run(args: &Args, time: Duration) -> anyhow::Result<()> {
         print!("{case}");
         return Ok(());
     }
-    eprintln!("checking the seeds from {first} on, for {time:.0?}");
+    eprintln!("checking the seeds from {first} on");
     let (sender, started) = mpsc::channel();
     let worker = std::thread::spawn({
         let args = args.clone();
@@ -84,12 +90,17 @@ fn work(args: &Args, first: u64, time: Duration, started: &Sender<u64>) -> anyho
     let property = if args.analyses { Property::Analyses } else { Property::Passes };
     let (clock, mut reported) = (Instant::now(), Duration::ZERO);
     let (mut tally, mut failures) = (Tally::default(), 0);
-    for seed in (first..=u64::MAX).take_while(|_| clock.elapsed() < time) {
+    let is_wanted =
+        |seed: &u64| args.programs.map_or(clock.elapsed() < time, |programs| seed - first < programs);
+    for seed in (first..=u64::MAX).take_while(is_wanted) {
         started.send(seed)?;
         let case = args.case(seed)?;
         if let Err(failure) = property.check(&case, &mut tally) {
             eprintln!("seed {seed} fails after {:.1?}: {failure}\n{}", clock.elapsed(), panic_place());
-            let text = property.shrink(&case).unwrap_or_else(|| case.to_string());
+            let text = (!args.no_shrink)
+                .then(|| property.shrink(&case))
+                .flatten()
+                .unwrap_or_else(|| case.to_string());
             println!("{text}\nsaved as {}\n", save(seed, &text)?.display());
             panic_place();
             failures += 1;
