@@ -20,6 +20,7 @@ pub struct Options {
     pub(crate) checked: Vec<TrapCode>,
     pub(crate) polls: Option<Vec<Inst>>,
     pub(crate) budget: Option<usize>,
+    pub(crate) may_recur: bool,
     /// Whether an exit that calls and returns looks like a failed check. In an outlined nest all exits do that.
     pub(crate) guesses_failures: bool,
     /// Whether a call may come before an access to a linear memory, and so move it.
@@ -56,6 +57,7 @@ impl Options {
             checked: Vec::new(),
             polls: None,
             budget: None,
+            may_recur: true,
             guesses_failures: true,
             may_move_memories: true,
         }
@@ -123,6 +125,14 @@ impl Options {
     #[must_use]
     pub fn poll_interval(mut self, iterations: u32) -> Self {
         self.driver.poll_interval = Some(iterations);
+        self
+    }
+
+    /// Says that no call of the function leads back to it. Its frame may then take the buffers of a reordered nest, up to
+    /// 48 KiB, as that of a function without calls may.
+    #[must_use]
+    pub fn not_recursive(mut self) -> Self {
+        self.may_recur = false;
         self
     }
 

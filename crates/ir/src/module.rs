@@ -290,6 +290,8 @@ bitflags::bitflags! {
         const NO_BUILTINS = 1 << 10;
         /// A checker watches its accesses, so none may be added, not even to memory that is known to be there.
         const WATCHED = 1 << 11;
+        /// None of its calls leads back to it, so its frame may grow.
+        const NO_RECURSION = 1 << 12;
     }
 }
 

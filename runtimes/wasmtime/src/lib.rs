@@ -1,7 +1,7 @@
 //! Wasmtime with Loopwright before Cranelift. [`optimize`] is all that an embedder has to write.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, Function, Inst, InstructionData};
+use cranelift_codegen::ir::{Block, ExtFuncData, ExternalName, Function, Inst, InstructionData};
 use cranelift_codegen::isa::TargetIsa;
 use loopwright_cranelift::{LinearMemory, Options, Scratch};
 use std::cell::RefCell;
@@ -45,6 +45,9 @@ fn optimize(func: &mut Function, mut options: Options, memories: &[Memory], guar
     if !memories.iter().any(|memory| memory.is_shared) {
         options = options.polls(epoch_loads(func));
     }
+    if calls_only_builtins(func) {
+        options = options.not_recursive();
+    }
     mark_refuelling_cold(func);
     // After an error the function is as it was, and Cranelift can go on with it.
     match SCRATCH.with_borrow_mut(|scratch| loopwright_cranelift::optimize_with(func, &options, scratch)) {
@@ -54,6 +57,14 @@ fn optimize(func: &mut Function, mut options: Options, memories: &[Memory], guar
             eprintln!("warning: {error}");
         }
     }
+}
+
+/// Whether each call is one of Wasmtime's own, as for `memory.copy`. The module's functions have the namespace 0, and its
+/// imports are called through pointers.
+fn calls_only_builtins(func: &Function) -> bool {
+    let is_builtin = |callee: &ExtFuncData| matches!(callee.name, ExternalName::User(name) if func.params.user_named_funcs()[name].namespace != 0);
+    // Each direct callee brings one signature, so any other belongs to an indirect call.
+    func.dfg.signatures.len() == func.dfg.ext_funcs.len() && func.dfg.ext_funcs.values().all(is_builtin)
 }
 
 /// Whether `inst` accesses the alias region of this name.

@@ -106,7 +106,7 @@ pub(crate) fn import(
 
     let mut origin = Origin { is_x86: options.is_x86, ..Origin::default() };
     let returns: Vec<_> = source.signature.returns.iter().map(|abi| origin.intern(abi.value_type)).collect();
-    let symbol = declare(globals, source, params, &noalias);
+    let symbol = declare(globals, source, params, &noalias, options.may_recur);
     let func = Function::new(globals, symbol, &[], &returns);
     let bases =
         linear::find_bases(source, order, if pointer == types::I64 { &options.memories } else { &[] });
@@ -169,9 +169,11 @@ fn declare(
     source: &clif::Function,
     params: &[clif::Value],
     noalias: &[clif::Value],
+    may_recur: bool,
 ) -> loopwright_ir::Symbol {
     let mut callable = Callable::default();
     callable.traits = Traits::NO_INLINE | Traits::NULL_IS_VALID | Traits::NO_BUILTINS;
+    callable.traits.set(Traits::NO_RECURSION, !may_recur);
     callable.params.extend(params.iter().map(|param| {
         let mut attributes = well_defined();
         attributes.noalias = noalias.contains(param);

@@ -107,6 +107,11 @@ pub(crate) fn optimize(
     func.dfg.resolve_all_aliases();
     nests.iter().for_each(|&lp| close::close(&mut func, &flow, lp));
 
+    // The exits of an outlined nest look like calls, so it cannot tell this by itself.
+    let mut warm = func.layout.blocks().filter(|&block| !func.layout.is_cold(block));
+    let has_call = |block| func.layout.block_insts(block).any(|inst| func.dfg.insts[inst].opcode().is_call());
+    let options = &Options { may_recur: options.may_recur && warm.any(has_call), ..options.clone() };
+
     let mut has_gained = false;
     for &lp in &nests {
         let Outlined { mut child, options, seams } = Outlined::new(&func, &flow, lp, options, scratch);

@@ -129,6 +129,10 @@ impl Outliner<'_> {
         let comes_along = |&inst: &Inst| match dfg.insts[inst].opcode() {
             Iconst | F32const | F64const | StackAddr | SymbolValue => true,
             Iadd | Isub | Imul | Ishl | Band | Bor | Bxor | Icmp | Uextend => depth > 0,
+            // The function may have loaded the base of a memory once and for all.
+            Load if let Some(flags) = dfg.insts[inst].memflags().map(|flags| dfg.mem_flags[flags]) => {
+                depth > 0 && flags.readonly() && flags.can_move() && flags.notrap()
+            }
             _ => false,
         };
         if let Some(inst) = dfg.value_def(old).inst().filter(comes_along) {

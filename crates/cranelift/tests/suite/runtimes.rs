@@ -213,6 +213,62 @@ fn a_budget_leaves_single_nests_or_nothing() {
 }
 
 #[test]
+fn an_outlined_nest_gets_buffers_unless_its_function_may_recur() {
+    // For each of `v2` columns: sums `v1` rows, and takes the sum from each.
+    const CENTRE: &str = "function %f(i64, i32, i32) {
+        region0 = 0 \"context\"
+        region1 = 1 \"memory\"
+        fn0 = %g()
+        block0(v0: i64, v1: i32, v2: i32):
+            v3 = iconst.i32 0
+            v4 = iconst.i32 1
+            v5 = iconst.i32 4
+            v6 = imul v2, v5
+            v7 = f32const 0.0
+            v8 = load.i64 notrap aligned readonly can_move region0 v0
+            jump block1(v3, v3)
+        block1(v10: i32, v11: i32):
+            jump block2(v3, v11, v7)
+        block2(v20: i32, v21: i32, v22: f32):
+            v23 = uextend.i64 v21
+            v24 = iadd v8, v23
+            v25 = load.f32 region1 v24
+            v26 = fadd v22, v25
+            v27 = iadd v21, v6
+            v28 = iadd v20, v4
+            v29 = icmp ne v28, v1
+            brif v29, block2(v28, v27, v26), block3(v3, v11)
+        block3(v30: i32, v31: i32):
+            v33 = uextend.i64 v31
+            v34 = iadd v8, v33
+            v35 = load.f32 region1 v34
+            v36 = fsub v35, v26
+            store region1 v36, v34
+            v37 = iadd v31, v6
+            v38 = iadd v30, v4
+            v39 = icmp ne v38, v1
+            brif v39, block3(v38, v37), block4
+        block4:
+            v40 = iadd v10, v4
+            v41 = iadd v11, v5
+            v42 = icmp ne v40, v2
+            brif v42, block1(v40, v41), block5
+        block5:
+            return
+        }";
+    let options = || Options::new(Level::O3).memory(memory());
+    let calling = CENTRE.replace("return", "call fn0()\nreturn");
+    let funcs = [
+        optimized(CENTRE, options()),
+        optimized(&calling, options().not_recursive()),
+        optimized(&calling, options()),
+    ];
+    assert_eq!(funcs.each_ref().map(|func| func.fixed_stack_size() > 256), [true, true, false]);
+    // The buffer's accesses have no alias region, and so all of the nest's have lost theirs.
+    assert_eq!(with_opcode(&funcs[0], Opcode::SequencePoint).len(), 1);
+}
+
+#[test]
 fn reused_allocations_leave_no_trace_in_the_result() {
     let mut scratch = Scratch::default();
     let all = [Options::default(), Options::default().memory(memory().guarded())];

@@ -8,7 +8,8 @@ pub(super) const VERSION: u32 = 2;
 
 pub(super) fn needed_by(module: &Module) -> u32 {
     let mut callables = module.globals.symbols().filter_map(|(_, symbol)| symbol.callable());
-    let has_new_trait = callables.any(|callable| callable.traits.contains(Traits::WATCHED));
+    let has_new_trait =
+        callables.any(|callable| callable.traits.intersects(Traits::WATCHED | Traits::NO_RECURSION));
     if has_new_trait || module.functions.iter().any(has_new_construct) { 2 } else { 1 }
 }
 

@@ -9,7 +9,7 @@ use super::search::{Freedom, GAIN, Part, Search};
 use super::{Change, Reason, check, dependences, sizes, storage};
 use crate::driver::{LoopView, Plan};
 use crate::tools::body::Obstacle;
-use loopwright_ir::{Block, Disabled, Effects, Function, Request};
+use loopwright_ir::{Block, Disabled, Effects, Function, Request, Traits};
 use loopwright_loops::Loop;
 use loopwright_memory::AffineRegion;
 use loopwright_scev::Expr;
@@ -173,7 +173,7 @@ fn plan_region(view: &LoopView<'_>, roots: &[Loop], freedom: Freedom) -> Result<
     let bytes = bytes.fold(0, u64::saturating_add);
     // In the frame they would count for each level of a recursion, whether the new loops run or not.
     let borrows_stack = bytes > MAX_IN_FRAME && view.target.has_dynamic_stack();
-    if bytes > MAX_BUFFERS || bytes > MAX_IN_FRAME && !borrows_stack && makes_calls(view.func) {
+    if bytes > MAX_BUFFERS || bytes > MAX_IN_FRAME && !borrows_stack && may_recur(view) {
         return Err(Reason::TooLarge);
     }
     let program = lower(view, (region, rows), layouts, &part.trees, first_copier, &mut coordinates)
@@ -196,9 +196,10 @@ fn plan_region(view: &LoopView<'_>, roots: &[Loop], freedom: Freedom) -> Result<
 }
 
 /// Whether a call that is no failure may lead back to the function.
-fn makes_calls(func: &Function) -> bool {
+fn may_recur(&LoopView { func, globals, .. }: &LoopView<'_>) -> bool {
     let mut insts = func.blocks().filter(|&block| !func.is_cold(block)).flat_map(|block| func.insts(block));
-    insts.any(|inst| func.op(inst).is_call() && func.effects(inst).contains(Effects::MAY_NOT_RETURN))
+    !globals.traits(func).contains(Traits::NO_RECURSION)
+        && insts.any(|inst| func.op(inst).is_call() && func.effects(inst).contains(Effects::MAY_NOT_RETURN))
 }
 
 fn is_worthwhile(
