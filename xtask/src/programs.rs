@@ -85,11 +85,18 @@ pub fn run(args: &Args) -> Result<()> {
         let [llvm, one, two] =
             race([cmd!(sh, "opt{suffix} -S {LLVM_PASSES} {input} -o {output}"), ours("1"), ours("2")], 3)?;
 
+        // Valgrind gives up on debug information that is newer than itself.
         let [before, after] = ["plain", "wrapped"].map(|name| folder.join(name));
         for (compiler, executable) in
             [(cmd!(sh, "clang{suffix}"), &before), (cmd!(sh, "{loopwright} cc"), &after)]
         {
-            compiler.args(&flags).args(&sources).args(["-lm", "-o"]).arg(executable).quiet().run()?;
+            compiler
+                .args(&flags)
+                .args(&sources)
+                .args(["-lm", "-Wl,--strip-debug", "-o"])
+                .arg(executable)
+                .quiet()
+                .run()?;
         }
         let [plain, wrapped] = race([cmd!(sh, "{before}"), cmd!(sh, "{after}")], args.rounds)?;
         let work = instructions(sh, &after)? / instructions(sh, &before)?;
