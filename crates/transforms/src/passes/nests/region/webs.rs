@@ -14,7 +14,7 @@
 use super::outline::{EDGES, Outline};
 use super::{Coordinates, Node, Position};
 use crate::driver::LoopView;
-use loopwright_ir::{Edge, Function, Op, Type, Value};
+use loopwright_ir::{Edge, Function, Op, Type, Value, ValueDef};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone)]
@@ -64,7 +64,7 @@ impl Webs {
                 webs.all[web].writes.iter().map(|write| Write { value: webs.source(write.value), ..*write });
             webs.all[web].writes = writes.collect();
         }
-        webs.coalesce();
+        webs.coalesce(view);
         webs.all.iter_mut().for_each(|web| web.write_before_guards(view.func, outline));
         webs
     }
@@ -113,12 +113,20 @@ impl Webs {
     }
 
     /// Joins a web with those that it is written from, and with those that are written alike.
-    fn coalesce(&mut self) {
+    fn coalesce(&mut self, view: &LoopView<'_>) {
+        let loop_of = |value: Value| match view.func.def(value) {
+            ValueDef::Param(block, _) => view.loops.loop_with_header(block),
+            _ => None,
+        };
         let writes: Vec<(Value, Write)> =
             self.all.iter().flat_map(|web| web.writes.iter().map(|&write| (web.members[0], write))).collect();
         for &(param, write) in &writes {
             let twins = writes.iter().filter(|other| other.1 == write).map(|other| other.0);
-            twins.chain([write.value]).for_each(|other| self.join(param, other));
+            // An inner loop that only starts from what an outer one carries keeps a variable of its own, so that the
+            // outer iterations need not wait for it. If its result goes back, the exit joins the two.
+            let only_starts =
+                loop_of(param).zip(loop_of(write.value)).is_some_and(|(own, other)| own != other);
+            twins.chain((!only_starts).then_some(write.value)).for_each(|other| self.join(param, other));
         }
     }
 

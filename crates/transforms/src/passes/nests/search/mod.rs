@@ -276,12 +276,12 @@ impl<'s> Search<'s> {
             return self.common_loop(group, main.first(), level);
         }
         let together = self.best_recipe(group, main, level);
-        // One statement of a body may hold back the vectors of another.
-        let may_part =
-            group == main && self.freedom.contains(Freedom::RESHAPE) && !self.is_light(main.first());
+        // One statement of a body may hold back the vectors of another, or a better order.
+        let may_part = group == main && !self.is_light(main.first());
         let apart = (may_part && group.components(region, level, Ties::None).len() > 1)
             .then(|| self.sequence(group, level, Ties::None, true, &|part| self.component(part, level)))
-            .flatten();
+            .flatten()
+            .filter(|apart| self.freedom.contains(Freedom::RESHAPE) || !apart.changes.is_empty());
         match (together, apart) {
             (together, Some(mut apart))
                 if together.as_ref().is_none_or(|whole| apart.time.total < GAIN * whole.time.total) =>
