@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use loopwright_prove::{Ledger, Solver, Subject, Verdict, compare_tables, prove_loops, prove_rewrites};
+use std::io::IsTerminal;
 use std::path::Path;
 use std::time::Instant;
 use xshell::{Shell, cmd};
@@ -84,7 +85,9 @@ pub fn run(args: &Args) -> Result<()> {
             Part::Kernels => subjects = kernels(sh, args)?,
         }
         for (index, subject) in subjects.iter().enumerate() {
-            eprint!("{index} of {}\r", subjects.len());
+            if std::io::stderr().is_terminal() {
+                eprint!("{index} of {}\r", subjects.len());
+            }
             prove_loops(solver, subject, ledger)?;
         }
         println!("{part:?}, in {:.0?}\n\n{ledger}", started.elapsed());

@@ -171,10 +171,10 @@ impl<'f> Induction<'f> {
                 let wide = bits.width() + 66;
                 let travelled =
                     self.expr(line.step).bits.resize(wide, true) * self.iterations[&lp].resize(wide, true);
+                let start = self.expr(line.start);
                 poison
-                    | bits
-                        .resize(wide, signed)
-                        .equals(self.expr(line.start).bits.resize(wide, signed) + travelled)
+                    | !start.poison
+                        & bits.resize(wide, signed).equals(start.bits.resize(wide, signed) + travelled)
             }
             Invariant::AtMost(ref count) => self.compare_count(lp, IntPred::Sle, count),
         }

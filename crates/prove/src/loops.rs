@@ -20,6 +20,9 @@ const PASSES: [&str; 6] = ["rce", "rce<strategy=split>", "predicate", "indvars",
 /// An example with at most this many iterations of each loop is quick to run.
 const FEW_ITERATIONS: i128 = 30;
 
+/// After so many invariants of one function have timed out, the rest count as that too. Likewise the other claims.
+const MAX_TIME_OUTS: usize = 4;
+
 /// A program whose loops are to be proved.
 #[derive(Clone, Debug)]
 pub struct Subject {
@@ -201,10 +204,16 @@ impl<'a> Prover<'a> {
     fn prove_all(&mut self, claims: &'a [Claim]) -> io::Result<Vec<Answer>> {
         let mut answers: Vec<Answer> = claims.iter().map(|_| Answer::With(Vec::new())).collect();
         for is_invariant in [true, false] {
+            let mut time_outs = 0;
             for question in [Question::LocalFailure, Question::Failure] {
                 for (claim, answer) in claims.iter().zip(&mut answers) {
                     if claim.statement.is_invariant() == is_invariant && matches!(answer, Answer::With(_)) {
-                        *answer = self.ask(claim, question)?;
+                        *answer = if time_outs < MAX_TIME_OUTS {
+                            self.ask(claim, question)?
+                        } else {
+                            Answer::TimedOut
+                        };
+                        time_outs += usize::from(*answer == Answer::TimedOut);
                         self.proved
                             .extend((is_invariant && *answer == Answer::Never).then_some(&claim.statement));
                     }
