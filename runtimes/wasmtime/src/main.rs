@@ -1,12 +1,11 @@
 //! Runs a module that imports `h.start` and `h.stop` and exports `run: () -> i64`. Prints that result, and on
-//! standard error the seconds between the two calls.
+//! standard error the CPU seconds between the two calls.
 
 use anyhow::Result;
 use clap::Parser;
 use loopwright_cranelift::{Level, Options, Pipeline};
 use rustix::time::{ClockId, clock_gettime};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 use wasmtime::{Caller, Config, Engine, Linker, Module, Store};
 
 #[derive(Parser)]
@@ -43,8 +42,8 @@ struct Args {
 
 #[derive(Default)]
 struct Watch {
-    started: Option<Instant>,
-    elapsed: Duration,
+    started: Option<f64>,
+    elapsed: f64,
 }
 
 fn cpu_seconds() -> f64 {
@@ -81,11 +80,11 @@ fn main() -> Result<()> {
 
     let mut linker = Linker::new(&engine);
     linker.func_wrap("h", "start", |mut caller: Caller<'_, Watch>| {
-        caller.data_mut().started = Some(Instant::now())
+        caller.data_mut().started = Some(cpu_seconds())
     })?;
     linker.func_wrap("h", "stop", |mut caller: Caller<'_, Watch>| {
         let watch = caller.data_mut();
-        watch.elapsed += watch.started.take().map_or(Duration::ZERO, |started| started.elapsed());
+        watch.elapsed += watch.started.take().map_or(0.0, |started| cpu_seconds() - started);
     })?;
     // A C library imports more than a benchmark calls.
     linker.define_unknown_imports_as_traps(&module)?;
@@ -96,6 +95,6 @@ fn main() -> Result<()> {
     }
     let run = linker.instantiate(&mut store, &module)?.get_typed_func::<(), i64>(&mut store, "run")?;
     println!("{}", run.call(&mut store, ())?);
-    eprintln!("{:.6}", store.data().elapsed.as_secs_f64());
+    eprintln!("{:.6}", store.data().elapsed);
     Ok(())
 }
