@@ -28,6 +28,10 @@ mod memory;
 mod options;
 mod polls;
 #[cfg(any(feature = "jit", feature = "object"))]
+#[cfg_attr(
+    not(feature = "object"),
+    allow(dead_code, reason = "only an object file has sections and aliases")
+)]
 mod program;
 mod regions;
 #[cfg(feature = "reader")]
