@@ -1,11 +1,16 @@
 /* C = beta * C + A * B, too large for the second-level cache. By hand: a packed panel and a 4 x 8 register tile. */
 #include "../kernels/kernel.h"
+#ifdef BY_BLAS
+#include <cblas.h>
+#endif
 
 static int rows, cols, depth;
 static double *A, *B, *C;
 
 NOINLINE void gemm(int m, int n, int p, double beta, double *c, const double *a, const double *b) {
-#ifndef BY_HAND
+#if defined BY_BLAS
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, m, n, p, 1, a, p, b, n, beta, c, n);
+#elif !defined BY_HAND
     for (int i = 0; i < m; i++) {
         for (int j = 0; j < n; j++)
             c[i * n + j] *= beta;
