@@ -1,4 +1,4 @@
-//! Guesses the iteration that an unrolled loop repeats. Nothing here has to be right, since [`super::proof`] judges it.
+//! Guesses the iteration that an unrolled loop repeats. The guess need not be right, since [`super::proof`] judges it.
 //!
 //! ```text
 //!   head(p, s):   s1 = s  + load p          the template: p is `first + 4 * iteration`, and s becomes s1
@@ -12,6 +12,7 @@ use super::terms::{Evaluator, ITERATION, State, TURN, is_known_ahead, rescaled, 
 use crate::driver::LoopView;
 use crate::tools::body::LoopBody;
 use crate::tools::linear::LinearAccess;
+use crate::tools::version::is_quiet_poll;
 use loopwright_affine::{Atom, Poly};
 use loopwright_ir::{Function, Inst, Op, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -168,6 +169,15 @@ impl Template {
         }
 
         let insts: Vec<Inst> = region.insts(func).filter(|inst| needed.contains(inst)).collect();
+        // A poll must go on even if nothing uses what it reads, and the proof compares only values.
+        let polled = |inst: Inst| is_quiet_poll(func, inst).then(|| func.args(inst)[0]);
+        let is_polled = |address: Value| {
+            insts
+                .iter()
+                .filter_map(|&inst| polled(inst))
+                .any(|own| view.aliases.distance(own, address) == Some(0))
+        };
+        region.insts(func).filter_map(polled).all(is_polled).then_some(())?;
         let index = |&inst: &Inst| {
             let index = LinearAccess::of(func, inst).and_then(|access| access.index);
             index.map_or(Some(Poly::default()), &mut follows_counter)
