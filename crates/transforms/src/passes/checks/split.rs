@@ -154,13 +154,15 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
         .filter_map(|site| orient(view, &mut test, site))
         .collect();
     let (mut second, mut settles_choice) = (None::<Draft>, !clamps.is_empty());
+    // If the second stretch can end early too, the original may be left with most of the work.
+    let mut leaves_work = false;
     for site in &choices {
         let (mut other, was_late) = (main.clone(), test.may_start_late(&main.window));
         if main.add(&mut test, site, shortest) {
             settles_choice = true;
             has_prelude |= !was_late && test.may_start_late(&main.window);
             match &mut second {
-                Some(second) => drop(second.add(&mut test, site, shortest)),
+                Some(second) => leaves_work |= second.add(&mut test, site, shortest) && ends(&mut test, site),
                 None if site.parts.len() == 1 && ends(&mut test, site) => {
                     second = other.add(&mut test, &site.flipped(func), shortest).then_some(other);
                 }
@@ -174,7 +176,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
     if !view.force {
         check_size(view, body, weight * (1 + usize::from(has_prelude) + usize::from(second.is_some())))?;
         // Loops that only search are mostly short.
-        if !has_check && !settles_choice || !is_gain(view, lp, main.removed - 1) {
+        if !has_check && (!settles_choice || leaves_work) || !is_gain(view, lp, main.removed - 1) {
             return Err(Reason::TooLittleGain);
         }
     }

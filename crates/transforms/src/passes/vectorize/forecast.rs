@@ -29,11 +29,18 @@ pub fn suits_later_vectorizer(view: &LoopView<'_>, lp: Loop) -> bool {
         matches!(func.op(inst), Op::Store(_))
             && scev.expr(func.args(inst)[0]).is_none_or(|address| scev.any_part(address, is_data))
     };
+    // No mask serves a store that skips elements backward, and a scatter is slower than single stores.
+    let skips_backward = |inst| {
+        let step = || scev.as_constant(scev.affine(scev.expr(func.args(inst)[0])?, lp)?.step);
+        matches!(func.op(inst), Op::Store(access) if step().is_some_and(|step| -step.signed() > access.size().into()))
+    };
     // A search reads ahead only in an array of known size.
     let is_bounded_search =
         || !body.effects.writes() && scev.max_count(lp).is_some_and(|most| most < u32::MAX.into());
     if func.loop_hints(body.header()).disabled.contains(Disabled::VECTORIZE)
         || flow.is_speculative() && !is_bounded_search()
+        || body.insts(func).filter(|&inst| matches!(func.op(inst), Op::Store(_))).all(skips_backward)
+            && body.effects.writes()
         || !view.target.has_scatters() && body.insts(func).any(scatters)
     {
         return false;

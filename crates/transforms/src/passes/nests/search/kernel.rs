@@ -427,7 +427,10 @@ impl<'k> Kernel<'k> {
         let whole = effort.cycles;
         for block in blocks {
             let (size, count) = (f64::from(block.size), self.trips.counts[block.depth]);
-            let left_over = if self.trips.are_known[block.depth] { count % size } else { size };
+            // A vectorizer with wide registers finishes with narrower ones.
+            let step =
+                if followed.is_some() && self.target.vectorizer_follows() { size.min(8.0) } else { size };
+            let left_over = if self.trips.are_known[block.depth] { count % step } else { size };
             let others: Vec<Block> = blocks.iter().filter(|&other| other != block).copied().collect();
             let slower = self
                 .block_effort(inner, &others, &recipe.panels)

@@ -77,6 +77,8 @@ pub struct Plan {
     body: LoopBody,
     form: Form,
     growth: usize,
+    /// Whether a later vectorizer must leave the copies alone. With scatters it would take them, and lose.
+    bars_vectors: bool,
 }
 
 enum Form {
@@ -146,7 +148,10 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
         Err(reason) if view.args.flag("full") == Some(true) => return Err(reason),
         Err(_) => candidate.partial(may_have_remainder)?,
     };
-    Ok(Plan { body, form, growth })
+    let bars_vectors = view.args.flag("fast-versions") == Some(true)
+        && view.target.has_scatters()
+        && !candidate.is_demanded();
+    Ok(Plan { body, form, growth, bars_vectors })
 }
 
 /// A loop that may be unrolled, and what is asked for it.
@@ -232,7 +237,10 @@ impl<'a> Candidate<'a> {
     }
 }
 
-pub fn apply(func: &mut Function, Plan { body, form, .. }: Plan) {
+pub fn apply(func: &mut Function, Plan { body, form, bars_vectors, .. }: Plan) {
+    if bars_vectors {
+        func.loop_hints_mut(body.header()).disabled |= Disabled::VECTORIZE;
+    }
     match form {
         Form::Full(taken) => {
             let mut copier = Replicator::new(func, &body);
