@@ -26,8 +26,8 @@ impl Clamp {
     /// moves: one that only sums over a window is too short to be split.
     pub fn all(view: &LoopView<'_>, lp: Loop) -> Vec<Self> {
         let LoopView { func, loops, dom, .. } = *view;
-        let is_regular =
-            |block: &&Block| loops.latch(func, lp).is_some_and(|latch| dom.dominates(**block, latch));
+        let Some(latch) = loops.latch(func, lp).filter(|_| loops.height(lp) == 0) else { return Vec::new() };
+        let is_regular = |block: &&Block| dom.dominates(**block, latch);
         let insts = || loops.blocks(lp).iter().filter(is_regular).flat_map(|&block| func.insts(block));
         let is_map = || {
             insts().any(|inst| {
@@ -35,7 +35,7 @@ impl Clamp {
             })
         };
         let clamps: Vec<Self> = insts().filter_map(|inst| Self::of(view, lp, inst)).collect();
-        if loops.height(lp) == 0 && !clamps.is_empty() && is_map() { clamps } else { Vec::new() }
+        if !clamps.is_empty() && is_map() { clamps } else { Vec::new() }
     }
 
     fn of(view: &LoopView<'_>, lp: Loop, inst: Inst) -> Option<Self> {

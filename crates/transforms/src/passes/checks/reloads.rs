@@ -75,9 +75,9 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
     // One vector loop could not have any other exit either.
     let has_one_exit = |inner: Loop| LoopBody::new(view, inner).is_ok_and(|body| body.exits.len() == 1);
     if !body.effects.writes()
-        || !loops.nest(lp).all(has_one_exit)
         || !body.insts(func).all(is_plain)
         || !body.insts(func).any(is_reload)
+        || !loops.nest(lp).all(has_one_exit)
         || Site::all(view, &body.blocks).any(|site| matches!(site.role, Role::Check | Role::Guard))
     {
         return Err(Reason::NoReload);
