@@ -69,7 +69,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let sh = &crate::shell()?;
-    let target = crate::root().join(sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
+    let target = crate::target_directory()?;
     let suffix = &args.suffix;
     cmd!(sh, "clang{suffix} --version")
         .read()
