@@ -116,7 +116,7 @@ impl Function {
                 Some(Op::Invoke(..)) => &self.outgoing(block)[..1],
                 _ => self.outgoing(block),
             };
-            pending.extend(onward.iter().take(MAX_FAILURE_BLOCKS).map(|&edge| self.target(edge)));
+            onward.iter().take(MAX_FAILURE_BLOCKS).for_each(|&edge| pending.push(self.target(edge)));
         }
         false
     }

@@ -167,8 +167,24 @@ impl<'a> Lexer<'a> {
 
     pub(crate) fn advance(&mut self) {
         let bytes = self.input.as_bytes();
-        let mut at = self.end;
-        self.last_end = at;
+        self.last_end = self.end;
+        // Most tokens follow one space or none, and are a name or a comma. Those skip the general case.
+        let at = self.end + usize::from(bytes.get(self.end) == Some(&b' '));
+        let (kind, end) = match bytes.get(at..at + 2) {
+            Some(&[b'a'..=b'z', _]) => (Kind::Word, self.name_end(at + 1)),
+            Some(&[b'%', second]) if is_name_byte(second) => (Kind::Local, self.name_end(at + 2)),
+            Some(&[punct @ (b',' | b'='), _]) => (Kind::Punct(punct), at + 1),
+            _ => return self.advance_from(at),
+        };
+        if bytes.get(end) == Some(&b':') {
+            return self.advance_from(at);
+        }
+        (self.kind, self.start, self.end) = (kind, at, end);
+    }
+
+    #[inline(never)]
+    fn advance_from(&mut self, mut at: usize) {
+        let bytes = self.input.as_bytes();
         let first = loop {
             match bytes.get(at) {
                 Some(b' ' | b'\t' | b'\r' | b'\n') => at += 1,

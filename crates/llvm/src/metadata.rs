@@ -175,12 +175,22 @@ impl<'a> Metadata<'a> {
             self.after_kind(node, "!DILocation")?.trim_ascii_start().strip_prefix('(')?.strip_suffix(')')?;
         // A node that is written in place has no number by which a copy could name it, and a comment hides commas.
         let is_plain = memchr::memchr3(b'(', b';', b'/', fields.as_bytes()).is_none();
-        is_plain.then(|| fields.split(',').map(str::trim_ascii))
+        // A field is too short for the search of `str::split` to pay for starting up.
+        let mut rest = is_plain.then_some(Some(fields))?;
+        Some(std::iter::from_fn(move || {
+            let text = rest?;
+            let end = text.bytes().position(|byte| byte == b',').unwrap_or(text.len());
+            rest = text.get(end + 1..);
+            Some(text[..end].trim_ascii())
+        }))
     }
 
     /// The source construct that the instructions at a location belong to, for stepping in a debugger.
     pub(crate) fn atom_group(&self, node: u32) -> Option<u64> {
-        let (_, rest) = self.text(node)?.split_once("atomGroup:")?;
+        // No other field has this capital, and most locations have no group.
+        let text = self.text(node)?;
+        let at = memchr::memrchr(b'G', text.as_bytes()).filter(|&at| text[..at].ends_with("atom"))?;
+        let rest = text[at..].strip_prefix("Group:")?;
         rest.split([',', ')']).next()?.trim_ascii().parse().ok().filter(|&group| group != 0)
     }
 

@@ -20,14 +20,13 @@ impl Range {
 
     /// The numbers that are met on counting up from `first` to `last`, which may wrap.
     pub(crate) fn between(first: Int, last: Int) -> Self {
-        let mut range = Self::full(first.width());
-        for sign in SIGNS {
-            let ends = [first, last].map(|end| (end - sign.least(end.width())).unsigned());
-            if ends[0] <= ends[1] {
-                range.ends[sign as usize] = ends;
-            }
-        }
-        range
+        let full = Self::full(first.width());
+        // Counting from the least signed number instead of from zero flips the top bit.
+        let ends = [0, 1 << (first.width() - 1)].map(|flip: u128| {
+            let ends = [first.unsigned() ^ flip, last.unsigned() ^ flip];
+            if ends[0] <= ends[1] { ends } else { full.ends[0] }
+        });
+        Self { ends, ..full }
     }
 
     /// What is left of the whole numbers from `least` to `most` in `width` bits.

@@ -129,7 +129,8 @@ impl<'a> Body<'_, 'a> {
 
     /// The callee's address space stands last among the attributes of the result, which begin at `start`.
     fn callee_type(&mut self, start: usize) -> Result<Ty> {
-        if let Some(at) = self.lex.since(start).rfind("addrspace") {
+        let attributes = Some(self.lex.since(start)).filter(|text| text.ends_with(')'));
+        if let Some(at) = attributes.and_then(|text| text.rfind("addrspace")) {
             return self.reader.pointer_in_space(&mut Lexer::at(self.reader.text, start + at).peek());
         }
         let types = &mut self.reader.source.types;

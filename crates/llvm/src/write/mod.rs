@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 /// How many bodies are turned into text at once.
-const BATCH: usize = 256;
+const BATCH: usize = 64;
 
 /// Writes `module` as LLVM IR. `source` is what [`read`](crate::read()) returned with it, or the default
 /// for a module that came from elsewhere. The text is written in many small pieces, so buffer `out`.

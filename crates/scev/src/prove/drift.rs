@@ -27,9 +27,8 @@ impl Scev<'_> {
         let drift = self.memoized(&self.cache.drifts, (param, sign), None, || {
             let brought = |edge: Edge| (self.func.edge_args(edge)[index], edge);
             let changes = self.changes(param, self.back_edges(lp).map(brought).collect())?;
-            let holds = |&pred: &IntPred| {
-                changes.iter().all(|&(next, at)| self.decide_values(pred, next, param, at) == Some(true))
-            };
+            let holds =
+                |&pred: &IntPred| changes.iter().all(|&(next, at)| self.proves_values(pred, next, param, at));
             let pred = [sign.at_most(), sign.at_most().swapped()].into_iter().find(holds)?;
             Some((pred, self.entering_value(header, index)?))
         });

@@ -11,6 +11,7 @@ use crate::range::{is_representable, product};
 use crate::{Expr, Kind, Scev, Sign};
 use loopwright_ir::{BinOp, CastOp, Flags, Int, IntPred, Op, OverflowOp, Value};
 use loopwright_loops::Loop;
+use smallvec::SmallVec;
 
 /// How many facts one proof uses.
 const MAX_ADMITTED: usize = 12;
@@ -58,7 +59,7 @@ impl<'s> Prover<'s> {
             scev,
             system: System::default(),
             known: scev.facts(at).into_iter().map(known).collect(),
-            lifted: Vec::new(),
+            lifted: Vec::with_capacity(MAX_ADMITTED),
             iterations: Vec::new(),
             unsettled: Vec::new(),
             unequal: Vec::new(),
@@ -71,7 +72,7 @@ impl<'s> Prover<'s> {
     fn admit(&mut self, mut leaves: u64, before: Option<Loop>) {
         let scev = self.scev;
         let room = MAX_ADMITTED.saturating_sub(self.known.iter().filter(|known| known.is_admitted).count());
-        let mut chosen = Vec::new();
+        let mut chosen = SmallVec::<[usize; MAX_ADMITTED]>::new();
         for _ in 0..2 {
             let wanted = leaves;
             for (at, known) in self.known.iter_mut().enumerate() {
@@ -132,7 +133,9 @@ impl<'s> Prover<'s> {
         for (expr, sign, form) in std::mem::take(&mut self.unsettled) {
             let Some(variable) = self.known_form(expr, sign) else { continue };
             // Wrapping can only move a number toward the range.
-            let (is_above_least, is_below_most) = self.limits(&form, sign, self.scev.width(expr));
+            let width = self.scev.width(expr);
+            let (is_above_least, is_below_most) =
+                (self.is_above_least(&form, sign, width), self.is_below_most(&form, sign, width));
             if is_above_least {
                 self.system.order(&variable, 0, &form);
             }
@@ -141,7 +144,7 @@ impl<'s> Prover<'s> {
             }
             // Two readings of the same bits agree as soon as either is in the range of the other.
             if self.known_form(expr, sign.other()).as_ref() == Some(&form)
-                && self.limits(&variable, sign.other(), self.scev.width(expr)) == (true, true)
+                && self.fits(&variable, sign.other(), width)
             {
                 self.system.equate(&variable, &form);
             }
@@ -209,7 +212,7 @@ impl<'s> Prover<'s> {
         self.settle();
         let form = self.congruent(expr, sign);
         self.settle();
-        form.is_some_and(|form| self.limits(&form, sign, self.scev.width(expr)) == (true, true))
+        form.is_some_and(|form| self.fits(&form, sign, self.scev.width(expr)))
     }
 
     /// Whether the true result of `op` fits the type of its operands.
@@ -227,17 +230,21 @@ impl<'s> Prover<'s> {
         self.settle();
         let result = self.lift(a, sign)?.plus(&self.lift(b, sign)?, if op == BinOp::Add { 1 } else { -1 })?;
         self.settle();
-        Some(self.limits(&result, sign, width) == (true, true))
+        Some(self.fits(&result, sign, width))
     }
 
-    /// Whether `form` is at least the least number of its type, and whether it is at most the greatest.
-    fn limits(&self, form: &Form, sign: Sign, width: u32) -> (bool, bool) {
-        let [least, most] =
-            [sign.least(width), sign.greatest(width)].map(|end| sign.read(end).map(Form::constant));
-        (
-            least.is_some_and(|least| self.system.implies(&least, 0, form)),
-            most.is_some_and(|most| self.system.implies(form, 0, &most)),
-        )
+    /// Whether `form` lies within the numbers of its type.
+    fn fits(&self, form: &Form, sign: Sign, width: u32) -> bool {
+        self.is_below_most(form, sign, width) && self.is_above_least(form, sign, width)
+    }
+
+    fn is_above_least(&self, form: &Form, sign: Sign, width: u32) -> bool {
+        sign.read(sign.least(width)).is_some_and(|least| self.system.implies(&Form::constant(least), 0, form))
+    }
+
+    fn is_below_most(&self, form: &Form, sign: Sign, width: u32) -> bool {
+        sign.read(sign.greatest(width))
+            .is_some_and(|most| self.system.implies(form, 0, &Form::constant(most)))
     }
 
     fn known_form(&self, expr: Expr, sign: Sign) -> Option<Form> {
@@ -280,7 +287,7 @@ impl<'s> Prover<'s> {
             return self.lift_nonlinear(expr, sign);
         }
         let is_steady = scev.loop_of(expr).is_some() && scev.wrapping_is_undefined(expr, sign);
-        let mut candidates: Vec<Form> = Vec::new();
+        let mut candidates: SmallVec<[Form; 2]> = SmallVec::new();
         // The operands of a sum may be read either way: a count is unsigned though its bounds be signed.
         let first = if is_steady { sign } else { self.likely_sign(expr).unwrap_or(sign) };
         for attempt in 0..3 {
@@ -292,7 +299,7 @@ impl<'s> Prover<'s> {
                 _ => None,
             };
             let Some(form) = form.filter(|form| !candidates.contains(form)) else { continue };
-            if is_steady && attempt == 0 || self.limits(&form, sign, width) == (true, true) {
+            if is_steady && attempt == 0 || self.fits(&form, sign, width) {
                 return Some(form);
             }
             candidates.push(form);

@@ -47,17 +47,21 @@ impl Form {
         let mut sum =
             Self::constant(multiply(self.constant, scale)?.checked_add(multiply(other.constant, factor)?)?);
         let (mut ours, mut theirs) = (&self.terms[..], &other.terms[..]);
-        while let Some(variable) = ours.first().into_iter().chain(theirs.first()).map(|term| term.0).min() {
-            let take = |terms: &mut &[(u32, i64)], by: i64| match **terms {
-                [(first, coefficient), ..] if first == variable => {
-                    *terms = &terms[1..];
-                    coefficient.checked_mul(by)
+        loop {
+            let term;
+            (term, ours, theirs) = match (ours, theirs) {
+                ([], []) => break,
+                ([(a, x), ours @ ..], [(b, y), theirs @ ..]) if a == b => {
+                    ((*a, x.checked_mul(scale)?.checked_add(y.checked_mul(factor)?)?), ours, theirs)
                 }
-                _ => Some(0),
+                ([(a, _), ..], [(b, y), theirs @ ..]) if b < a => {
+                    ((*b, y.checked_mul(factor)?), ours, theirs)
+                }
+                ([], [(b, y), theirs @ ..]) => ((*b, y.checked_mul(factor)?), ours, theirs),
+                ([(a, x), ours @ ..], _) => ((*a, x.checked_mul(scale)?), ours, theirs),
             };
-            let coefficient = take(&mut ours, scale)?.checked_add(take(&mut theirs, factor)?)?;
-            if coefficient != 0 {
-                sum.terms.push((variable, coefficient));
+            if term.1 != 0 {
+                sum.terms.push(term);
             }
         }
         Some(sum)
@@ -161,20 +165,17 @@ impl System {
         while let Some(&(variable, own)) = form.terms.last() {
             let Variable { cases, occurs_in, .. } = &self.variables[variable as usize];
             let mut candidates = occurs_in[usize::from(own > 0)] & !used;
-            let others = (0..).zip(&self.variables).filter(|&(other, _)| form.coefficient(other) == 0);
-            let widening = others.fold(0, |all, (_, other)| all | other.occurs_in[0] | other.occurs_in[1]);
-            // Inequalities that bring in a further variable are tried later, and those that bring in a huge number last.
-            let sharp = if form.constant.unsigned_abs() < LOOSE { !self.loose } else { u64::MAX };
-            let ranks = [sharp & !widening, sharp, u64::MAX];
+            let is_over = |best: Option<i128>, tries: u32| best >= Some(enough) || tries == 0;
+            if is_over(best, *tries) || candidates != 0 && used.count_ones() == MAX_CHAIN {
+                return best;
+            }
+            let ranks = self.ranks(&form, candidates);
             while let Some(at) = ranks.iter().find_map(|rank| (candidates & rank).checked_ilog2()) {
-                if best >= Some(enough) || *tries == 0 || used.count_ones() == MAX_CHAIN {
-                    return best;
-                }
                 (candidates, *tries) = (candidates ^ 1 << at, *tries - 1);
                 best = best.max(self.eliminate(&form, at, enough, used, tries));
-            }
-            if best >= Some(enough) || *tries == 0 {
-                return best;
+                if is_over(best, *tries) {
+                    return best;
+                }
             }
             form.terms.pop();
             if let Some(cases) = cases {
@@ -189,6 +190,22 @@ impl System {
             }
         }
         best
+    }
+
+    /// The order in which to try these inequalities on `form`, as growing sets of bits. Those that bring in a further
+    /// variable come later, and those that bring in a huge number last.
+    fn ranks(&self, form: &Form, candidates: u64) -> [u64; 3] {
+        if candidates & candidates.wrapping_sub(1) == 0 {
+            return [candidates; 3];
+        }
+        let sharp = if form.constant.unsigned_abs() < LOOSE { candidates & !self.loose } else { candidates };
+        let (mut closed, mut left) = (0, sharp);
+        while let Some(at) = left.checked_ilog2() {
+            let terms = &self.inequalities[at as usize].terms;
+            closed |= u64::from(terms.iter().all(|term| form.coefficient(term.0) != 0)) << at;
+            left ^= 1 << at;
+        }
+        [closed, sharp, candidates]
     }
 
     /// Searches on with the newest variable of `form` cancelled by the inequality `at`.

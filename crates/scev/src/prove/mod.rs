@@ -84,12 +84,28 @@ impl Scev<'_> {
 
     /// The outcome of comparing two values at `at`, unless one is poison. This uses their no-wrap flags too.
     pub fn decide_values(&self, pred: IntPred, a: Value, b: Value, at: impl Into<Point>) -> Option<bool> {
+        self.compare_values(pred, [a, b], at.into(), |prover, x, y| prover.decide(pred, x, y))
+    }
+
+    /// Whether [`decide_values`](Self::decide_values) is true. This spares the attempt to prove the opposite.
+    pub fn proves_values(&self, pred: IntPred, a: Value, b: Value, at: impl Into<Point>) -> bool {
+        self.compare_values(pred, [a, b], at.into(), |prover, x, y| Some(prover.proves(pred, x, y)))
+            == Some(true)
+    }
+
+    fn compare_values(
+        &self,
+        pred: IntPred,
+        [a, b]: [Value; 2],
+        at: Point,
+        query: impl FnOnce(&mut Prover<'_>, Expr, Expr) -> Option<bool>,
+    ) -> Option<bool> {
         let (x, y) = (self.address(self.expr(a)?), self.address(self.expr(b)?));
         self.decide_anywhere(pred, x, y).or_else(|| {
-            self.with_prover(at.into(), &[x, y], |prover| {
+            self.with_prover(at, &[x, y], |prover| {
                 prover.trust_flags(a);
                 prover.trust_flags(b);
-                prover.decide(pred, x, y)
+                query(prover, x, y)
             })?
         })
     }

@@ -165,7 +165,7 @@ fn is_decided(view: &LoopView<'_>, part: Condition, inst: Inst) -> bool {
         |rest, whole| operands_of(view.func, BinOp::URem, rest).is_some_and(|(_, by)| by == whole);
     pred == IntPred::Ult && is_remainder(a, b)
         || pred == IntPred::Ugt && is_remainder(b, a)
-        || view.scev.decide_values(pred, a, b, inst) == Some(true)
+        || view.scev.proves_values(pred, a, b, inst)
 }
 
 fn is_check(site: &Site) -> bool {

@@ -165,7 +165,7 @@ impl Planner<'_> {
     fn simplify_binary(&mut self, inst: Inst, op: BinOp, a: Value, b: Value) -> Option<()> {
         let (func, scev) = (self.view.func, self.view.scev);
         let value = func.result(inst);
-        let holds = |pred| scev.decide_values(pred, a, b, inst) == Some(true);
+        let holds = |pred| scev.proves_values(pred, a, b, inst);
         match op {
             BinOp::UMin | BinOp::UMax | BinOp::SMin | BinOp::SMax => {
                 let sign =

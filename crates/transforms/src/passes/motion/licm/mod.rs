@@ -140,7 +140,12 @@ impl<'a> Survey<'a> {
         let mut order = body.blocks.clone();
         order.sort_unstable_by_key(|&block| view.dom.rpo_index(block));
         let mut cold = FxHashSet::default();
-        for &block in order.iter().skip(1).filter(|_| !view.force) {
+        // Each of its blocks leads back to the header, so only a mark or a weight can make one cold.
+        let is_ranked = |&block: &Block| {
+            func.is_cold(block) || func.outgoing(block).iter().any(|&edge| func.weight(edge).is_some())
+        };
+        let may_have_cold = !view.force && order.iter().any(is_ranked);
+        for &block in order.iter().skip(1).filter(|_| may_have_cold) {
             let is_cold_edge = |&edge: &Edge| cold.contains(&func.source(edge)) || func.is_unlikely(edge);
             let mut entering =
                 func.incoming(block).iter().filter(|&&edge| !view.dom.dominates(block, func.source(edge)));
