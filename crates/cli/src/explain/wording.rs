@@ -70,15 +70,15 @@ pub fn conclude(lp: &mut SourceLoop, verdict: &Verdict, surroundings: Surroundin
         (Status::Improved, format!("{checks} the loop"))
     } else if has_gained {
         (Status::Improved, texts(&lp.changes))
-    } else if verdict.is_removed() {
-        (Status::Improved, "no loop is left of it".to_owned())
     } else if let Some(line) = changed_outer.filter(|_| !is_restored) {
-        if verdict.copies.iter().any(|role| !role.is_empty()) {
+        if verdict.is_removed() || verdict.copies.iter().any(|role| !role.is_empty()) {
             (Status::Improved, format!("it is changed as a part of the loop at line {line}"))
         } else {
             let status = if lp.routine_changes.is_empty() { Status::Unchanged } else { Status::Tidied };
             (status, format!("no pass changes it by itself, but see the loop around it, at line {line}"))
         }
+    } else if verdict.is_removed() {
+        (Status::Improved, "no loop is left of it".to_owned())
     } else if !lp.routine_changes.is_empty() {
         (Status::Tidied, texts(&lp.routine_changes[..1]))
     } else {

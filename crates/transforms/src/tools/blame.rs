@@ -1,6 +1,6 @@
 //! Searches for the instructions that a refusal is about. They run only when remarks are wanted.
 
-use crate::driver::LoopView;
+use crate::driver::{Assessment, LoopView};
 use loopwright_ir::{Edge, Effects, Inst, Op};
 use loopwright_loops::Loop;
 use loopwright_scev::CountError;
@@ -25,6 +25,22 @@ pub fn beyond_plain_accesses(view: &LoopView<'_>, lp: Loop) -> Vec<Inst> {
             _ => effects.has_side_effects() || effects.reads(),
         }
     })
+}
+
+/// Names the effect of the first instruction that is [`beyond_plain_accesses`].
+pub fn assess_effects(view: &LoopView<'_>, lp: Loop) -> Assessment {
+    let Some(&inst) = beyond_plain_accesses(view, lp).first() else { return Assessment::BLOCKED };
+    match view.func.op(inst) {
+        Op::Load(_) | Op::Store(_) if view.func.effects(inst).may_leave() => Assessment::advising(
+            "mark an access that a check protects as `notrap`, or name its trap code with `checked`",
+        )
+        .worded("an access may trap, so it must keep its place among the others"),
+        Op::Load(_) | Op::Store(_) => {
+            Assessment::BLOCKED.worded("an access is volatile, atomic or a poll, so it must keep its place")
+        }
+        op if op.is_call() => Assessment::BLOCKED.worded("a call may touch memory, or have other effects"),
+        _ => Assessment::BLOCKED,
+    }
 }
 
 /// The terminators that leave `lp` by an edge of which `is_culprit` holds.

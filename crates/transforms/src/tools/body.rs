@@ -42,11 +42,18 @@ impl Refusal for Obstacle {
 
     fn assess(&self, view: &LoopView<'_>, lp: Loop) -> Assessment {
         let header = view.loops.header(lp);
+        let is_spare = |header: Block| view.func.loop_hints(header).role.intersects(COLD_ROLES);
+        let is_closed = |inner: Loop| view.ledger.is_closed_by_pass(view.func, view.loops.header(inner));
         match self {
-            Self::Disabled if view.func.loop_hints(header).role.intersects(COLD_ROLES) => {
+            Self::Disabled if is_spare(header) => {
                 Assessment::INAPPLICABLE.worded("this copy seldom runs, so it is kept small")
             }
-            Self::Disabled if view.ledger.is_closed_by_pass(view.func, header) => {
+            Self::Disabled
+                if !is_closed(lp) && view.loops.nest(lp).any(|inner| is_spare(view.loops.header(inner))) =>
+            {
+                Assessment::DECLINED.worded("a loop inside it has been split or versioned by itself")
+            }
+            Self::Disabled if view.loops.nest(lp).any(is_closed) => {
                 Assessment::INAPPLICABLE.worded("an earlier pass has given the loop its final form")
             }
             Self::Disabled | Self::Cold | Self::OptimizedForSize => Assessment::DECLINED,

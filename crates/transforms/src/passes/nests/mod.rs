@@ -161,6 +161,8 @@ pub enum Reason {
     OpaqueValue,
     #[error("a dependence forbids a better order")]
     Dependence([Option<Inst>; 2]),
+    #[error("an address does not follow the counters linearly, so no other order is known to be safe")]
+    Address(Inst),
     #[error("the test that a new order is safe would be too large, or always fail")]
     CostlyTest,
     #[error("no other order is clearly faster")]
@@ -181,6 +183,7 @@ impl Refusal for Reason {
                         && view.func.op(inst) == Op::Branch
             }),
             Self::Dependence(accesses) => accesses.into_iter().flatten().collect(),
+            Self::Address(access) => vec![access],
             Self::UnknownCount => {
                 view.loops.nest(lp).flat_map(|inner| blame::uncounted_exits(view, inner)).collect()
             }
@@ -194,6 +197,10 @@ impl Refusal for Reason {
             Self::Innermost | Self::TooDeep | Self::NoRowChecks => Assessment::INAPPLICABLE,
             Self::NoGain | Self::FewTrips => Assessment::DECLINED,
             Self::Exits | Self::UnknownCount => Assessment::advising(advice::COUNT),
+            Self::Effects => blame::assess_effects(view, lp),
+            Self::Address(_) => Assessment::advising(
+                "index by sums of multiples of the counters, and read pointers and strides before the nest",
+            ),
             Self::TooLarge => Assessment::advising(advice::SIZE),
             _ => Assessment::BLOCKED,
         }

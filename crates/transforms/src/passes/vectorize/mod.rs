@@ -127,6 +127,7 @@ impl Refusal for Reason {
             Obstacle(obstacle) => obstacle.assess(view, lp),
             NoVectors | NotInnermost => Assessment::INAPPLICABLE,
             FewTrips | Unprofitable | Stall(..) => Assessment::DECLINED,
+            Effects => blame::assess_effects(view, lp),
             TooLarge => Assessment::advising(advice::SIZE),
             UnknownCount => Assessment::advising(advice::COUNT),
             Scattered(_) => Assessment::advising("make the loop that walks along memory the innermost one"),

@@ -16,7 +16,7 @@ mod strips;
 mod traffic;
 
 use super::dependences::{Dependence, End};
-use super::region::Region;
+use super::region::{Place, Region};
 use super::schedule::{Band, Kind, Tree};
 use super::{Change, Reason};
 use crate::driver::LoopView;
@@ -204,8 +204,16 @@ impl<'s> Search<'s> {
 
     /// Why nothing better was found.
     pub fn excuse(&self) -> Reason {
+        // An access at an unknown address conflicts with all others, so it is the cause whichever conflict came first.
+        let ends = self.dependences.iter().flat_map(|dependence| dependence.conflicts.iter().flatten());
+        let mut computed = ends.filter_map(|&(statement, access)| {
+            match self.region.statements[statement].accesses[access].place {
+                Place::Computed { model, .. } => Some(model),
+                _ => None,
+            }
+        });
         match self.obstacle.get() {
-            Some(accesses) => Reason::Dependence(accesses),
+            Some(accesses) => computed.next().map_or(Reason::Dependence(accesses), Reason::Address),
             None if self.fuel.get() == 0 => Reason::TooLarge,
             None => Reason::NoGain,
         }
