@@ -8,6 +8,7 @@
 //! | `;; force` | Skips the profit tests. |
 //! | `;; backend: cranelift` | Optimizes for Cranelift, not for LLVM. |
 //! | `;; features: -sse2` | The features of the x86-64 processor, `+sse4.2` if absent. |
+//! | `;; processor: znver4` | Its name, which is none if absent. |
 //! | `;; run: @f(4, [i32 x 8])` | Runs the call before and after. Results, memory, calls and traps must agree, and the original must be defined. |
 //! | `;; run: @f(4) == 6` | The original must also end thus: with these results, or in `trap 3`, `guard 3`, `unwind`, `exit 3`, `abort` or `endless`. |
 //! | `;; run: @f(4) == 6; checks <= 2` | At most so many checks run afterwards. `steps <= 40` bounds the instructions. |
@@ -106,7 +107,7 @@ fn run(path: &Path, text: &str) -> Result<(Module, Module, Report), Failed> {
     let mut options = Options::default();
     (options.verify_each, options.remarks) = (true, true);
     let features = setting("features").unwrap_or("+sse4.2");
-    options.target = Target::for_cpu(backend, Architecture::X86_64, "", features);
+    options.target = Target::for_cpu(backend, Architecture::X86_64, setting("processor").unwrap_or(""), features);
     options.force = setting("force").is_some();
     let mut after = before.clone();
     let report = optimize(&mut after, &pipeline, &options)?;
@@ -122,7 +123,7 @@ fn check(path: &Path) -> Result<(), Failed> {
 
     for directive in &directives {
         let outcome = match directive.name {
-            "passes" | "force" | "backend" | "features" | "no snapshot" => Ok(()),
+            "passes" | "force" | "backend" | "features" | "processor" | "no snapshot" => Ok(()),
             "run" => check_run(directive.value, &before, &after),
             "remark" => check_remark(directive, &report.remarks),
             "blamed" => check_blamed(directive, &text, &report.remarks),

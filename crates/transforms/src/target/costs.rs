@@ -18,6 +18,12 @@ impl Target {
         self.architecture == Architecture::X86_64 && self.float_registers > 16
     }
 
+    /// Whether a vector of elements of this size is had sooner by shifting two neighbours than by a load. One that is as
+    /// wide as a cache line straddles two, and AVX-512 shifts words and double words in one instruction.
+    pub(crate) fn shifts_lanes_for_less(&self, element_bytes: u32) -> bool {
+        self.vector_bits >= 8 * self.cache_line && matches!(element_bytes, 4 | 8)
+    }
+
     /// Whether a function can take stack for a while, and give it back.
     pub(crate) fn has_dynamic_stack(&self) -> bool {
         self.backend == Backend::Llvm && !matches!(self.architecture, Architecture::Other)

@@ -16,7 +16,7 @@ use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::recipe::{Recipe, Term};
 use loopwright_affine::Clauses;
-use loopwright_ir::{Effects, Flags, Function, Inst, Op, Value};
+use loopwright_ir::{Effects, Flags, Function, Inst, LoopRole, Op, Value};
 use loopwright_loops::Loop;
 use loopwright_memory::{Dependences, Reference};
 
@@ -115,9 +115,15 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Carry, Reason> {
     }
     // A loop that reads what it has just stored cannot be vectorized anyway.
     let is_recurrence = links.iter().any(|&(_, _, source)| matches!(func.op(source), Op::Store(_)));
-    let gets_vectors =
-        || if view.target.vectorizer_follows() { !is_recurrence } else { vectorize::is_expected(view, lp) };
-    if !view.force && gets_vectors() {
+    // LLVM carries such a load itself while a check uses its index, so a fast version must not fall behind that.
+    let is_shifted = |&(load, ..): &(Inst, Term, Inst)| matches!(func.op(load), Op::Load(access) if view.target.shifts_lanes_for_less(access.size()));
+    let suits_vectors =
+        func.loop_hints(body.header()).role.contains(LoopRole::FAST) && links.iter().all(is_shifted);
+    let spoils_vectors = || match view.target.vectorizer_follows() {
+        true => !is_recurrence && !suits_vectors,
+        false => vectorize::is_expected(view, lp),
+    };
+    if !view.force && spoils_vectors() {
         return Err(Reason::Vectorizable);
     }
     Ok(Carry { body, recipe, links })
