@@ -123,6 +123,8 @@ impl Backend<'_> {
     fn llc(&self, ir: &str, name: &str) -> Command {
         let mut llc = self.tool(&self.tools.llc, ir);
         llc.arg(format!("-O{}", self.level)).args(["-filetype=obj", "-o", "-"]);
+        // `opt` has just verified the module.
+        llc.arg("-disable-verify");
         llc.args(["-trap-unreachable", "-no-trap-after-noreturn", "-generate-arange-section"]);
         if !self.is_apple() {
             llc.args(["-function-sections", "-data-sections"]);

@@ -26,7 +26,8 @@ pub fn as_text(backend: &Backend<'_>, bitcode: &[u8]) -> Result<Vec<u8>> {
 pub fn prepare(Backend { session, tools, unit, flags, .. }: &Backend<'_>, bitcode: &[u8]) -> Result<Vec<u8>> {
     let opt = |passes: &str| {
         let mut opt = Command::new(&tools.opt);
-        opt.args(["-S", passes]);
+        // Our reader verifies the result.
+        opt.args(["-S", "-disable-verify", passes]);
         let is_stripped = matches!(unit.option("strip"), Some("debuginfo" | "symbols"));
         if unit.merges_dependencies() && is_stripped && !session.explains {
             opt.arg("-strip-debug");
