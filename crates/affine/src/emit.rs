@@ -142,6 +142,7 @@ impl<'e, K, C: Code<K>> Emitter<'e, K, C> {
                 self.code.binary(BinOp::SMin, number, zero)?
             }
             (None, Definition::Quotient(dividend, divisor)) => self.quotient(dividend, divisor)?,
+            (None, Definition::Clamped(_)) => return None,
         };
         self.computed[index as usize] = Some(word);
         Some(Number { word, span })

@@ -19,6 +19,7 @@
 //! - All work has a budget. Running out makes an answer "unknown", never wrong.
 //! - Nothing here edits a function, or knows about aliasing: the client says what is [invariant](Invariants).
 
+mod clamped;
 mod clause;
 mod domain;
 mod emit;

@@ -1,6 +1,7 @@
 //! The numbers that are known ahead of a nest, and what their ranges say about a polynomial.
 
 use crate::{Atom, Poly};
+use loopwright_ir::Value;
 use loopwright_scev::Sign;
 
 /// The least and the greatest value.
@@ -21,6 +22,8 @@ pub(crate) enum Definition<K> {
     NegativePart(Poly),
     /// As [`Symbols::quotient`] describes it.
     Quotient(Poly, Poly),
+    /// A value that changes in the nest. It is a symbol only until its ends are put in its place.
+    Clamped(Value),
 }
 
 /// The symbols of one nest. `K` is how the client names an invariant.

@@ -16,8 +16,8 @@ pub(crate) const STEP_LIMIT: u64 = 100_000;
 const RECIPE_BYTES: usize = 96;
 const NEST_PASSES: [&str; 4] = ["schedule", "interchange", "tile", "unroll-and-jam"];
 /// The first two find nothing to do in other programs.
-const ITERATOR_PASSES: [&str; 6] =
-    ["inclusive", "reloads", "rce", "simplify,inclusive,rotate,rce", "-O2", "-O3"];
+const ITERATOR_PASSES: [&str; 7] =
+    ["inclusive", "reloads", "reloads,rotate,licm", "rce", "simplify,inclusive,rotate,rce", "-O2", "-O3"];
 /// One program in so many has the shapes of a runtime. The last of the leading bytes says which.
 const RUNTIME_SHARE: u8 = 8;
 
@@ -57,8 +57,14 @@ impl Case {
         let is_iterator = list
             .is_some_and(|list| ITERATOR_PASSES[..2].iter().any(|pass| list.starts_with(pass)))
             || !is_region && (13..19).contains(&rarity);
+        let list = list
+            .or_else(|| is_region.then(|| choices.pick(&[&NEST_PASSES[..], &["schedule", "-O3"]].concat())));
+        let list =
+            list.or_else(|| (is_for_runtime && choices.flip()).then(|| choices.pick(&["fast-copy", "-O3"])));
+        let list =
+            list.or_else(|| (is_iterator && !choices.one_in(4)).then(|| choices.pick(&ITERATOR_PASSES)));
         let (module, calls) = if is_iterator {
-            generate::iterator_program(dice)
+            generate::iterator_program(dice, list.is_some_and(|list| list.starts_with("reloads")))
         } else if is_large {
             generate::large_program(dice)
         } else if is_region {
@@ -69,12 +75,6 @@ impl Case {
             generate::program(dice, is_big_endian)
         };
         let module = if is_narrow { generate::narrow_pointers(module, &calls) } else { module };
-        let list = list
-            .or_else(|| is_region.then(|| choices.pick(&[&NEST_PASSES[..], &["schedule", "-O3"]].concat())));
-        let list =
-            list.or_else(|| (is_for_runtime && choices.flip()).then(|| choices.pick(&["fast-copy", "-O3"])));
-        let list =
-            list.or_else(|| (is_iterator && !choices.one_in(4)).then(|| choices.pick(&ITERATOR_PASSES)));
         // Read back, so that handles are numbered as they will be in a saved file.
         let text = module.to_string();
         let module =

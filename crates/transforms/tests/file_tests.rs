@@ -107,7 +107,8 @@ fn run(path: &Path, text: &str) -> Result<(Module, Module, Report), Failed> {
     let mut options = Options::default();
     (options.verify_each, options.remarks) = (true, true);
     let features = setting("features").unwrap_or("+sse4.2");
-    options.target = Target::for_cpu(backend, Architecture::X86_64, setting("processor").unwrap_or(""), features);
+    options.target =
+        Target::for_cpu(backend, Architecture::X86_64, setting("processor").unwrap_or(""), features);
     options.force = setting("force").is_some();
     let mut after = before.clone();
     let report = optimize(&mut after, &pipeline, &options)?;

@@ -134,7 +134,7 @@ const LOOPS: [&str; 9] = [
 ];
 
 /// Ways from `%k` to `%index`.
-const INDICES: [&str; 8] = [
+const INDICES: [&str; 13] = [
     "%index = add %k, 0",
     "%inside = icmp ?lt %k, %b\n%index = select %inside, %k, %b",
     "%index = add %k, -1",
@@ -144,6 +144,13 @@ const INDICES: [&str; 8] = [
     "%ahead = add %k, %s\n%raised = smax %ahead, 1\n%index = smin %raised, %b",
     "%ahead = add %k, %s\n%is_over = icmp uge %ahead, %length\n%around = sub %ahead, %length
     %index = select %is_over, %around, %ahead",
+    // These follow no counter, and have only their ends to go by.
+    "%hash = xor %k, %s\n%buckets = umax %b, 1\n%index = urem %hash, %buckets",
+    "%square = mul %k, %k\n%bits = and %square, %b\n%index = add %bits, %round",
+    "%square = mul %k, %k\n%swing = sub %square, 9\n%is_under = icmp ?lt %swing, %s\n%capped = ?min %swing, %b
+    %index = select %is_under, %s, %capped",
+    "%row = urem %k, 3\n%column = umin %k, %s\n%row_start = mul %row, 15\n%index = add n?w %row_start, %column",
+    "%column = umin %k, %b\n%opposite = sub %b, %column\n%index = mul %column, %opposite",
 ];
 
 /// Each word, and one that is nearly right in its place.
@@ -165,9 +172,9 @@ const NEAR_MISSES: [(&str, &str); 14] = [
 ];
 
 /// The text of a module, and the arguments of each call.
-pub(super) fn program(dice: &mut Dice<'_>) -> (String, Vec<Vec<String>>) {
+pub(super) fn program(dice: &mut Dice<'_>, reloads_size: bool) -> (String, Vec<Vec<String>>) {
     let (bits, is_signed) = (dice.pick(&[8, 32, 64]), dice.one_in(3));
-    let chosen = if dice.one_in(6) { LOOPS[LOOPS.len() - 1] } else { dice.pick(&LOOPS) };
+    let chosen = if dice.one_in(6) || reloads_size { LOOPS[LOOPS.len() - 1] } else { dice.pick(&LOOPS) };
     let mut inner = format!("{}\n", chosen.replace("BODY", &body(dice, bits, chosen.contains("%size_at"))));
     if dice.one_in(3) {
         let places: Vec<(usize, &str, &str)> = NEAR_MISSES
@@ -214,7 +221,7 @@ fn body(dice: &mut Dice<'_>, bits: u32, ends_at_size: bool) -> String {
         64 => format!("%offset = add {name}, 0"),
         _ => format!("%offset: i64 = zext {name}"),
     };
-    if dice.one_in(4) {
+    if dice.one_in(4) && !ends_at_size {
         // Without a check, the loop can run to the end of its type.
         return format!(
             "{}\n%x: i32 = trunc %offset\n%scaled = mul %sum, 3\n%total = add %scaled, %x",

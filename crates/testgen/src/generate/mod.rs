@@ -99,9 +99,9 @@ pub(crate) fn runtime_program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>)
     parsed(runtime::program(dice))
 }
 
-/// The same for a loop over an iterator or a container.
-pub(crate) fn iterator_program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
-    parsed(iterators::program(dice))
+/// The same for a loop over an iterator or a container, which is the latter if it `reloads_size`.
+pub(crate) fn iterator_program(dice: &mut Dice<'_>, reloads_size: bool) -> (Module, Vec<Vec<String>>) {
+    parsed(iterators::program(dice, reloads_size))
 }
 
 /// The same for a large nest.

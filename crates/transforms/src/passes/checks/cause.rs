@@ -81,7 +81,7 @@ impl Cause {
                 "index by the loop's counter, or put the index in range by construction, as with a mask"
             }
             Self::Chosen => {
-                "clamp to the very length that is checked, or give the borders loops of their own"
+                "clamp on both sides to bounds that the loop does not change, or give the borders loops of their own"
             }
             Self::NoLimit => advice::COUNT,
             Self::LoadedData(_) | Self::Undecidable => return None,
@@ -141,7 +141,7 @@ fn is_in_handler(view: &LoopView<'_>, lp: Loop, block: Block) -> bool {
 pub fn find(view: &LoopView<'_>, lp: Loop, site: &Site) -> Option<Cause> {
     let mut search = Search { view, lp, test: TestBuilder::new(view, lp, true) };
     let mut parts = site.parts.iter().filter(|part| !part.is_widenable(view.func));
-    let Some(&part) = parts.find(|&&part| !search.test.ensure(part, site.block)) else {
+    let Some(&part) = parts.find(|&&part| !search.test.ensure_with_clamps(part, site.block)) else {
         return search.test.finish(&[]).is_none().then_some(Cause::Undecidable);
     };
     Some(search.cause(part).unwrap_or_else(|| {

@@ -22,20 +22,10 @@ pub struct Clamp {
 }
 
 impl Clamp {
-    /// The clamps that every iteration of `lp` passes, in their order. Each loop that has any stores to an address that
-    /// moves: one that only sums over a window is too short to be split.
+    /// The clamps that every iteration of `lp` passes, in their order, if it [is a map](is_map).
     pub fn all(view: &LoopView<'_>, lp: Loop) -> Vec<Self> {
-        let LoopView { func, loops, dom, .. } = *view;
-        let Some(latch) = loops.latch(func, lp).filter(|_| loops.height(lp) == 0) else { return Vec::new() };
-        let is_regular = |block: &&Block| dom.dominates(**block, latch);
-        let insts = || loops.blocks(lp).iter().filter(is_regular).flat_map(|&block| func.insts(block));
-        let is_map = || {
-            insts().any(|inst| {
-                matches!(func.op(inst), Op::Store(_)) && !view.is_invariant(lp, func.args(inst)[0])
-            })
-        };
-        let clamps: Vec<Self> = insts().filter_map(|inst| Self::of(view, lp, inst)).collect();
-        if !clamps.is_empty() && is_map() { clamps } else { Vec::new() }
+        let clamps: Vec<Self> = regular_insts(view, lp).filter_map(|inst| Self::of(view, lp, inst)).collect();
+        if !clamps.is_empty() && is_map(view, lp) { clamps } else { Vec::new() }
     }
 
     fn of(view: &LoopView<'_>, lp: Loop, inst: Inst) -> Option<Self> {
@@ -98,6 +88,21 @@ impl Clamp {
             func.replace_inst(copy, func.args(copy)[self.usual]);
         }
     }
+}
+
+/// Whether each iteration stores to an address that moves. A loop that only sums over a window is too short to be split.
+pub fn is_map(view: &LoopView<'_>, lp: Loop) -> bool {
+    regular_insts(view, lp).any(|inst| {
+        matches!(view.func.op(inst), Op::Store(_)) && !view.is_invariant(lp, view.func.args(inst)[0])
+    })
+}
+
+/// The instructions that every iteration of an innermost loop passes.
+fn regular_insts<'a>(view: &'a LoopView<'_>, lp: Loop) -> impl Iterator<Item = Inst> + 'a {
+    let LoopView { func, loops, dom, .. } = *view;
+    let latch = loops.latch(func, lp).filter(|_| loops.height(lp) == 0);
+    let is_regular = move |block: &&Block| latch.is_some_and(|latch| dom.dominates(**block, latch));
+    loops.blocks(lp).iter().filter(is_regular).flat_map(move |&block| func.insts(block))
 }
 
 /// Whether `whole` is a parameter from which `part` is subtracted.

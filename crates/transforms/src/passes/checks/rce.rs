@@ -40,7 +40,7 @@ pub enum Reason {
     NoCheck,
     #[error("no check can leave the loop")]
     NotAffine,
-    #[error("one test for the whole nest would leave checks in each inner loop, so those are tried alone")]
+    #[error("the loops inside it would keep checks, so a copy of the whole nest does not pay")]
     LeftToInnerLoops,
     #[error("the analysis ran out of budget")]
     OutOfBudget,
@@ -93,6 +93,16 @@ pub struct Plan {
 enum Strategy {
     Version(StagedTest, Fallback, Vec<Edit>),
     Split(Split),
+}
+
+impl Strategy {
+    /// Whether a copy of the loop is without this check, or without a part of it.
+    fn settles(&self, check: Inst) -> bool {
+        match self {
+            Self::Version(.., edits) => edits.iter().any(|edit| edit.inst == check),
+            Self::Split(split) => split.edits().any(|edit| edit.inst == check),
+        }
+    }
 }
 
 impl driver::Plan for Plan {
@@ -172,7 +182,8 @@ fn is_check(site: &Site) -> bool {
     matches!(site.role, Role::Check | Role::Guard)
 }
 
-/// Versioning leaves the simplest code, so it is the choice unless only splitting removes a branch.
+/// Versioning leaves the simplest code, so it is the choice unless only splitting removes a branch. Even then it is, if
+/// only versioning removes all checks.
 fn choose(
     view: &LoopView<'_>,
     lp: Loop,
@@ -197,7 +208,11 @@ fn choose(
     if let Some(Ok(split)) = has_choice.then(split)
         && split.settles_choice()
     {
-        return Ok(Strategy::Split(split));
+        let removes_all =
+            |strategy: &Strategy| sites.iter().all(|site| !is_check(site) || strategy.settles(site.inst));
+        let split = Strategy::Split(split);
+        let version = || plan_version(view, lp, body, sites).ok().filter(removes_all);
+        return Ok((!removes_all(&split)).then(version).flatten().unwrap_or(split));
     }
     plan_version(view, lp, body, sites).or_else(|reason| match split() {
         Ok(split) if reason != Reason::LeftToInnerLoops => Ok(Strategy::Split(split)),
@@ -214,7 +229,7 @@ fn plan_version(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) 
         let limit = loops.innermost(site.block).and_then(|inner| builder.prover.limiting_exit(inner));
         if limit != Some(site.inst) {
             let mut rest = site.clone();
-            edits.extend(rest.settle(|part| builder.ensure(part, site.block)));
+            edits.extend(rest.settle(|part| builder.ensure_with_clamps(part, site.block)));
             kept.extend(rest.parts.iter().any(|part| !part.is_widenable(view.func)).then_some(site.block));
         }
     }

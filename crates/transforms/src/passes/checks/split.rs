@@ -11,7 +11,7 @@
 //! Staying in the loop is one of the known outcomes, so a copy needs no other counted exit, and the original
 //! runs the iteration that ends the loop or fails. Legal because each iteration still runs once, in order.
 
-use super::clamps::Clamp;
+use super::clamps::{Clamp, is_map};
 use super::rce::{FEW_ITERATIONS, Reason, check_size, is_gain};
 use super::site::{Edit, Role, Site};
 use super::test::{StagedTest, TestBuilder};
@@ -49,6 +49,10 @@ struct Stretch {
 impl Split {
     pub fn settles_choice(&self) -> bool {
         self.settles_choice
+    }
+
+    pub fn edits(&self) -> impl Iterator<Item = &Edit> {
+        self.stretches.iter().flat_map(|stretch| &stretch.edits)
     }
 
     pub fn summary(&self) -> String {
@@ -176,7 +180,11 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
     if !view.force {
         check_size(view, body, weight * (1 + usize::from(has_prelude) + usize::from(second.is_some())))?;
         // Loops that only search are mostly short.
-        if !has_check && (!settles_choice || leaves_work) || !is_gain(view, lp, main.removed - 1) {
+        let is_window = view.loops.parent(lp).is_some()
+            && choices.iter().all(|site| func.op(site.inst) == Op::Select)
+            && !is_map(view, lp);
+        if !has_check && (!settles_choice || leaves_work || is_window) || !is_gain(view, lp, main.removed - 1)
+        {
             return Err(Reason::TooLittleGain);
         }
     }

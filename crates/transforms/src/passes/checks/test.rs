@@ -64,6 +64,11 @@ impl<'a> TestBuilder<'a> {
         is_ensured
     }
 
+    /// The same, but also by the ends of clamps. That is not for a guard, which would deoptimize if a clamp were wide.
+    pub fn ensure_with_clamps(&mut self, condition: Condition, place: Block) -> bool {
+        self.ensure(condition, place) || self.prover.ensure_at_ends(condition, place)
+    }
+
     /// Whether the test, as it is, makes `condition` hold whenever `place` runs.
     pub fn implies(&mut self, condition: Condition, place: Block) -> bool {
         if self.hoister().invariant(condition.value).is_none() {
