@@ -1,4 +1,4 @@
-//! The ways to build a kernel. All start from the same unoptimized LLVM IR.
+//! The ways to build a kernel. `loopwright cc` starts from its source, and all others from the same unoptimized LLVM IR.
 
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
@@ -49,7 +49,7 @@ pub enum Arm {
     Clang,
     Polly,
     Ours,
-    OursThenClang,
+    Wrapper,
     /// The kernel's own version for `BY_HAND`.
     ByHand,
     Cranelift,
@@ -66,7 +66,7 @@ impl Arm {
             Self::Clang => "clang -O3",
             Self::Polly => "Polly",
             Self::Ours | Self::OursOnCranelift => "Loopwright",
-            Self::OursThenClang => "Loopwright, clang -O3",
+            Self::Wrapper => "loopwright cc -O3",
             Self::ByHand => "by hand",
             Self::Cranelift => "Cranelift",
             Self::OursOnClif => "Loopwright on CLIF",
@@ -97,8 +97,8 @@ impl<'a> Tools<'a> {
         let Self { sh, clang, .. } = *self;
         let mut arms = match suite {
             Suite::Cranelift => return vec![Cranelift, OursOnCranelift, OursOnClif, ScalarClang],
-            Suite::Llvm => vec![NoLoopPasses, ScalarClang, Ours, Clang, Polly, OursThenClang],
-            Suite::Nests => vec![Clang, Polly, ByHand, OursThenClang],
+            Suite::Llvm => vec![NoLoopPasses, ScalarClang, Ours, Clang, Polly, Wrapper],
+            Suite::Nests => vec![Clang, Polly, ByHand, Wrapper],
         };
         if cmd!(sh, "{clang} {POLLY...} -fsyntax-only -x c -").stdin("").output().is_err() {
             eprintln!("{clang} has no Polly, so that column is left out");
@@ -107,21 +107,22 @@ impl<'a> Tools<'a> {
         arms
     }
 
-    /// The IR that `arm` starts from.
-    pub fn front_end(&self, suite: Suite, arm: Arm, kernel: &Path, folder: &Path) -> Result<PathBuf> {
-        let (Self { sh, clang, .. }, input) = (self, folder.join("input.ll"));
+    /// Compiles and links `kernel` in `folder`.
+    pub fn program(
+        &self,
+        suite: Suite,
+        arm: Arm,
+        kernel: &Path,
+        folder: &Path,
+        driver: &Path,
+    ) -> Result<PathBuf> {
+        let Self { sh, clang, flags, built } = self;
+        let (input, program) = (&folder.join("input.ll"), folder.join(format!("{arm:?}")));
         let machine = matches!(suite, Suite::Nests).then_some("-march=x86-64-v3");
         let version = matches!(arm, Arm::ByHand).then_some("-DBY_HAND");
         cmd!(sh, "{clang} -w -O2 -ffp-contract=off {machine...} {version...} {BACKEND_ONLY...} -S -emit-llvm {kernel} -o {input}")
             .quiet()
             .run()?;
-        Ok(input)
-    }
-
-    /// Compiles and links `input` in its own folder.
-    pub fn program(&self, arm: Arm, input: &Path, driver: &Path) -> Result<PathBuf> {
-        let Self { sh, clang, flags, built } = self;
-        let program = input.with_file_name(format!("{arm:?}"));
         let [middle, object] = ["ll", "o"].map(|extension| program.with_extension(extension));
         let [loopwright, via_clif] = ["loopwright", "via-clif"].map(|name| built.join(name));
         let opt = clang
@@ -130,7 +131,6 @@ impl<'a> Tools<'a> {
         let compile = |source: &Path, mode: &[&str]| {
             cmd!(sh, "{clang} -w -O3 -ffp-contract=off {mode...} -c {source} -o {object}")
         };
-        let ours = cmd!(sh, "{loopwright} opt {input} {flags...} -o {middle}");
         let steps = match arm {
             Arm::NoLoopPasses => {
                 vec![cmd!(sh, "{opt} -S {LLVM_CLEANUP} {input} -o {middle}"), compile(&middle, BACKEND_ONLY)]
@@ -138,8 +138,17 @@ impl<'a> Tools<'a> {
             Arm::ScalarClang => vec![compile(input, &["-fno-vectorize", "-fno-slp-vectorize"])],
             Arm::Clang | Arm::ByHand => vec![compile(input, &[])],
             Arm::Polly => vec![compile(input, POLLY)],
-            Arm::Ours => vec![ours, compile(&middle, BACKEND_ONLY)],
-            Arm::OursThenClang => vec![ours, compile(&middle, &[])],
+            Arm::Ours => vec![
+                cmd!(sh, "{loopwright} opt {input} {flags...} -o {middle}"),
+                compile(&middle, BACKEND_ONLY),
+            ],
+            Arm::Wrapper => {
+                let build = cmd!(
+                    sh,
+                    "{loopwright} {clang} -w -O3 -ffp-contract=off {machine...} -c {kernel} -o {object}"
+                );
+                vec![build.env("LOOPWRIGHT_FLAGS", flags.join(" "))]
+            }
             Arm::Cranelift => {
                 vec![cmd!(sh, "{loopwright} compile {input} --passes {OUR_CLEANUP} -o {object}")]
             }

@@ -59,9 +59,7 @@ impl Args {
             };
             for kernel in &kernels {
                 let folder = sh.create_dir(out.join(name(kernel)))?;
-                let build =
-                    |&arm: &Arm| tools.program(arm, &tools.front_end(suite, arm, kernel, &folder)?, &driver);
-                let programs = arms.iter().map(build);
+                let programs = arms.iter().map(|&arm| tools.program(suite, arm, kernel, &folder, &driver));
                 let seconds = self.race(sh, &arms, &programs.collect::<Result<Vec<_>>>()?)?;
                 eprintln!("measured {}", name(kernel));
                 results.rows.push(Row { name: name(kernel).to_owned(), seconds });
