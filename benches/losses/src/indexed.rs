@@ -24,6 +24,13 @@ crate::loops! {
         for i in 0..*n { sum += a[i] * b[i]; }
         sum
     }
+    fn index_quantized(a: &mut [u32], b: &[u32], at: &[usize], n: &usize) {
+        for i in 0..*n {
+            let value = b[at[i] % 4096] as i32 - 500;
+            let scaled = ((value.abs() + a[i] as i32) * 77) >> 9;
+            a[i] = if value != value.abs() { -scaled } else { scaled } as u32;
+        }
+    }
     fn index_stencil(x: &mut [f32], y: &[f32], n: &usize) {
         for i in 1..*n { x[i] = y[i - 1] + y[i] + y[i + 1]; }
     }

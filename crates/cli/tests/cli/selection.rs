@@ -23,6 +23,32 @@ fn a_function_or_a_crate_can_be_left_out() {
 }
 
 #[test]
+fn before_llvm_a_check_that_needs_no_test_is_no_gain() {
+    let text = "define void @f(ptr %p, i64 %n) {
+entry:
+  br label %head
+head:
+  %key = load volatile i64, ptr %p
+  %slot = urem i64 %key, %n
+  %fits = icmp ult i64 %slot, %n
+  br i1 %fits, label %body, label %fail
+body:
+  %more = icmp ne i64 %slot, 0
+  br i1 %more, label %head, label %exit
+fail:
+  call void @abort()
+  unreachable
+exit:
+  ret void
+}
+declare void @abort()
+";
+    let told = Folder::new().with("f.ll", text).succeed("opt f.ll --before-llvm --remarks -");
+    assert_eq!(told.out, text);
+    assert_has(&told.err, &["proved 1 check needless", "left as it came"]);
+}
+
+#[test]
 fn before_llvm_a_function_without_a_gain_stays_as_it_came() {
     let folder = Folder::new();
     let told = folder.succeed("opt sum.ll -O3 --before-llvm --remarks -");

@@ -16,6 +16,10 @@ const PASSES: &str = "-passes=name-anon-globals,globaldce,forceattrs,\
     function(lower-expect,sroa,early-cse,simplifycfg<no-speculate-blocks>),cgscc(inline,function-attrs,\
     function(sroa,early-cse,instsimplify,jump-threading,simplifycfg<no-speculate-blocks>)),globaldce";
 
+/// Enough to lead the end of an iterator past the test of its `Option`. A longer copy would tie two branches on data
+/// together, as those of `abs` and of restoring the sign, and LLVM could no longer make a `select` of each.
+const THREADING: &str = "-jump-threading-threshold=2";
+
 /// The module as it is, with the names that [`prepare`] gives to symbols that have none.
 pub fn as_text(backend: &Backend<'_>, bitcode: &[u8]) -> Result<Vec<u8>> {
     let mut opt = Command::new(&backend.tools.opt);
@@ -27,7 +31,7 @@ pub fn prepare(Backend { session, tools, unit, flags, .. }: &Backend<'_>, bitcod
     let opt = |passes: &str| {
         let mut opt = Command::new(&tools.opt);
         // Our reader verifies the result.
-        opt.args(["-S", "-disable-verify", passes]);
+        opt.args(["-S", "-disable-verify", THREADING, passes]);
         let is_stripped = matches!(unit.option("strip"), Some("debuginfo" | "symbols"));
         if unit.merges_dependencies() && is_stripped && !session.explains {
             opt.arg("-strip-debug");

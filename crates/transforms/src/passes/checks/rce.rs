@@ -17,7 +17,7 @@ use super::site::{Edit, Role, Site};
 use super::split::{self, Split};
 use super::test::{StagedTest, TestBuilder};
 use crate::Level;
-use crate::driver::{self, Assessment, Caveat, LoopView, Refusal, advice};
+use crate::driver::{self, Assessment, Caveat, Impact, LoopView, Refusal, advice};
 use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::cost;
@@ -116,6 +116,15 @@ impl driver::Plan for Plan {
             Strategy::Split(split) => split.summary(),
         });
         proved.into_iter().chain(copied).collect::<Vec<_>>().join(" and ")
+    }
+
+    /// What needs no test and no copy, a later optimizer nearly always proves too.
+    fn is_improvement(&self) -> bool {
+        self.strategy.is_some()
+    }
+
+    fn impact(&self) -> Impact {
+        Impact::Major
     }
 
     fn caveat(&self, func: &Function) -> Option<Caveat> {
