@@ -9,6 +9,9 @@ use rustc_hash::FxHashMap;
 /// Precedes the number of a block whose address is taken.
 pub(super) const ADDRESS_PREFIX: &str = "address.taken.";
 
+/// LLVM cuts a local name off after 1,024 bytes, so a longer one than this could lose its suffix.
+const MAX_SUFFIXED: usize = 1024 - ".4294967295".len();
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Label<'f> {
     /// The value is not written.
@@ -85,6 +88,8 @@ impl<'f> Chooser<'f> {
             let suffix = std::mem::replace(count, *count + 1);
             if suffix == 0 {
                 return Label::Name(name, None);
+            } else if name.len() > MAX_SUFFIXED {
+                return self.choose(None);
             }
             self.candidate.clear();
             self.candidate.extend([name, ".", itoa::Buffer::new().format(suffix)]);

@@ -184,3 +184,14 @@ fn the_range_of_a_three_way_comparison_does_not_land_on_its_select() {
     assert_has(&written, &["icmp ult i64 %a, %b", "%order = select"]);
     assert!(!written.contains("!range"), "{written}");
 }
+
+#[test]
+fn a_copy_of_a_name_that_llvm_would_cut_off_gets_a_number() {
+    let name = "n".repeat(1024);
+    let text = format!("define i32 @f(i32 %{name}) {{\nentry:\n %x = add i32 %{name}, 1\n ret i32 %x\n}}");
+    let text = edited(&text, "f", |func| {
+        let sum = func.result(func.first_inst(func.entry()).unwrap());
+        func.copy_value_name(func.params(func.entry())[0], sum);
+    });
+    assert_has(&text, &[&format!("%0 = add i32 %{name}, 1")]);
+}
