@@ -48,13 +48,12 @@ pub(super) fn run(cx: &mut Context<'_>) {
             }
             // A trapping division that dominates its twin has trapped already, if ever.
             let is_function = func.effects(inst).is_pure() || matches!(func.op(inst), Op::Binary(_));
-            match is_function.then(|| key(func, inst)).flatten() {
-                Some(key) => {
-                    if let Some(earlier) = numbers.get_or_insert(scope, key, inst) {
-                        memory.replace(func, inst, earlier);
-                    }
-                }
-                None => {
+            let key = is_function.then(|| key(func, inst)).flatten();
+            match key.map(|key| numbers.get_or_insert(scope, key, inst)) {
+                Some(Some(earlier)) => memory.replace(func, inst, earlier),
+                // The first of its kind may still trap, and so show the stores before it.
+                Some(None) if !func.effects(inst).may_leave() => {}
+                _ => {
                     conditions.learn_from(func, scope, inst);
                     memory.visit(func, scope, inst);
                 }
