@@ -37,7 +37,9 @@ pub(super) fn add(func: &mut Function, hider: &mut Hider<'_>, blocks: &[Block], 
                     copier.repeat(inst, next);
                 }
                 (Some(&first), _) if plan.is_repeated(first) => {
-                    for inst in settle::inst(copier.func, copier.hider, inst).into_iter().chain([inst]) {
+                    // A helper's shadow stands before `inst`, where it may have to be hidden as an operand.
+                    let helper = settle::inst(copier.func, copier.hider, inst).map(|helper| (helper, inst));
+                    for (inst, next) in helper.into_iter().chain([(inst, next)]) {
                         if settle::may_differ_when_folded(copier.func, inst) {
                             copier.hide_operands(inst);
                         }
