@@ -15,6 +15,8 @@ const WAYS: [Option<&str>; 3] = [None, Some("--strict"), Some("--strict --force"
 /// Cargo builds all that a crate's benchmarks need for its tests too, so these are taken out of its manifest.
 const BENCHMARK_TABLES: [&str; 4] =
     ["[bench]]", "dev-dependencies.criterion]", "dev-dependencies.zenbench]", "dev-dependencies.bencher]"];
+/// These test programs need a crate that is not in the registry.
+const UNPUBLISHED_TESTS: [(&str, &str); 1] = [("ndarray", "oper")];
 const TEST_SECONDS: &str = "1800";
 /// Runs of each built workload; the fastest counts.
 const ROUNDS: usize = 5;
@@ -130,9 +132,13 @@ impl Crate<'_> {
         let (sh, copy) = (self.sh, self.sh.create_dir(&self.folder)?.join("source"));
         cmd!(sh, "cp -r {source} {copy}").quiet().run()?;
         let manifest = sh.read_file(copy.join("Cargo.toml"))?;
-        let tables = manifest
-            .split("\n[")
-            .filter(|table| !BENCHMARK_TABLES.iter().any(|name| table.starts_with(name)));
+        let mut unwanted = BENCHMARK_TABLES.map(str::to_owned).to_vec();
+        for (_, test) in UNPUBLISHED_TESTS.into_iter().filter(|&(owner, _)| owner == self.name) {
+            unwanted.push(format!("[test]]\nname = \"{test}\""));
+            sh.remove_path(copy.join(format!("tests/{test}.rs")))?;
+        }
+        let tables =
+            manifest.split("\n[").filter(|table| !unwanted.iter().any(|name| table.starts_with(name)));
         sh.write_file(copy.join("Cargo.toml"), tables.collect::<Vec<_>>().join("\n[") + "\n[workspace]\n")?;
         let _inside = sh.push_dir(&copy);
         sh.remove_path("benches")?;
