@@ -179,7 +179,7 @@ pub fn plan(view: &LoopView<'_>, lp: Loop, body: &LoopBody, sites: &[Site]) -> R
     }
     if !view.force {
         check_size(view, body, weight * (1 + usize::from(has_prelude) + usize::from(second.is_some())))?;
-        // Loops that only search are mostly short.
+        // Loops that only search are mostly short, and so are those that sum over a window.
         let is_window = view.loops.parent(lp).is_some()
             && choices.iter().all(|site| func.op(site.inst) == Op::Select)
             && !is_map(view, lp);

@@ -116,9 +116,12 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Carry, Reason> {
     // A loop that reads what it has just stored cannot be vectorized anyway.
     let is_recurrence = links.iter().any(|&(_, _, source)| matches!(func.op(source), Op::Store(_)));
     // LLVM carries such a load itself while a check uses its index, so a fast version must not fall behind that.
-    let is_shifted = |&(load, ..): &(Inst, Term, Inst)| matches!(func.op(load), Op::Load(access) if view.target.shifts_lanes_for_less(access.size()));
-    let suits_vectors =
-        func.loop_hints(body.header()).role.contains(LoopRole::FAST) && links.iter().all(is_shifted);
+    let is_shifted = |load: Inst| match func.op(load) {
+        Op::Load(access) => view.target.shifts_lanes_for_less(access.size()),
+        _ => false,
+    };
+    let suits_vectors = func.loop_hints(body.header()).role.contains(LoopRole::FAST)
+        && links.iter().all(|&(load, ..)| is_shifted(load));
     let spoils_vectors = || match view.target.vectorizer_follows() {
         true => !is_recurrence && !suits_vectors,
         false => vectorize::is_expected(view, lp),
