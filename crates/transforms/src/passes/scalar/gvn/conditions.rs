@@ -77,7 +77,10 @@ impl Conditions {
             // Edges are made in order, so a search by handle finds the case unless the switch was edited.
             (Op::Switch, args) => {
                 let at = func.outgoing(source).binary_search(&edge).ok().filter(|&at| at > 0);
-                if let Some(case) = at.and_then(|at| func.as_int(args[at])) {
+                // A constant stays itself, also in an arm that it never takes.
+                if let Some(case) = at.and_then(|at| func.as_int(args[at]))
+                    && !func.is_constant(args[0])
+                {
                     self.equate(scope, args[0], case);
                 }
             }
