@@ -2,7 +2,9 @@
 
 use crate::datum::State;
 use crate::{Datum, Frame, Host, Memory, Observer, Reply, Request, Stop, Trap, Undefined};
-use loopwright_ir::{Attributes, Block, Edge, Effects, Flags, Function, Inst, Op, Payload, SymbolData, Type};
+use loopwright_ir::{
+    Attributes, Block, Edge, Effects, Flags, Function, Inst, Op, Payload, SymbolData, Type, Value,
+};
 use rustc_hash::FxHasher;
 use std::cell::RefCell;
 use std::fmt;
@@ -197,7 +199,12 @@ impl<O: Observer> Observer for Recorder<'_, O> {
             _ => false,
         });
         if func.flags(inst) & (Flags::VOLATILE | Flags::POLL) == Flags::VOLATILE {
-            let args = func.args(inst).iter().map(|&arg| portable(frame.value(arg)).bits()).collect();
+            // A pointer that was made from an integer has no origin, but the stack is the upper half of the addresses.
+            let logged = |&arg: &Value| match portable(frame.value(arg)).bits() {
+                Some(bits) if func.ty(arg) == Type::Ptr && bits >> (func.pointer_bits() - 1) != 0 => Some(0),
+                bits => bits,
+            };
+            let args = func.args(inst).iter().map(logged).collect();
             self.events.borrow_mut().push(Event { what: "volatile access".to_owned(), args, memory: 0 });
         }
         self.inner.before(frame, inst);
