@@ -17,6 +17,8 @@ const BENCHMARK_TABLES: [&str; 4] =
     ["[bench]]", "dev-dependencies.criterion]", "dev-dependencies.zenbench]", "dev-dependencies.bencher]"];
 /// These test programs need a crate that is not in the registry.
 const UNPUBLISHED_TESTS: [(&str, &str); 1] = [("ndarray", "oper")];
+/// The unit tests of these crates include a file that their package lacks.
+const WITHOUT_UNIT_TESTS: [&str; 1] = ["weezl"];
 const TEST_SECONDS: &str = "1800";
 /// Runs of each built workload; the fastest counts.
 const ROUNDS: usize = 5;
@@ -131,7 +133,10 @@ impl Crate<'_> {
     fn test(&self, source: &Path) -> Result<String> {
         let (sh, copy) = (self.sh, self.sh.create_dir(&self.folder)?.join("source"));
         cmd!(sh, "cp -r {source} {copy}").quiet().run()?;
-        let manifest = sh.read_file(copy.join("Cargo.toml"))?;
+        let mut manifest = sh.read_file(copy.join("Cargo.toml"))?;
+        if WITHOUT_UNIT_TESTS.contains(&self.name) {
+            manifest = manifest.replace("\n[lib]\n", "\n[lib]\ntest = false\n");
+        }
         let mut unwanted = BENCHMARK_TABLES.map(str::to_owned).to_vec();
         for (_, test) in UNPUBLISHED_TESTS.into_iter().filter(|&(owner, _)| owner == self.name) {
             unwanted.push(format!("[test]]\nname = \"{test}\""));
