@@ -77,11 +77,8 @@ impl Conditions {
             // Edges are made in order, so a search by handle finds the case unless the switch was edited.
             (Op::Switch, args) => {
                 let at = func.outgoing(source).binary_search(&edge).ok().filter(|&at| at > 0);
-                // A constant stays itself, also in an arm that it never takes.
-                if let Some(case) = at.and_then(|at| func.as_int(args[at]))
-                    && !func.is_constant(args[0])
-                {
-                    self.equate(scope, args[0], case);
+                if let Some(case) = at.and_then(|at| func.as_int(args[at])) {
+                    self.equate(func, scope, args[0], case);
                 }
             }
             _ => {}
@@ -103,17 +100,20 @@ impl Conditions {
                 self.relate(func, scope, pred, a, b);
             }
             let is_widenable = matches!(func.def_op(part.value), Some((Op::WidenableCondition, _)));
-            if !func.is_constant(part.value) && !is_widenable {
-                self.equate(scope, part.value, part.truth.into());
+            if !is_widenable {
+                self.equate(func, scope, part.value, part.truth.into());
             }
             true
         };
         Condition { value, truth }.conjuncts_where(func, learn).for_each(drop);
     }
 
-    fn equate(&mut self, scope: Scope<'_>, value: Value, constant: Int) {
-        self.mentioned.grow_and_insert(value.index());
-        self.constants.insert(scope, value, constant);
+    /// A constant stays itself, also in an arm that it never takes.
+    fn equate(&mut self, func: &Function, scope: Scope<'_>, value: Value, constant: Int) {
+        if !func.is_constant(value) {
+            self.mentioned.grow_and_insert(value.index());
+            self.constants.insert(scope, value, constant);
+        }
     }
 
     fn relate(&mut self, func: &Function, scope: Scope<'_>, pred: IntPred, a: Value, b: Value) {
@@ -124,7 +124,7 @@ impl Conditions {
         let known = self.orders.get(scope, &key).map_or(orders.0, |known| known.0 & orders.0);
         self.orders.insert(scope, key, Orders(known));
         match func.as_int(b).filter(|_| !func.is_constant(a)) {
-            Some(c) if pred == IntPred::Eq => self.equate(scope, a, c),
+            Some(c) if pred == IntPred::Eq => self.equate(func, scope, a, c),
             Some(c) if pred != IntPred::Ne => {
                 let bounds = self.ranges.get(scope, &a).unwrap_or_else(|| Bounds::full(c.width()));
                 self.ranges.insert(scope, a, bounds.restricted(pred, c));
