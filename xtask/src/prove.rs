@@ -9,7 +9,8 @@ use std::time::Instant;
 use xshell::{Shell, cmd};
 
 /// The files with the algebraic rules.
-const RULES: [&str; 4] = [
+const RULES: [&str; 5] = [
+    "crates/transforms/src/passes/scalar/simplify/effects.rs",
     "crates/transforms/src/passes/scalar/simplify/three_way.rs",
     "crates/transforms/src/passes/scalar/simplify/algebra.rs",
     "crates/transforms/src/tools/fold.rs",

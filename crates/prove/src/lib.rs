@@ -13,6 +13,7 @@ mod ledger;
 mod loops;
 mod nests;
 mod operations;
+mod patterns;
 mod probes;
 mod rewrites;
 mod run;

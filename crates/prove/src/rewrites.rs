@@ -8,9 +8,8 @@ use crate::chains::Chain;
 use crate::operations::Signature;
 use crate::run::{Passage, Run, literals, variables};
 use crate::smt::{Answer, Formulas, Solver, Theory};
-use crate::{Ledger, Topic, Verdict, transformed};
+use crate::{Ledger, Topic, Verdict, patterns, transformed};
 use loopwright_cfg::reverse_postorder;
-use loopwright_ir::text::parse;
 use loopwright_ir::{Flags, Function, Module, Op, Type, Value};
 use loopwright_testgen::{Dice, bytes_from_seed};
 use rustc_hash::FxHashMap;
@@ -46,7 +45,7 @@ pub fn prove_rewrites(
         ledger.note(Topic::Rewrite(width), verdict, || format!(";; passes: simplify\n{old}"));
         Ok(())
     };
-    for old in three_way_switches(width) {
+    for old in patterns::all(width) {
         let new = transformed(&old, "simplify");
         prove(old, new)?;
     }
@@ -97,34 +96,6 @@ pub(crate) fn prove_refinement(solver: &mut Solver, old: &Module, new: &Module) 
                 .collect();
             Verdict::Refuted(format!("{old};; run: @{}({})\n", runs[0].func.name(), args.join(", ")))
         }
-    })
-}
-
-/// Switches on a three-way comparison, which no chain has: for each order, each set of cases, and two arms that meet or not.
-fn three_way_switches(width: u8) -> impl Iterator<Item = Module> {
-    let orders = [["ult", "ugt"], ["ugt", "ult"], ["slt", "sgt"], ["sgt", "slt"]];
-    orders.into_iter().flat_map(move |[less, greater]| {
-        (2..16).map(move |choices: u32| {
-            let cases = [", -1: low", ", 0: same", ", 1: high"].into_iter().zip(1..);
-            let cases: String = cases.filter(|(_, bit)| choices >> bit & 1 == 1).map(|case| case.0).collect();
-            let end_of_high = if choices & 1 == 1 { "jump join(3)" } else { "ret i8 3" };
-            let text = format!(
-                "fn @main(%a: i{width}, %b: i{width}) -> i8 {{
-                entry:
-                    %less = icmp {less} %a, %b
-                    %greater = icmp {greater} %a, %b
-                    %one: i8 = zext %greater
-                    %order = select %less, -1, %one
-                    switch %order, other{cases}
-                low: jump join(1)
-                same: ret i8 2
-                high: {end_of_high}
-                other: ret i8 4
-                join(%arm: i8): ret %arm
-                }}"
-            );
-            parse(&text).expect("the text is valid")
-        })
     })
 }
 

@@ -2,7 +2,9 @@
 
 use crate::semantics::{Scalar, evaluate};
 use crate::smt::{Formulas, Term};
-use loopwright_ir::{Block, Constant, Edge, Function, Globals, Inst, Int, IntPred, Op, Symbol, Type, Value};
+use loopwright_ir::{
+    Block, Constant, Edge, Flags, Function, Globals, Inst, Int, IntPred, Op, Symbol, Traits, Type, Value,
+};
 use rustc_hash::FxHashMap;
 
 /// When an edge is taken or a function returns, and the values that go along.
@@ -206,6 +208,13 @@ impl<'f> Run<'f> {
                 }
             }
             _ => {}
+        }
+        // The table knows no objects. The one fact about them that a rule needs is that none lies at null.
+        if let [moved] = &mut results[..]
+            && func.flags(inst).contains(Flags::INBOUNDS)
+            && !self.globals.traits(func).contains(Traits::NULL_IS_VALID)
+        {
+            moved.poison = moved.poison | moved.bits.is_zero() & !args[0].bits.is_zero();
         }
         for (index, result) in func.results(inst).enumerate() {
             let scalar = results.get(index).copied().unwrap_or_else(|| self.anything(result));
