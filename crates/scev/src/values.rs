@@ -84,7 +84,7 @@ impl Scev<'_> {
         }
         let Some((op, args)) = func.def_op(value) else { return SmallVec::new() };
         let is_modelled = match op {
-            Op::Binary(Xor) => func.as_int(args[1]).is_some_and(|int| (-int).unsigned().is_power_of_two()),
+            Op::Binary(Xor) => func.as_int(args[1]).is_some_and(has_all_high_bits),
             Op::Binary(Shl | LShr | AShr | And) => args.iter().any(|&arg| func.is_constant(arg)),
             Op::Binary(Or) => func.is_constant(args[1]) || self.flags_of(value).contains(Flags::DISJOINT),
             Op::Binary(kind) => !kind.is_float(),
@@ -227,7 +227,10 @@ impl Scev<'_> {
             BinOp::Xor if self.as_constant(b)?.is_all_ones() => self.not(a),
             BinOp::Xor if self.as_constant(b)?.is_signed_min() => self.add(a, b),
             // The mask has every bit that `a` may have, so nothing is borrowed.
-            BinOp::Xor if self.as_constant(b)?.trailing_zeros() <= self.trailing_zeros(a) => self.sub(b, a),
+            BinOp::Xor => {
+                let mask = self.as_constant(b).filter(|&mask| has_all_high_bits(mask))?;
+                (mask.trailing_zeros() <= self.trailing_zeros(a)).then(|| self.sub(b, a))?
+            }
             BinOp::UMin => self.min(Sign::Unsigned, a, b),
             BinOp::UMax => self.max(Sign::Unsigned, a, b),
             BinOp::SMin => self.min(Sign::Signed, a, b),
@@ -365,4 +368,9 @@ impl Scev<'_> {
             _ => None,
         }
     }
+}
+
+/// Whether `mask` is some ones and then only zeros.
+fn has_all_high_bits(mask: Int) -> bool {
+    (-mask).unsigned().is_power_of_two()
 }

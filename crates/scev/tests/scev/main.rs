@@ -4,6 +4,7 @@ mod budgets;
 mod claims;
 mod counts;
 mod programs;
+mod values;
 
 use loopwright_cfg::DomTree;
 use loopwright_ir::text::parse;
