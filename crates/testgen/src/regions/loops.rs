@@ -30,6 +30,12 @@ impl Generator<'_, '_> {
         self.at().value(Op::Binary(BinOp::Add), flags, &[value, number], ty)
     }
 
+    /// An index to or from the `origin` that its loop counts from, if that is not 0.
+    fn moved(&mut self, op: BinOp, index: Value, origin: Option<Value>) -> Value {
+        origin
+            .map_or(index, |origin| self.at().value(Op::Binary(op), Flags::NSW, &[index, origin], Type::I64))
+    }
+
     /// The first index of a loop, and the one after its last.
     fn range(&mut self) -> [Value; 2] {
         let (zero, size) = (self.word(0), self.dice.pick(&[0, 0, 1]));
@@ -62,7 +68,9 @@ impl Generator<'_, '_> {
 
     pub(super) fn counted_loop(&mut self, body: impl FnOnce(&mut Self)) {
         let (range, ty) = (self.range(), self.dice.pick(&[Type::I64, Type::I64, Type::I32]));
+        let origin = self.dice.one_in(10).then(|| self.dice.pick(&self.origins));
         let [low, high] = range.map(|end| {
+            let end = self.moved(BinOp::Add, end, origin);
             if ty == Type::I64 {
                 end
             } else {
@@ -83,7 +91,8 @@ impl Generator<'_, '_> {
             if ty == Type::I64 { index } else { self.at().cast(CastOp::SExt, index, Type::I64) },
             self.variables.len(),
         );
-        self.indices.push(wide);
+        let near = self.moved(BinOp::Sub, wide, origin);
+        self.indices.push(near);
         body(self);
         self.indices.pop();
         self.variables.truncate(variables);

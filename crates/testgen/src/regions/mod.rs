@@ -12,7 +12,7 @@ use crate::dice::Dice;
 use crate::generate::{CALLS, ENTRY};
 use arrays::Arrays;
 use loopwright_ir::text::parse;
-use loopwright_ir::{Access, Block, Builder, Flags, Function, Module, Op, Type, Value};
+use loopwright_ir::{Access, Block, Builder, Flags, Function, IntPred, Module, Op, Type, Value};
 use loopwright_transforms::{Options, optimize};
 
 const PRELUDE: &str = "fn @hash [effects()]";
@@ -24,6 +24,8 @@ const PREPARATIONS: [&str; 4] = [
 ];
 /// The greatest size for nests of each depth, which keeps a call within the limit on steps.
 const SIZES: [i128; 4] = [0, 0, 27, 10];
+/// More iterations than a call may take, and few enough for 32 bits.
+const FAR: i128 = 1 << 30;
 
 /// A variable on the stack.
 #[derive(Clone, Copy)]
@@ -41,6 +43,8 @@ struct Generator<'g, 'd> {
     /// The two sizes and a flag, as `i64`.
     sizes: [Value; 2],
     flag: Value,
+    /// Some loops count from one of these, far from their neighbours.
+    origins: [Value; 2],
     /// The indices of the loops around, as `i64`. Each lies from 0 to the greatest size.
     indices: Vec<Value>,
     /// The variables in scope. The first is returned.
@@ -58,7 +62,11 @@ pub(crate) fn program(dice: &mut Dice<'_>) -> (Module, Vec<Vec<String>>) {
     let (entry, block) = (func.entry(), func.add_block());
     func.at_end(entry).jump(block, &[]);
     let &[.., n, m, flag] = func.params(entry) else { unreachable!("the sizes come last") };
+    let [far, near, other] = [FAR, 0, -FAR].map(|number| func.int(Type::I64, number));
+    let is_set = func.at_end(block).icmp(IntPred::Ne, flag, near);
+    let far_if_set = func.at_end(block).value(Op::Select, Flags::empty(), &[is_set, far, near], Type::I64);
     let mut generator = Generator {
+        origins: [far_if_set, other],
         fuel: 1 + dice.below(4),
         dice,
         module: &module,

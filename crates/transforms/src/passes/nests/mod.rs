@@ -9,6 +9,7 @@
 mod carry;
 mod check;
 mod dependences;
+mod gaps;
 mod generate;
 mod plan;
 mod region;

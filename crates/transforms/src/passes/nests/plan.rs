@@ -6,7 +6,7 @@ use super::region::{
 };
 use super::schedule::Tree;
 use super::search::{Freedom, GAIN, Part, Search};
-use super::{Change, Reason, check, dependences, sizes, storage};
+use super::{Change, Reason, check, dependences, gaps, sizes, storage};
 use crate::driver::{LoopView, Plan};
 use crate::tools::body::Obstacle;
 use loopwright_ir::{Block, Disabled, Effects, Function, Request, Traits};
@@ -160,9 +160,14 @@ fn plan_region(view: &LoopView<'_>, roots: &[Loop], freedom: Freedom) -> Result<
     }
 
     let is_for_cache = freedom.contains(Freedom::TILE) && part.time.computing > GAIN * as_written.computing;
-    let wanted =
-        if view.force { Some(Vec::new()) } else { sizes::wanted(view, &region, &part, is_for_cache) };
-    let wanted = wanted.ok_or(Reason::TooLarge)?;
+    let mut wanted = gaps::narrow_if(&region, &part.trees).ok_or(Reason::TooLarge)?;
+    if wanted.meet(&region.context).is_empty() {
+        return Err(Reason::NoGain);
+    }
+    if !view.force {
+        wanted = sizes::wanted(view, &region, &part, is_for_cache).ok_or(Reason::TooLarge)?.meet(&wanted);
+    }
+    let wanted = wanted.given(&region.context);
     let first_copier = region.statements.len();
     let layouts = storage::assign(&mut region, &mut part.trees).ok_or(Reason::TooLarge)?;
     let bytes = region
@@ -178,8 +183,9 @@ fn plan_region(view: &LoopView<'_>, roots: &[Loop], freedom: Freedom) -> Result<
     }
     let program = lower(view, (region, rows), layouts, &part.trees, first_copier, &mut coordinates)
         .ok_or(Reason::TooLarge)?;
-    let entry = Entry::new(view, (roots[0], &outline), &program, &mut coordinates, &units, &wanted)
-        .ok_or(Reason::CostlyTest)?;
+    let entry =
+        Entry::new(view, (roots[0], &outline), &program, &mut coordinates, &units, wanted.constraints())
+            .ok_or(Reason::CostlyTest)?;
     match entry.is_hopeless() {
         [true, _] => Err(Reason::FewTrips),
         [_, true] => Err(Reason::CostlyTest),

@@ -5,9 +5,8 @@ use super::search::{Footprint, Part};
 use crate::driver::LoopView;
 use loopwright_affine::{Poly, Polyhedron};
 
-/// Polynomials in the symbols of which none is negative if `part` is likely to pay. If it `is_for_cache`, it
-/// computes no faster than the original.
-pub fn wanted(view: &LoopView<'_>, region: &Region, part: &Part, is_for_cache: bool) -> Option<Vec<Poly>> {
+/// What holds of the symbols if `part` is likely to pay. If it `is_for_cache`, it computes no faster than the original.
+pub fn wanted(view: &LoopView<'_>, region: &Region, part: &Part, is_for_cache: bool) -> Option<Polyhedron> {
     let mut wanted = Polyhedron::default();
     for &(statement, depth, trips) in &part.extents {
         // There are two instances that lie so far apart in this loop, and nowhere else.
@@ -19,10 +18,11 @@ pub fn wanted(view: &LoopView<'_>, region: &Region, part: &Part, is_for_cache: b
     if let Some(Footprint { access: (statement, access), bytes }) = part.footprint.filter(|_| is_for_cache) {
         wanted.push(&footprint(view, &region.statements[statement], access)? - i128::from(bytes));
     }
-    Some(wanted.given(&region.context).constraints().to_vec())
+    Some(wanted)
 }
 
-fn without_indices(set: Polyhedron, statement: &Statement, but: Option<usize>) -> Option<Polyhedron> {
+/// What `set` says of all but the indices of `statement`, and of the one at the depth `but`.
+pub fn without_indices(set: Polyhedron, statement: &Statement, but: Option<usize>) -> Option<Polyhedron> {
     let mut depths = (0..statement.depth()).rev().filter(|&depth| Some(depth) != but);
     depths.try_fold(set, |set, depth| Some(set.eliminated(dim(depth))?.0))
 }

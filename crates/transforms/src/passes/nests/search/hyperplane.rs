@@ -14,7 +14,7 @@ use super::groups::Group;
 use super::recipes::Step;
 use super::{Freedom, Level, Search};
 use crate::passes::nests::dependences::Dependence;
-use crate::passes::nests::region::{Statement, deepest_dim, depth_of, dim};
+use crate::passes::nests::region::{deepest_dim, dim};
 use crate::passes::nests::schedule::{Band, Functions, Kind};
 use loopwright_affine::Poly;
 use std::rc::Rc;
@@ -42,19 +42,6 @@ fn skews(depths: &[usize]) -> Vec<Vec<(usize, i128)>> {
     };
     all.sort_by_key(|skew| skew.iter().map(|term| term.1).sum::<i128>());
     all
-}
-
-/// `depth`, and the depths of the indices that the bounds of `statement` tie to it, also by way of others.
-fn related_depths(statement: &Statement, depth: usize) -> Vec<usize> {
-    let (mut related, mut next) = (vec![depth], 0);
-    while let Some(&known) = related.get(next) {
-        next += 1;
-        let bounds = statement.domain.constraints().iter().filter(|bound| bound.mentions(dim(known)));
-        for other in bounds.flat_map(Poly::atoms).filter_map(depth_of) {
-            related.extend((!related.contains(&other)).then_some(other));
-        }
-    }
-    related
 }
 
 impl Search<'_> {
@@ -179,9 +166,6 @@ impl Search<'_> {
                     (Vec::from_iter((0..own.depth()).rev()), level.open(self.region, statement));
                 depths
                     .sort_by_key(|depth| open.iter().position(|other| other == depth).unwrap_or(usize::MAX));
-                // The loop runs through the values of all its statements, and through any gap between them.
-                let related = related_depths(&self.region.statements[main], depth);
-                depths.retain(|depth| *depth >= common(main) || related.contains(depth));
                 // A statement without such a loop may run where that loop begins or ends.
                 let ends = self.region.statements[main].domain.constraints().iter().filter_map(|bound| {
                     let sign = Some(bound.coefficient(dim(depth))).filter(|sign| sign.abs() == 1)?;
