@@ -30,7 +30,7 @@ const LEGALITY: [(&str, &str); 12] = [
 /// Files among those that only judge profit or word remarks.
 const NOT_LEGALITY: [&str; 3] = ["/profit.rs", "/forecast.rs", "/cause.rs"];
 /// The test programs that are quick enough to run for each mutant.
-const TESTS: [&str; 4] = ["file_tests", "memory", "prover", "range_checks"];
+const TESTS: [&str; 5] = ["file_tests", "memory", "prover", "system", "range_checks"];
 /// A program that runs this long is taken to hang.
 const PATIENCE: &str = "300";
 
