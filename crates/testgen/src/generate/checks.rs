@@ -79,7 +79,7 @@ impl Generator<'_, '_> {
             0..6 => self.hidden("length", lengths).value,
             6 => self.func.int(ty, index.greatest() + self.dice.between(0..=1)),
             7 if self.scope.is_gated => {
-                let header = self.nullable();
+                let header = if self.dice.flip() { self.nullable() } else { self.promised_readable() };
                 let length = self.at().load(Type::I64, Access::new(8, 8), header);
                 self.convert(length, ty, true)
             }

@@ -363,12 +363,24 @@ impl Generator<'_, '_> {
         self.hazard("nullable", Type::Ptr, "[i64 40]", "null")
     }
 
+    /// The [nullable](Self::nullable) pointer by way of an integer, with the promise that it can be read.
+    pub(super) fn promised_readable(&mut self) -> Value {
+        let (pointer, word) = (self.nullable(), self.func.offset_type());
+        let address = self.at().cast(CastOp::PtrToInt, pointer, word);
+        let cast = self.at().inst(Op::Cast(CastOp::IntToPtr), Flags::empty(), &[address], &[Type::Ptr]);
+        let mut promises = Attributes::default();
+        (promises.dereferenceable, promises.align) = (8, 8);
+        self.func.notes_mut(cast).facts = Some(self.globals.add_facts(promises));
+        self.func.result(cast)
+    }
+
     /// An access that is undefined, or whose promise is false, unless gated code runs.
     pub(super) fn hazardous_access(&mut self) {
         let (choice, access) = (self.dice.below(4), Access::new(4, 4));
         let pointer = match choice {
             0 => self.hazard("target", Type::Ptr, "[i32 7]", "@digits"),
             1 => self.hazard("small", Type::Ptr, "[i32 7]", "[i32 99]"),
+            2 => self.promised_readable(),
             _ => self.nullable(),
         };
         let value = self.at().load(Type::I32, access, pointer);

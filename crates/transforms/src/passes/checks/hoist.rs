@@ -22,7 +22,7 @@ use crate::tools::recipe::{Recipe, Term};
 use loopwright_affine::{Hoists, Invariant, Invariants, Purpose};
 use loopwright_ir::{BinOp, Condition, Effects, Flags, Inst, Int, IntPred, Op, Type, Value, ValueDef};
 use loopwright_loops::Loop;
-use loopwright_memory::{Location, LoopMemory};
+use loopwright_memory::{Base, Location, LoopMemory};
 use loopwright_scev::Sign;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -373,7 +373,7 @@ impl<'a> Hoister<'a> {
             args.push(arg.term);
             (hoists, varies) = (hoists | arg.hoists, varies | arg.varies);
         }
-        if effects.is_empty() && !matches!(op, Op::Load(_)) {
+        if effects.is_empty() {
             return Some(First {
                 term: self.recipe.op(op, Flags::empty(), &args, func.ty(value)),
                 hoists,
@@ -500,10 +500,14 @@ impl<'a> Hoister<'a> {
         else {
             return false;
         };
+        // What an instruction of the nest promises of its result holds only where that instruction runs.
+        let is_promised_inside = matches!(memory.aliases().base_and_offset(location.pointer),
+            Some((Base::Value(base), _)) if !self.view.is_invariant(self.root, base));
         func.flags(inst).contains(Flags::CAN_MOVE) && self.view.is_invariant(self.root, location.pointer)
             || self.readable.contains(&inst)
             || self.view.loops.preheader(func, self.root).is_some_and(|preheader| {
-                memory.aliases().is_dereferenceable(location, access.align(), preheader)
+                !is_promised_inside
+                    && memory.aliases().is_dereferenceable(location, access.align(), preheader)
             })
     }
 
