@@ -12,16 +12,16 @@ use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{BinOp, Expr, Stmt};
 
-/// Goes into `loopwright-ir`, which all mutated crates use.
+/// Goes into `loopwright-ir`, which all mutated crates use. A run says once of each switch that it has reached it.
 pub const SWITCH: &str = r#"
 #[doc(hidden)]
 pub fn keeps(test: usize) -> bool {
-    static MUTANT: std::sync::LazyLock<Option<usize>> = std::sync::LazyLock::new(|| std::env::var("MUTANT").ok()?.parse().ok());
-    static NOTE: std::sync::Once = std::sync::Once::new();
-    *MUTANT != Some(test) || {
-        NOTE.call_once(|| drop(std::env::var("MUTANT_NOTE").map(std::fs::File::create)));
-        false
-    }
+    use std::sync::{LazyLock, Once};
+    static MUTANT: LazyLock<Option<usize>> = LazyLock::new(|| std::env::var("MUTANT").ok()?.parse().ok());
+    static REACHED: [Once; 1 << 14] = [const { Once::new() }; 1 << 14];
+    // Unlike `eprintln`, this is not captured by the test harness.
+    REACHED[test].call_once(|| drop(std::io::Write::write_all(&mut std::io::stderr(), format!("\nreached {test}\n").as_bytes())));
+    *MUTANT != Some(test)
 }
 "#;
 /// These functions only word remarks.
