@@ -244,8 +244,8 @@ fn check_run(directive: &str, before: &Module, after: &Module) -> Result<(), Fai
     if let Some(wanted) = wanted {
         // A number may be written signed, unsigned or in hexadecimal.
         let types = before.function(trial.function()).unwrap().returns();
-        let bits: Vec<_> =
-            wanted.split(',').zip(types).map(|(text, &ty)| parse_bits(text.trim(), ty)).collect();
+        let number = |(at, text): (usize, &str)| parse_bits(text.trim(), *types.get(at)?);
+        let bits: Vec<_> = wanted.split(',').enumerate().map(number).collect();
         let has_bits = old
             .ending()
             .is_ok_and(|results| !bits.contains(&None) && results.iter().map(|datum| datum.bits()).eq(bits));
