@@ -84,7 +84,8 @@ impl Scev<'_> {
     }
 
     /// Whether `value` may stand for its expression at `at`: it is poison there only if an unknown in that
-    /// expression is, and for an unknown in a step, only once that step is taken. A value with no-wrap flags is exact only where poison in it would have been undefined.
+    /// expression is, and for an unknown in a step, only once that step is taken. A value with no-wrap flags or
+    /// other promises is exact only where poison in it would have been undefined.
     pub fn is_exact(&self, value: Value, at: impl Into<Point>) -> bool {
         let Some(expr) = self.expr(value) else { return false };
         let func = self.func;
@@ -111,7 +112,9 @@ impl Scev<'_> {
                         (func.edge_args(edge)[index], edge.into(), repeated.or(stepped))
                     })
                     .collect(),
-                ValueDef::Result(inst, _) if !func.flags(inst).intersects(Flags::POISON) => {
+                ValueDef::Result(inst, _)
+                    if !func.flags(inst).intersects(Flags::POISON) && func.notes(inst).facts.is_none() =>
+                {
                     let inputs =
                         if func.op(inst) == Op::Select { func.args(inst).into() } else { self.inputs(part) };
                     inputs.iter().map(|&input| (input, at, stepped)).collect()

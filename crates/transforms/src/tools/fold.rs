@@ -134,7 +134,7 @@ fn fold_constants(func: &Function, op: Op, flags: Flags, args: &[Value], ty: Typ
 }
 
 /// What becomes of a NaN or a subnormal number depends on the machine and its mode, so they are not folded.
-fn is_delicate(ty: Type, bits: u128) -> bool {
+pub fn is_delicate(ty: Type, bits: u128) -> bool {
     let class = match ty {
         Type::F32 => f32::from_bits(bits as u32).classify(),
         Type::F64 => f64::from_bits(bits as u64).classify(),

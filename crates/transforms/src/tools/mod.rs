@@ -10,6 +10,7 @@ pub(crate) mod fold;
 pub(crate) mod form;
 pub(crate) mod known;
 pub(crate) mod linear;
+pub(crate) mod promises;
 pub(crate) mod prune;
 pub(crate) mod recipe;
 pub(crate) mod reduction;

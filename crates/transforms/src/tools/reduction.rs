@@ -98,7 +98,8 @@ impl Reduction {
         self.members.iter().map(cycles).sum()
     }
 
-    /// The instructions of the chain. When they are reordered, they must [drop their promises](drop_promises).
+    /// The instructions of the chain. When they are reordered, they must
+    /// [drop their promises](super::promises::drop_promises), since one may overflow or leave a range where none did.
     pub fn updates(&self, func: &Function) -> Vec<Inst> {
         self.members.iter().filter_map(|&member| func.def_inst(member)).collect()
     }
@@ -118,12 +119,6 @@ impl Reduction {
             None => f64::from(float).to_bits().into(),
         })
     }
-}
-
-/// Lets `update` yield any partial result. In a new order, one may overflow or leave a range where none did.
-pub fn drop_promises(func: &mut Function, update: Inst) {
-    func.set_flags(update, func.flags(update) - Flags::POISON);
-    func.notes_mut(update).facts = None;
 }
 
 /// The operation that puts partial results together, if the running one is the operand `at` of `op`.

@@ -16,10 +16,9 @@ use crate::report::counted;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
 use crate::tools::known::is_well_defined;
+use crate::tools::promises::drop_promises;
 use crate::tools::recipe::{Recipe, Term};
-use loopwright_ir::{
-    BinOp, Edge, Effects, Flags, Function, Inst, Int, IntPred, Op, Type, Use, Value, ValueDef,
-};
+use loopwright_ir::{BinOp, Edge, Effects, Function, Inst, Int, IntPred, Op, Type, Use, Value, ValueDef};
 use loopwright_loops::Loop;
 use loopwright_scev::{Expr, Sign};
 
@@ -226,7 +225,7 @@ pub fn apply(func: &mut Function, Plan { body, mut recipe, tests }: Plan) {
                 if let Some((site, start, increment)) = repair {
                     let start = recipe.emit(&mut func.at_end(preheader), start);
                     func.set_use(site, start);
-                    func.set_flags(increment, Flags::empty());
+                    drop_promises(func, increment);
                 }
                 let limit = recipe.emit(&mut func.at_end(preheader), limit);
                 func.before(branch).icmp(pred, tested, limit)

@@ -18,8 +18,9 @@ use crate::report::counted;
 use crate::tools::blame;
 use crate::tools::body::{LoopBody, Obstacle};
 use crate::tools::expand::Expander;
+use crate::tools::promises::drop_promises;
 use crate::tools::recipe::{Recipe, Term};
-use loopwright_ir::{Effects, Flags, Function, Inst, Op, Use, Value};
+use loopwright_ir::{Effects, Function, Inst, Op, Use, Value};
 use loopwright_loops::Loop;
 use loopwright_scev::Expr;
 
@@ -56,7 +57,7 @@ enum Edit {
     Rewrite(Value, Inst, Box<Recipe>, Term),
     /// Removes an instruction whose results are replaced, and that can no longer trap.
     Remove(Inst),
-    SetFlags(Inst, Flags),
+    DropPromises(Inst),
     SetOp(Inst, Op),
 }
 
@@ -158,7 +159,7 @@ pub fn apply(func: &mut Function, Plan { body, mut recipe, edits, .. }: Plan) {
             }
             Edit::Remove(inst) => removals.push(inst),
             Edit::SetOp(inst, op) => func.set_op(inst, op),
-            Edit::SetFlags(inst, flags) => func.set_flags(inst, flags),
+            Edit::DropPromises(inst) => drop_promises(func, inst),
         }
     }
     // A replacement is defined before what it replaces, so in this order it is itself replaced later.

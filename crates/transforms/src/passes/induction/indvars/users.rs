@@ -41,7 +41,7 @@ impl Planner<'_> {
                 continue;
             };
             if !scev.is_exact(keeper.param, header) {
-                self.edits.extend(keeper.increment.map(|inst| Edit::SetFlags(inst, Flags::empty())));
+                self.edits.extend(keeper.increment.map(Edit::DropPromises));
             }
             self.rewrite(twin.param, first, |recipe| {
                 let whole = recipe.value(func, keeper.param);

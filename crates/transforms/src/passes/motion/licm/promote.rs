@@ -186,8 +186,11 @@ impl<'a> Candidate<'a> {
         });
         let is_first =
             |load: Inst| is_certain(load) && self.stores.iter().all(|&store| survey.precedes(load, store));
+        // A broken promise without `noundef` spoils only the one load, and not the others that are to share its value.
+        let speaks_for_all =
+            |load: Inst| func.notes(load).facts.is_none_or(|facts| survey.view.globals[facts].noundef);
         Some(Promotion {
-            first_load: self.loads.iter().copied().find(|&load| is_first(load)),
+            first_load: self.loads.iter().copied().find(|&load| is_first(load) && speaks_for_all(load)),
             members,
             leader: self.leader,
             ty: accessed_type(func, self.leader),

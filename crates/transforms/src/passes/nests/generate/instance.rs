@@ -6,7 +6,7 @@ use super::emit::Emitter;
 use super::{Cell, Code, Phase, Run};
 use crate::passes::nests::region::{Node, Place, ROW, Statement};
 use crate::tools::fold::build;
-use crate::tools::reduction::drop_promises;
+use crate::tools::promises::drop_promises;
 use loopwright_affine::{Atom, Poly};
 use loopwright_ir::{Access, BinOp, CastOp, Flags, Inst, Lane, Notes, Op, Type, Value, VectorOp};
 use loopwright_scev::Expr;

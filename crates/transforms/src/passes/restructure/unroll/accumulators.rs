@@ -1,7 +1,8 @@
 //! Splits a reduction: the copies of an unrolled loop take turns at several accumulators, which are put
 //! together on every way out.
 
-use crate::tools::reduction::{Reduction, drop_promises};
+use crate::tools::promises::drop_promises;
+use crate::tools::reduction::Reduction;
 use loopwright_ir::{Edge, Flags, Function, Op, Value};
 
 /// The accumulators of one reduction while the copies are made. The current one travels on the open edge.

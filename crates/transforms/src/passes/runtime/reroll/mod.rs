@@ -24,6 +24,7 @@ use super::Debt;
 use crate::driver::LoopView;
 use crate::tools::body::LoopBody;
 use crate::tools::expand::Expander;
+use crate::tools::promises::drop_promises;
 use crate::tools::recipe::{Recipe, Term};
 use crate::tools::version::Fallback;
 use loopwright_affine::{Atom, Poly};
@@ -278,9 +279,10 @@ impl Rolled {
             let args: Vec<Value> =
                 func.args(old).iter().map(|arg| *renamed.get(arg).unwrap_or(arg)).collect();
             let types: Vec<Type> = func.results(old).map(|result| func.ty(result)).collect();
-            // The proof has not compared the flags of the arithmetic that it multiplied out.
-            let (op, flags, notes) = (func.op(old), func.flags(old) - Flags::POISON, func.notes(old));
+            let (op, flags, notes) = (func.op(old), func.flags(old), func.notes(old));
             let new = func.at_end(block).annotated(notes).inst(op, flags, &args, &types);
+            // The proof has not compared the promises of the arithmetic that it multiplied out.
+            drop_promises(func, new);
             renamed.extend(func.results(old).zip(func.results(new)));
             match op {
                 Op::TrapIf(_) => debt.detours.push(new),

@@ -12,10 +12,13 @@
 
 use super::region::Region;
 use crate::driver::LoopView;
+use crate::tools::fold::is_delicate;
 use crate::tools::linear::LinearAccess;
 use crate::tools::version::is_quiet_poll;
 use loopwright_affine::{Atom, Poly};
-use loopwright_ir::{BinOp, Block, Condition, Edge, Flags, Inst, IntPred, Notes, Op, Type, Value, ValueDef};
+use loopwright_ir::{
+    BinOp, Block, Condition, Constant, Edge, Flags, Function, Inst, IntPred, Notes, Op, Type, Value, ValueDef,
+};
 use loopwright_loops::Loop;
 use rustc_hash::FxHashMap;
 
@@ -82,8 +85,8 @@ pub struct Evaluator<'a> {
     most_turns: i128,
     outside: FxHashMap<Value, Poly>,
     operations: FxHashMap<Operation, Atom>,
-    /// By the state of memory: the place that was stored to last, and what it holds.
-    last_stores: FxHashMap<Poly, (Place, Type, Poly)>,
+    /// By the state of memory: the last store, its place, and what that holds.
+    last_stores: FxHashMap<Poly, (Inst, Place, Poly)>,
     indices: u32,
     depth: u32,
 }
@@ -104,6 +107,16 @@ pub fn rescaled(poly: &Poly, variable: Atom, factor: usize, multiple: Atom) -> O
     let is_divisible = slope.terms().all(|(_, coefficient)| coefficient % factor as i128 == 0);
     let slope = is_divisible.then(|| slope.map_coefficients(|coefficient| coefficient / factor as i128))?;
     Some(&base + &slope.times(&multiple.into())?)
+}
+
+/// Whether `store`, to the same place, has the type of `load` and promises as much about that place.
+fn is_vouched_for(func: &Function, load: Inst, store: Inst) -> bool {
+    let (Op::Load(read), Op::Store(written)) = (func.op(load), func.op(store)) else { return false };
+    let (own, theirs) = (func.notes(load), func.notes(store));
+    func.ty(func.result(load)) == func.ty(func.args(store)[1])
+        && read.align() <= written.align()
+        && (own.type_tag, own.scopes) == (theirs.type_tag, theirs.scopes)
+        && func.flags(store).contains(func.flags(load))
 }
 
 impl<'a> Evaluator<'a> {
@@ -157,7 +170,8 @@ impl<'a> Evaluator<'a> {
             return known.clone();
         }
         let term = match func.def(value) {
-            ValueDef::Result(inst, index) if func.effects(inst).is_empty() => {
+            // Two runs of a `freeze` need not agree.
+            ValueDef::Result(inst, index) if func.effects(inst).is_empty() && func.op(inst) != Op::Freeze => {
                 let args: Vec<Poly> = func.args(inst).iter().map(|&arg| self.value(state, arg)).collect();
                 let result = (index, func.ty(value));
                 self.arithmetic(value, &args).unwrap_or_else(|| self.operation(inst, result, args))
@@ -288,9 +302,9 @@ impl<'a> Evaluator<'a> {
         let mut notes = func.notes(inst);
         (notes.offset, notes.location, notes.inlined_at) = (0, None, None);
         let mut operation = Operation { op: func.op(inst), flags: func.flags(inst), notes, result, args };
+        let is_number = |value: Value| matches!(func.as_constant(value), Some(Constant::Bits(bits)) if !is_delicate(func.ty(value), bits));
         let is_constant = |arg: &Poly| {
-            arg.atoms()
-                .all(|atom| matches!(atom, Atom::Symbol(at) if func.is_constant(Value::new(at as usize))))
+            arg.atoms().all(|atom| matches!(atom, Atom::Symbol(at) if is_number(Value::new(at as usize))))
         };
         // The order of two floats decides which of two NaNs comes out.
         if let Op::Binary(op) = operation.op
@@ -347,11 +361,13 @@ impl<'a> Evaluator<'a> {
             let (ty, stored) = (func.ty(func.args(inst)[1]), self.value(state, func.args(inst)[1]));
             args.push(stored.clone());
             state.memory = self.operation(inst, (0, ty), args);
-            self.last_stores.insert(state.memory.clone(), (place.clone(), ty, stored));
+            self.last_stores.insert(state.memory.clone(), (inst, place.clone(), stored));
         } else {
             let ty = func.ty(func.result(inst));
             let loaded = match self.last_stores.get(&state.memory) {
-                Some((written, own, stored)) if (written, *own) == (&place, ty) => stored.clone(),
+                Some((store, written, stored)) if *written == place && is_vouched_for(func, inst, *store) => {
+                    stored.clone()
+                }
                 _ => self.operation(inst, (0, ty), args),
             };
             state.values.insert(func.result(inst), loaded);
