@@ -35,6 +35,7 @@ struct Tables {
     escapes: FxHashMap<Value, bool>,
     /// Whether the function has a call that returns twice.
     resumes: Option<bool>,
+    restores_stack: Option<bool>,
 }
 
 #[derive(Debug)]
@@ -140,6 +141,12 @@ impl<'a> Aliases<'a> {
                 || *resumes
                     .get_or_insert_with(|| func.blocks().any(|block| func.insts(block).any(returns_twice)))
         })
+    }
+
+    pub(crate) fn restores_stack(&self) -> bool {
+        let func = self.func;
+        let restores = |block| func.insts(block).any(|inst| func.op(inst) == Op::StackRestore);
+        *self.cache.0.borrow_mut().restores_stack.get_or_insert_with(|| func.blocks().any(restores))
     }
 
     pub(crate) fn pointer(&self, value: Value) -> Rc<Pointer> {

@@ -1,7 +1,7 @@
 //! Whether an access may be added, and who can see a store.
 
 use crate::{Aliases, Base, Location, Object};
-use loopwright_ir::{Block, Effects, Linkage, Op, Traits, Type, Value};
+use loopwright_ir::{Block, Effects, Inst, Linkage, Op, Traits, Type, Value};
 use rustc_hash::FxHashSet;
 
 /// The most instructions that are searched for the end of an object's life.
@@ -20,6 +20,7 @@ impl Aliases<'_> {
             let (base, offset) = self.base_and_offset(location.pointer)?;
             let (size, base_align) = self.extent(base)?;
             let (offset, align) = (u64::try_from(offset).ok()?, align.max(1));
+            self.steps_forward(base, location.pointer, offset)?;
             Some(
                 offset.checked_add(location.size?)? <= size
                     && base_align.max(1) >= align
@@ -36,14 +37,41 @@ impl Aliases<'_> {
         self.extent(base).filter(|_| !is_freed && !self.is_watched()).map_or(0, |(size, _)| size)
     }
 
+    /// Succeeds if `pointer` comes to its `offset` from `base` by constant steps that never turn back. Others may add
+    /// up to the same, as `p + k - k` does, and yet be poison.
+    fn steps_forward(&self, base: Base, mut pointer: Value, mut offset: u64) -> Option<()> {
+        let func = self.func;
+        while base != Base::Value(pointer)
+            && let Some((Op::PtrAdd, &[earlier, bytes])) = func.def_op(pointer)
+        {
+            func.notes(func.def_inst(pointer)?).facts.is_none().then_some(())?;
+            offset = offset.checked_sub(func.as_int(bytes)?.signed().try_into().ok()?)?;
+            pointer = earlier;
+        }
+        Some(())
+    }
+
     fn is_watched(&self) -> bool {
         self.globals.traits(self.func).contains(Traits::WATCHED)
     }
 
     fn may_be_freed(&self, pointer: Value, block: Block) -> bool {
-        let is_freed =
-            |&object: &Object| matches!(object, Object::Allocation(_)) && !self.is_alive(object, block);
+        let is_freed = |&object: &Object| {
+            (matches!(object, Object::Allocation(_)) || self.may_be_popped(object))
+                && !self.is_alive(object, block)
+        };
         self.pointer(pointer).objects.iter().any(is_freed)
+    }
+
+    /// Whether `object` is a slot that a `stack_restore` could take away.
+    fn may_be_popped(&self, object: Object) -> bool {
+        let func = self.func;
+        let Object::Stack(slot) = object else { return false };
+        let is_fixed = |alloca: Inst| {
+            let mut before = func.insts(func.entry()).take_while(|&inst| inst != alloca);
+            func.block_of(alloca) == func.entry() && before.all(|inst| func.op(inst) != Op::StackSave)
+        };
+        self.restores_stack() && !func.def_inst(slot).is_none_or(is_fixed)
     }
 
     /// Whether a store to `location` at the end of `block`, if it can be read, neither faults nor races with
@@ -71,17 +99,14 @@ impl Aliases<'_> {
         let has_markers =
             || func.users(pointer).any(|user| matches!(func.op(user), Op::LifetimeStart | Op::LifetimeEnd));
         let is_dead_at_first = is_stack && has_markers();
-        let is_fixed =
-            origin.is_none_or(|inst| func.block_of(inst) == func.entry() && func.args(inst).is_empty());
+        let may_be_it = |&other: &Object| {
+            other == object
+                || other == Object::Unknown
+                || other == Object::Escaped && self.has_escaped(object)
+        };
         let gets_pointer = |inst| {
-            let may_point_there = |&arg: &Value| {
-                func.ty(arg) == Type::Ptr
-                    && self
-                        .pointer(arg)
-                        .objects
-                        .iter()
-                        .any(|&other| other == object || other == Object::Unknown)
-            };
+            let may_point_there =
+                |&arg: &Value| func.ty(arg) == Type::Ptr && self.pointer(arg).objects.iter().any(may_be_it);
             func.args(inst).iter().any(may_point_there)
         };
         let (mut pending, mut seen, mut budget) = (vec![block], FxHashSet::default(), MAX_SEARCHED);
@@ -92,7 +117,7 @@ impl Aliases<'_> {
                     _ if Some(inst) == origin && !is_dead_at_first => continue 'paths,
                     _ if Some(inst) == origin => true,
                     Op::LifetimeEnd => gets_pointer(inst),
-                    Op::StackRestore => is_stack && !is_fixed,
+                    Op::StackRestore => self.may_be_popped(object),
                     op => {
                         let effects = func.effects(inst);
                         let finds_it = || effects.contains(Effects::WRITES_OTHER) && self.has_escaped(object);
