@@ -250,6 +250,14 @@ pub struct Callable {
     pub personality: Option<Payload>,
 }
 
+impl Callable {
+    /// The effects of a call that lists none: the callee's, and the reading of the arguments that it copies.
+    pub(crate) fn call_effects(&self) -> Effects {
+        let copies = self.params.iter().any(|param| param.byval.is_some());
+        self.effects | if copies { Effects::READS_ARGS } else { Effects::empty() }
+    }
+}
+
 impl Default for Callable {
     fn default() -> Self {
         Self {

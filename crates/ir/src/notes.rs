@@ -82,7 +82,7 @@ pub struct Attributes {
     pub readonly: bool,
     /// The dereferenceable bytes can be written too.
     pub writable: bool,
-    /// The function gets its own copy of this many bytes.
+    /// The function gets its own copy of this many bytes. The effects of a call must include reading them.
     pub byval: Option<u64>,
     /// The bridge's own record of the promises.
     pub payload: Option<Payload>,

@@ -199,7 +199,7 @@ impl<'a> Lowering<'_, 'a> {
         };
         let callable =
             self.tables.callee(statement).and_then(|callee| self.tables.globals[callee].callable());
-        let default = callable.map_or(Effects::UNKNOWN_CALL, |callable| callable.effects);
+        let default = callable.map_or(Effects::UNKNOWN_CALL, crate::Callable::call_effects);
         let effects = |list: &mut Reader<'a>| Ok(list.flag_set("effects")?.unwrap_or(default));
         Ok(match statement.op {
             Op::Alloca(natural) => Op::Alloca(aligned(list, natural.size())?),

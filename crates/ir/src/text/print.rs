@@ -354,7 +354,7 @@ impl<'a> Printer<'a> {
             | Op::Opaque(_, effects)
             | Op::OpaqueTerminator(_, effects) => {
                 let callable = func.callee(inst).and_then(|callee| globals[callee].callable());
-                list.effects(effects, callable.map_or(Effects::UNKNOWN_CALL, |callable| callable.effects));
+                list.effects(effects, callable.map_or(Effects::UNKNOWN_CALL, crate::Callable::call_effects));
             }
             _ => {}
         }
