@@ -270,6 +270,8 @@ impl<'d, 's> Draft<'d, 's> {
             if (is_dear || is_outer && work.reads && work.operations > 0)
                 && !self.source.remedies.contains(&remedy)
                 && let Some((place, stored)) = self.source.mirrors.of_value(outline, value, self.position)
+                // The statement's own guard may need the value, and a store behind that guard has not run there.
+                && self.has_run(stored.site)
             {
                 return Some(self.read(place, ty, stored, Some(remedy)));
             } else if !is_dear || !is_outer && self.source.computed.insert(value) {
@@ -292,8 +294,9 @@ impl<'d, 's> Draft<'d, 's> {
             (ValueDef::Result(inst, result), _) => {
                 let args: smallvec::SmallVec<_> =
                     func.args(inst).iter().map(|&arg| self.value(arg)).collect();
-                let is_harmless =
-                    func.effects(inst).is_empty() && !self.source.view.target.is_slow(func.op(inst));
+                let is_harmless = func.effects(inst).is_empty()
+                    && func.notes(inst).facts.is_none()
+                    && !self.source.view.target.is_slow(func.op(inst));
                 let is_safe = is_harmless && args.iter().all(|&arg: &usize| self.is_safe[arg]);
                 self.add(Node::Op { inst, result, args }, ty, is_safe)
             }
