@@ -202,7 +202,12 @@ fn loaded_candidate(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Option<Ca
     // A load can run earlier only if nothing could have kept the loop from reaching it.
     let barrier = func.insts(header).find(|&inst| func.effects(inst).may_leave());
     let is_load = |inst| matches!(func.op(inst), Op::Load(_));
-    let is_sure_load = |inst| is_load(inst) && barrier.is_none_or(|barrier| func.precedes(inst, barrier));
+    let is_sure_load = |inst| {
+        // A poll may see a change that no store of the loop has made.
+        is_load(inst)
+            && !func.effects(inst).has_side_effects()
+            && barrier.is_none_or(|barrier| func.precedes(inst, barrier))
+    };
     let subject = func.args(branch)[0];
     // The copy of a freeze could choose another value than the original.
     let is_repeatable = |inst| is_speculatable(func, inst) && func.op(inst) != Op::Freeze;

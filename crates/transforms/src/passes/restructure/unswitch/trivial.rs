@@ -16,6 +16,7 @@ use super::conditions::{deciding_parts, hoist, is_hoistable, needs_freeze};
 use crate::driver::LoopView;
 use crate::passes::restructure::specialize::{Knowledge, retain_cases};
 use crate::tools::body::LoopBody;
+use crate::tools::clone::keep_scope_declarations;
 use crate::tools::fold::taken_edge;
 
 use loopwright_ir::{Block, Edge, Effects, Flags, Function, Inst, Op, Type, Value, ValueDef};
@@ -89,6 +90,8 @@ fn entry_value(func: &Function, body: &LoopBody, value: Value) -> Value {
 
 pub fn apply(func: &mut Function, body: &LoopBody, exits: &[Exit]) {
     let mut knowledge = Knowledge::default();
+    // Code after the loop may name its scopes, and the moved exits pass none of its declarations.
+    keep_scope_declarations(func, &body.blocks, body.preheader(func));
     for exit in exits {
         match *exit {
             Exit::Branch { edge, condition, leaves_if, is_whole, freeze } => {
