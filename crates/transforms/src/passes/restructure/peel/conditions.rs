@@ -36,6 +36,8 @@ pub struct Comparison {
     bound: Expr,
     /// Whether the counter only ever moves one way in the order of `pred`, or in any for an equality.
     is_monotonic: bool,
+    /// The same, or else it is poison from some iteration on. Its closed form then says nothing of earlier ones.
+    is_monotonic_until_poison: bool,
 }
 
 impl Comparison {
@@ -82,11 +84,14 @@ pub fn comparisons(view: &LoopView<'_>, lp: Loop, body: &LoopBody) -> Vec<Compar
         let step = scev.as_constant(scev.affine(counter, lp)?.step).filter(|step| !step.is_zero())?;
         // A parameter that is poison stays so, and then any outcome will do.
         let is_param = func.params(body.header()).contains(&value);
-        let keeps_to =
-            |sign| scev.does_not_wrap(counter, sign) || is_param && scev.wraps_to_poison(value, lp, sign);
-        let is_monotonic = keeps_to(Sign::of(pred))
-            || pred.is_equality() && (keeps_to(Sign::Signed) || never_comes_round(step, scev.max_count(lp)));
-        Some(Comparison { inst, pred, counter, step, bound, is_monotonic })
+        let is_monotonic_by = |keeps_to: &dyn Fn(Sign) -> bool| {
+            keeps_to(Sign::of(pred)) || pred.is_equality() && keeps_to(Sign::Signed)
+        };
+        let is_monotonic = is_monotonic_by(&|sign| scev.does_not_wrap(counter, sign))
+            || pred.is_equality() && never_comes_round(step, scev.max_count(lp));
+        let is_monotonic_until_poison =
+            is_monotonic || is_param && is_monotonic_by(&|sign| scev.wraps_to_poison(value, lp, sign));
+        Some(Comparison { inst, pred, counter, step, bound, is_monotonic, is_monotonic_until_poison })
     };
     body.insts(func).filter_map(comparison).take(MAX_COMPARISONS).collect()
 }
@@ -115,7 +120,7 @@ pub fn decided_early(
         };
         (count > 0).then_some((count, Decision { inst: comparison.inst, outcome }))
     };
-    comparisons.iter().filter(|comparison| comparison.is_monotonic).filter_map(decide).collect()
+    comparisons.iter().filter(|comparison| comparison.is_monotonic_until_poison).filter_map(decide).collect()
 }
 
 /// The comparisons that come out one way in the iteration in which `exit` leaves, and the other way in all before.
