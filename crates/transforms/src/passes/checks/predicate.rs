@@ -159,12 +159,14 @@ pub fn plan(view: &LoopView<'_>, lp: Loop) -> Result<Plan, Reason> {
         }
         None => {
             let block = |edit: &Edit| func.block_of(edit.inst);
+            // A branch that fails leaves only its own loop, and the checks beyond that loop still run.
+            let shields = |earlier: &Edit, later: Block| {
+                dom.dominates(block(earlier), later)
+                    && (func.op(earlier.inst) != Op::Branch
+                        || loops.innermost(block(earlier)).is_some_and(|own| loops.contains(own, later)))
+            };
             let leads = |at: usize| {
-                !edits[..at]
-                    .iter()
-                    .rev()
-                    .take(8)
-                    .any(|earlier| dom.dominates(block(earlier), block(&edits[at])))
+                !edits[..at].iter().rev().take(8).any(|earlier| shields(earlier, block(&edits[at])))
             };
             Failure::InPlace((0..edits.len()).map(leads).collect())
         }
