@@ -4,7 +4,7 @@ use super::inputs::{Spanned, clamped, width};
 use super::{CALLS, Generator};
 use crate::dice::Dice;
 use loopwright_ir::{
-    Access, Attributes, BinOp, CastOp, Flags, Inst, Int, Op, ScopeSetData, Type, TypeNode, TypeTagData, Value,
+    Access, BinOp, CastOp, Flags, Inst, Int, Op, ScopeSetData, Type, TypeNode, TypeTagData, Value,
 };
 
 pub(super) const ARRAYS: usize = 4;
@@ -112,7 +112,8 @@ impl Generator<'_, '_> {
     /// An address with 16 usable bytes, aligned to 4.
     fn address(&mut self) -> Value {
         if self.dice.one_in(6) {
-            return self.cell();
+            let cell = self.cell();
+            return if self.scope.is_gated && self.dice.flip() { self.by_dubious_detour(cell) } else { cell };
         }
         let affine = if self.dice.one_in(6) { None } else { self.affine_index(true) };
         let index = match affine {
@@ -193,9 +194,15 @@ impl Generator<'_, '_> {
 
     pub(super) fn load(&mut self, ty: Type, pointer: Value) -> Value {
         let (access, flags) = self.access(ty);
+        let doubtful = (ty.is_int() && !self.scope.is_plain && self.dice.one_in(12))
+            .then(|| self.load_that_is_mostly_poison(ty, access, pointer));
         let load = self.at().inst(Op::Load(access), flags, &[pointer], &[ty]);
         self.tag(load);
-        self.func.result(load)
+        let value = self.func.result(load);
+        doubtful.map_or(value, |doubtful| {
+            let never = self.hazard("never", Type::I1, "false", "false");
+            self.at().select(never, doubtful, value)
+        })
     }
 
     pub(super) fn store(&mut self, pointer: Value, value: Value) -> Inst {
@@ -368,9 +375,7 @@ impl Generator<'_, '_> {
         let (pointer, word) = (self.nullable(), self.func.offset_type());
         let address = self.at().cast(CastOp::PtrToInt, pointer, word);
         let cast = self.at().inst(Op::Cast(CastOp::IntToPtr), Flags::empty(), &[address], &[Type::Ptr]);
-        let mut promises = Attributes::default();
-        (promises.dereferenceable, promises.align) = (8, 8);
-        self.func.notes_mut(cast).facts = Some(self.globals.add_facts(promises));
+        self.promise(cast, |promises| (promises.dereferenceable, promises.align) = (8, 8));
         self.func.result(cast)
     }
 
@@ -389,9 +394,7 @@ impl Generator<'_, '_> {
             self.at().store(access, pointer, more);
         }
         if let Some(load) = self.func.def_inst(value).filter(|_| choice == 1) {
-            let mut promises = Attributes::default();
-            (promises.range, promises.noundef) = (Some((0, 8)), true);
-            self.func.notes_mut(load).facts = Some(self.globals.add_facts(promises));
+            self.promise(load, |promises| (promises.range, promises.noundef) = (Some((0, 8)), true));
             let callable = self.globals[self.func.symbol()].callable_mut();
             let position = self.func.params(self.func.entry()).iter().position(|&param| param == pointer);
             if let Some((callable, position)) = callable.zip(position) {

@@ -3,7 +3,7 @@
 use super::counters::Counter;
 use super::inputs::width;
 use super::{CALLS, Generator};
-use loopwright_ir::{Access, Attributes, BinOp, Flags, Int, IntPred, Op, Type, Value};
+use loopwright_ir::{Access, Attributes, BinOp, Flags, Inst, Int, IntPred, Op, Type, Value};
 use std::array::from_fn;
 
 /// A second counter of a loop, which may be poison where gated code does not run. It often moves in step with
@@ -30,10 +30,16 @@ impl Generator<'_, '_> {
                 let low = self.at().binary_int(BinOp::And, raw, 7);
                 self.at().binary_int(BinOp::Add, low, 1)
             }
-            // Only the flag makes poison, and scalar evolution looks through the addition.
+            // Only the flag or the range makes poison, and scalar evolution looks through the addition.
             2 if !numbers.contains(&Int::signed_min(bits)) => {
                 let args = [input(self, less_one, &Int::signed_max(bits).to_string()), self.func.int(ty, 1)];
-                let sum = self.at().value(Op::Binary(BinOp::Add), Flags::NSW, &args, ty);
+                let flags = self.dice.pick(&[Flags::NSW, Flags::empty()]);
+                let add = self.at().inst(Op::Binary(BinOp::Add), flags, &args, &[ty]);
+                let (sum, least) = (self.func.result(add), Int::signed_min(bits));
+                if flags.is_empty() {
+                    let all_others = ((least + least.with(1)).unsigned(), least.unsigned());
+                    self.promise(add, |promises| promises.range = Some(all_others));
+                }
                 self.spare(sum);
                 sum
             }
@@ -104,6 +110,26 @@ impl Generator<'_, '_> {
         (var, self.poisoned([number; CALLS], counter.is_idle))
     }
 
+    /// `pointer` plus and minus an offset that is poison unless gated code runs.
+    pub(super) fn by_dubious_detour(&mut self, pointer: Value) -> Value {
+        let there = self.dubious(self.func.offset_type());
+        let back = self.at().binary_int(BinOp::Mul, there, -1);
+        [there, back].into_iter().fold(pointer, |pointer, bytes| self.at().ptr_add(pointer, bytes))
+    }
+
+    pub(super) fn promise(&mut self, inst: Inst, fill: impl FnOnce(&mut Attributes)) {
+        let mut promises = Attributes::default();
+        fill(&mut promises);
+        self.func.notes_mut(inst).facts = Some(self.globals.add_facts(promises));
+    }
+
+    /// A load that promises to find 0.
+    pub(super) fn load_that_is_mostly_poison(&mut self, ty: Type, access: Access, pointer: Value) -> Value {
+        let load = self.at().inst(Op::Load(access), Flags::empty(), &[pointer], &[ty]);
+        self.promise(load, |promises| promises.range = Some((0, 1)));
+        self.func.result(load)
+    }
+
     /// Loads what `pointer` holds in each call, with a promise that is true only where gated code runs, and
     /// checks the result there.
     pub(super) fn load_with_false_range(&mut self, access: Access, pointer: Value, held: [Int; CALLS]) {
@@ -114,9 +140,7 @@ impl Generator<'_, '_> {
             promised.fold((u128::MAX, 0), |(a, b), number| (number.min(a), number.max(b)));
         let past = held[0].with(greatest.wrapping_add(1)).unsigned();
         if least != past {
-            let mut promises = Attributes::default();
-            promises.range = Some((least, past));
-            self.func.notes_mut(load).facts = Some(self.globals.add_facts(promises));
+            self.promise(load, |promises| promises.range = Some((least, past)));
         }
         let (length, open) = (self.func.result(load), self.hazard("open", Type::I1, "true", "false"));
         self.when(open, |this| {

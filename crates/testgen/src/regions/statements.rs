@@ -7,7 +7,7 @@ impl Generator<'_, '_> {
     pub(super) fn statement(&mut self) {
         self.fuel = self.fuel.saturating_sub(1);
         let target = self.element(true);
-        match self.dice.below(12) {
+        match self.dice.below(13) {
             0..5 => {
                 let term = self.term();
                 self.update(target, term);
@@ -30,6 +30,21 @@ impl Generator<'_, '_> {
                 let value = self.term();
                 self.declare(value);
                 self.write(target, value);
+            }
+            11 => {
+                // Memory holds the value only where the test of it has passed.
+                let (value, zero) = (self.term(), self.number(0));
+                let value =
+                    if target.ty.is_float() { value } else { self.at().binary_int(BinOp::SDiv, value, 3) };
+                let (condition, [arm, after]) =
+                    (self.is_less(zero, value), [(); 2].map(|()| self.func.add_block()));
+                self.at().branch(condition, (arm, &[]), (after, &[]));
+                self.block = arm;
+                self.write(target, value);
+                let other = self.element(true);
+                self.write(other, zero);
+                self.at().jump(after, &[]);
+                self.block = after;
             }
             _ => {
                 let (condition, [arm, after]) = (self.condition(), [(); 2].map(|()| self.func.add_block()));
@@ -153,6 +168,10 @@ impl Generator<'_, '_> {
 
     pub(super) fn test_of_data(&mut self) -> Value {
         let (a, b) = (self.factor(), self.factor());
+        self.is_less(a, b)
+    }
+
+    fn is_less(&mut self, a: Value, b: Value) -> Value {
         if self.arrays.element.is_float() {
             self.at().fcmp(FloatPred::Olt, a, b)
         } else {
