@@ -42,10 +42,6 @@ impl Observer for CycleFinder {
     fn before(&mut self, frame: Frame<'_>, inst: Inst) {
         let (func, op) = (frame.func(), frame.func().op(inst));
         self.snapshot.take_if(|_| func.effects(inst).has_side_effects() || op.is_call() || op == Op::Return);
-    }
-
-    fn fails_early(&mut self) -> bool {
-        self.may_fail_early = true;
-        false
+        self.may_fail_early |= matches!(op, Op::Guard(_) | Op::WidenableCondition);
     }
 }
