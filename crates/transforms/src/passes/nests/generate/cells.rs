@@ -109,10 +109,9 @@ impl Innermost<'_> {
                 _ => continue,
             };
             members.extend(group.iter().filter_map(|touch| Some((touch.at?, touch.end.1, cells.len()))));
-            let is_written = group.iter().any(|touch| touch.access.is_write);
-            // A store has the type and the alignment that the cell is left with.
-            let model = group.iter().rfind(|touch| touch.access.is_write).unwrap_or(&first);
-            cells.push(Cell { run: model.at.unwrap_or_default(), access: model.end.1, is_written, life });
+            let position = |touch: &Touch<'_>| (touch.at.unwrap_or_default(), touch.end.1);
+            let last_store = group.iter().rfind(|touch| touch.access.is_write).map(position);
+            cells.push(Cell { first: position(&first), last_store, life });
         }
         for (at, access, cell) in members {
             if let Code::Run(run) = &mut body[at] {

@@ -387,7 +387,7 @@ impl Emitter<'_> {
         if self.inspection.is_none() {
             self.load_rows(&phase.body, sweep.index);
         }
-        let carried = || of_life(Life::Loop).filter(|cell| cell.1.is_written).map(|cell| cell.0);
+        let carried = || of_life(Life::Loop).filter(|cell| cell.1.last_store.is_some()).map(|cell| cell.0);
         let state = |emitter: &Self, index: Value| {
             Vec::from_iter(std::iter::once(index).chain(carried().filter_map(|at| emitter.cells[at])))
         };

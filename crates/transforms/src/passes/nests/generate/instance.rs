@@ -76,13 +76,15 @@ impl<'e> Emitter<'e> {
     }
 
     pub(super) fn load_cell(&mut self, phase: &Phase, cell: &Cell) -> Value {
-        let Code::Run(run) = &phase.body[cell.run] else { unreachable!("a cell is named by a run") };
-        self.load(&mut self.instance(run), cell.access)
+        let Code::Run(run) = &phase.body[cell.first.0] else { unreachable!("a cell is named by a run") };
+        self.load(&mut self.instance(run), cell.first.1)
     }
 
     pub(super) fn store_cell(&mut self, phase: &Phase, cell: &Cell, value: Option<Value>) {
-        if let (Code::Run(run), Some(value), true) = (&phase.body[cell.run], value, cell.is_written) {
-            self.store(&mut self.instance(run), cell.access, value);
+        if let Some(((at, access), value)) = cell.last_store.zip(value)
+            && let Code::Run(run) = &phase.body[at]
+        {
+            self.store(&mut self.instance(run), access, value);
         }
     }
 

@@ -121,10 +121,11 @@ enum Part {
 /// Memory that an innermost loop keeps in a register.
 #[derive(Clone, Copy)]
 struct Cell {
-    /// An access of it: a position in the body, which holds a [`Run`], and a position in that.
-    run: usize,
-    access: usize,
-    is_written: bool,
+    /// Its first access, whose type fits what it holds at first: a position in the body, which holds a [`Run`], and a
+    /// position in that.
+    first: (usize, usize),
+    /// Likewise its last store, which has the type and the alignment that it is left with.
+    last_store: Option<(usize, usize)>,
     life: Life,
 }
 

@@ -10,9 +10,10 @@
 //! in a region traps or calls out, so nobody sees what the cell holds in between.
 
 use super::coordinates::same_iteration;
-use super::{Coordinates, Place, Region, Statement, deepest_dim};
+use super::{Access, Coordinates, Place, Region, Statement, deepest_dim};
+use loopwright_ir::Function;
 
-pub fn assign(region: &mut Region, coordinates: &mut Coordinates<'_>) {
+pub fn assign(func: &Function, region: &mut Region, coordinates: &mut Coordinates<'_>) {
     for variable in 0..region.variables.len() {
         let users: Vec<usize> = region.users(variable).collect();
         let Some(&last) = users.last() else { continue };
@@ -29,7 +30,14 @@ pub fn assign(region: &mut Region, coordinates: &mut Coordinates<'_>) {
                 .for_each(|access| access.place = cell.clone());
         }
     }
-    region.statements.retain(|statement| !statement.is_idle());
+    // A store gives the bytes its type, even if it leaves them as they are.
+    let tag = |access: &Access| access.place.model().and_then(|model| func.notes(model).type_tag);
+    let keeps_type = |statement: &Statement| {
+        let mut own =
+            statement.accesses.iter().filter(|access| access.place.is_same(&statement.write().place));
+        own.all(|access| tag(access) == tag(statement.write()))
+    };
+    region.statements.retain(|statement| !(statement.is_idle() && keeps_type(statement)));
 }
 
 /// Whether an inner loop updates the variable, and the last of its `users` then stores to a cell that would do.
