@@ -270,9 +270,7 @@ impl Scev<'_> {
     /// The unsigned minimum, in which poison in `b` does no harm if `a` is 0.
     pub(crate) fn sequential_min(&self, a: Expr, b: Expr) -> Expr {
         let plain = self.min(Sign::Unsigned, a, b);
-        let is_new =
-            |part| matches!(self.kind(part), Kind::Unknown(_)) && !self.any_part(a, |old| old == part);
-        if plain == a || !self.range(a).contains(Int::new(self.width(a), 0)) || !self.any_part(b, is_new) {
+        if plain == a || !self.range(a).contains(Int::new(self.width(a), 0)) || self.shows_unknowns_of(a, b) {
             plain
         } else {
             self.intern(Kind::SequentialMin(a, b), self.width(a))

@@ -52,12 +52,10 @@ impl Scev<'_> {
         })
     }
 
-    /// Whether `first`, the value in the first iteration, has every unknown of `expr`. One that only a step has
-    /// may be poison in a loop that never goes round, so a count must not depend on it but as a divisor.
+    /// Whether poison in any unknown of `expr` makes `first` poison too. That it merely names the unknown is not
+    /// enough: a step may never be taken, and the expander freezes a divisor.
     pub(crate) fn shows_unknowns_of(&self, first: Expr, expr: Expr) -> bool {
-        !self.any_part(expr, |part| {
-            matches!(self.kind(part), Kind::Unknown(_)) && !self.any_part(first, |shown| shown == part)
-        })
+        !self.any_part(expr, |part| matches!(self.kind(part), Kind::Unknown(value) if !self.is_poisoned_by(first, value, None)))
     }
 
     /// Whether `value` can be used at `at` without being taken out of a loop.
@@ -142,6 +140,9 @@ impl Scev<'_> {
             Kind::Recurrence { lp, start, step } => {
                 self.is_poisoned_by(start, unknown, stepped)
                     || stepped == Some(lp) && self.is_poisoned_by(step, unknown, None)
+            }
+            Kind::SequentialMin(first, _) | Kind::UDiv(first, _) | Kind::URem(first, _) => {
+                self.is_poisoned_by(first, unknown, stepped)
             }
             kind => kind.operands().any(|operand| self.is_poisoned_by(operand, unknown, stepped)),
         }
