@@ -265,7 +265,8 @@ impl<'s> Search<'s> {
         let weight = |body: &Group| self.weight(body.first());
         let Some(&main) = bodies.iter().rev().max_by(|a, b| weight(a).total_cmp(&weight(b))) else {
             let leaf = |single: Group| {
-                (single.len() == 1).then(|| Part {
+                // No loop is left to order the instances that the loops so far have not told apart.
+                (single.len() == 1 && level.live_in(single).next().is_none()).then(|| Part {
                     trees: vec![Tree::Statement(single.first())],
                     group: single,
                     ..Part::default()
