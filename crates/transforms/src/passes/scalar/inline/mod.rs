@@ -271,7 +271,14 @@ fn judge<'a>(
     let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(callee, cx.globals));
     let gains_promise = (cx.globals.traits(func) - declared.traits).contains(Traits::MUST_PROGRESS);
     let has_frame = summary.has_locals || declared.params.iter().any(|param| param.byval.is_some());
+    let caught = func.results(call).last().map(|exception| func.ty(exception));
+    let resumes_with_other_type =
+        |last: Inst| callee.op(last) == Op::Resume && caught != Some(callee.ty(callee.args(last)[0]));
+    let mut terminators = summary.order.iter().filter_map(|&block| callee.terminator(block));
     match threshold {
+        _ if func.op(call).is_terminator() && terminators.any(resumes_with_other_type) => {
+            Err(Reason::Mismatch)
+        }
         _ if summary.is_recursive => Err(Reason::Recursive),
         _ if summary.effects.intersects(Effects::NO_DUPLICATE | Effects::RETURNS_TWICE) => {
             Err(Reason::NotDuplicable)

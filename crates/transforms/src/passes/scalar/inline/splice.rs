@@ -63,11 +63,15 @@ pub fn inline(
         func.loop_hints_mut(copy).must_progress |=
             declared.traits.contains(Traits::MUST_PROGRESS) && func.incoming(copy).len() > 1;
     }
+    // These hold for one call. The copy of a `byval` argument is filled anew for the next.
+    let mut lapsed = Flags::CAN_MOVE;
+    lapsed.set(Flags::INVARIANT, declared.params.iter().any(|param| param.byval.is_some()));
     let originals: Vec<Inst> = order.iter().flat_map(|&block| callee.insts(block)).collect();
     let mut pairs = Vec::with_capacity(originals.len());
     for original in originals.into_iter().rev() {
         if let Some(copy) = copies.inst(original).filter(|&copy| func.has_inst(copy)) {
             let (block, is_call) = (func.block_of(copy), func.op(copy).is_call());
+            func.set_flags(copy, func.flags(copy) - lapsed);
             connect(func, copy, &next);
             // A call that became an invoke now ends its block.
             let copy =
