@@ -116,6 +116,8 @@ impl<'a> Memory<'a> {
         let effects = func.effects(inst);
         if effects.may_leave()
             || effects.intersects(Effects::OBSERVABLE | Effects::SAFEPOINT | Effects::RETURNS_TWICE)
+            // Scopes say nothing of accesses on either side of a declaration.
+            || matches!(func.op(inst), Op::DeclareScope(_))
         {
             self.unseen.clear();
         } else if effects.reads() || location.is_some() {

@@ -4,7 +4,7 @@ use super::algebra::negated;
 use crate::tools::fold::build;
 use crate::tools::known::{Bits, is_nonnull};
 use loopwright_ir::{
-    Constant, Effects, Flags, Function, Globals, Inst, IntPred, Op, OverflowOp, Type, Value,
+    Callable, Constant, Effects, Flags, Function, Globals, Inst, IntPred, Op, OverflowOp, Traits, Type, Value,
 };
 
 pub fn simplify(func: &mut Function, globals: &Globals, inst: Inst) {
@@ -52,9 +52,10 @@ pub fn call_effects(func: &Function, globals: &Globals, call: Inst, effects: Eff
     // Operands that a bridge has added, and the copies of `byval` arguments, are read by the call itself.
     let is_plain = !func.flags(call).contains(Flags::NO_INLINE) && !effects.contains(Effects::SAFEPOINT);
     let callee = func.callee(call).and_then(|symbol| globals[symbol].callable());
-    let Some(callee) =
-        callee.filter(|callee| is_plain && callee.params.iter().all(|param| param.byval.is_none()))
-    else {
+    let may_copy = |callee: &Callable| {
+        callee.traits.contains(Traits::VARIADIC) || callee.params.iter().any(|param| param.byval.is_some())
+    };
+    let Some(callee) = callee.filter(|callee| is_plain && !may_copy(callee)) else {
         return effects;
     };
     let mut possible = callee.effects | !Effects::UNKNOWN_CALL | Effects::MAY_BE_UNDEFINED;
