@@ -86,6 +86,9 @@ impl Layout {
             return None;
         }
         let slots = cut(&slices, func.pointer_bits())?;
+        if slots.iter().any(|slot| is_copied_through(func, &slices, slot)) {
+            return None;
+        }
         Some(Self {
             base,
             size,
@@ -262,6 +265,21 @@ fn cut(slices: &[Slice], pointer_bits: u32) -> Option<Vec<Slot>> {
         Some(Slot { ty: ty?, bytes: borders[piece]..borders[piece + 1], accesses: Vec::new() })
     };
     Some(types.into_iter().enumerate().filter_map(slot).collect())
+}
+
+/// Whether what one copy brings to `slot` may leave by another. Copies keep poison in its own bytes, and on the way
+/// through one value it would spread to their neighbours.
+fn is_copied_through(func: &Function, slices: &[Slice], slot: &Slot) -> bool {
+    let own = || slices.iter().filter(|slice| slice.bytes.contains(&slot.bytes.start));
+    let is_copy = |slice: &Slice| matches!(func.op(slice.inst), Op::MemCopy | Op::MemMove);
+    let writes = || own().filter(|slice| slice.operand == 0 && !matches!(func.op(slice.inst), Op::Load(_)));
+    let may_follow_copy = |out: &Slice| {
+        let earlier = writes().filter(|write| {
+            func.block_of(write.inst) == func.block_of(out.inst) && func.precedes(write.inst, out.inst)
+        });
+        earlier.reduce(|a, b| if func.precedes(a.inst, b.inst) { b } else { a }).is_none_or(is_copy)
+    };
+    writes().any(is_copy) && own().filter(|slice| slice.operand == 1).any(may_follow_copy)
 }
 
 /// Replaces a load or a store that has another type than its slot, or covers several.
