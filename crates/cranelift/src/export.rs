@@ -3,7 +3,7 @@
 use crate::error::{Refusal, refuse};
 use crate::guards::flags_index;
 use crate::import::{Origin, is_copy};
-use crate::lower::{Environment, Site, Values, lower};
+use crate::lower::{Environment, Site, Values, lower, without_promises};
 use crate::{Error, Scratch};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
@@ -22,12 +22,25 @@ pub(crate) fn export(
     scratch: &mut Scratch,
 ) -> Result<clif::Function, Error> {
     let mut out = scratch.without_body(source);
-    // Cranelift takes a load without a region to be apart from the stores that have one.
+    // Cranelift takes a load without a region to be apart from the stores that have one. A pass may have made such a
+    // load, or moved one ahead of the store without a region that kept Cranelift from relying on that.
     let is_new_access =
         |inst| matches!(func.op(inst), Op::Load(_) | Op::Store(_)) && func.notes(inst).kept.is_none();
-    let keeps_regions = source.dfg.alias_regions.len() == 0
-        || !func.blocks().flat_map(|block| func.insts(block)).any(is_new_access);
+    let lacks_region = |inst: clif::Inst| {
+        let data = &source.dfg.insts[inst];
+        let flags = data.memflags().map(|flags| source.dfg.mem_flags[flags]);
+        data.opcode().can_load()
+            && flags.is_some_and(|flags| flags.alias_region().is_none() && !flags.readonly())
+    };
     let is_unchanged = func.revision() == origin.revision;
+    let keeps_regions = source.dfg.alias_regions.len() == 0
+        || !func.blocks().flat_map(|block| func.insts(block)).any(is_new_access)
+            && (is_unchanged
+                || !source
+                    .layout
+                    .blocks()
+                    .flat_map(|block| source.layout.block_insts(block))
+                    .any(lacks_region));
     let mut exporter = Exporter {
         source,
         origin,
@@ -90,10 +103,12 @@ impl Exporter<'_> {
             *exception = dfg.exception_tables.push(table);
             self.try_calls.extend(self.source.layout.inst_block(old).zip(at.current_block()));
         }
-        if let Some(flags) = data.memflags_mut().filter(|_| !self.keeps_regions) {
-            let anywhere = from.mem_flags[*flags].with_alias_region(None);
-            *flags =
-                at.func.dfg.mem_flags.insert(anywhere).or_else(|_| refuse("one more set of memory flags"))?;
+        if let Some(flags) = data.memflags_mut() {
+            let old = from.mem_flags[*flags];
+            // A branch may have folded the address, which is then no longer safe above that branch.
+            let new = if old.can_move() { without_promises(old) } else { old };
+            let new = new.with_alias_region(old.alias_region().filter(|_| self.keeps_regions));
+            *flags = at.func.dfg.mem_flags.insert(new).or_else(|_| refuse("one more set of memory flags"))?;
         }
 
         let (new, dfg) = clif::InstBuilderBase::build(at.ins(), data, from.ctrl_typevar(old));

@@ -90,10 +90,7 @@ impl Lowering<'_> {
         } else {
             kept.trap_code().filter(|_| flags.contains(Flags::VOLATILE))
         };
-        let mut new = MemFlagsData::new().with_trap_code(trap).with_alias_region(kept.alias_region());
-        if let Some(order) = kept.explicit_endianness() {
-            new.set_endianness(order);
-        }
+        let mut new = without_promises(kept).with_trap_code(trap);
         if is_aligned {
             new.set_aligned();
         }
@@ -251,4 +248,10 @@ impl Lowering<'_> {
         self.at.ins().sequence_point();
         Ok(self.at.ins().load(ty, MemFlagsData::trusted(), address, 0))
     }
+}
+
+/// `flags` without `aligned`, `readonly` and `can_move`.
+pub(crate) fn without_promises(flags: MemFlagsData) -> MemFlagsData {
+    let bare = MemFlagsData::new().with_trap_code(flags.trap_code()).with_alias_region(flags.alias_region());
+    flags.explicit_endianness().map_or(bare, |order| bare.with_endianness(order))
 }

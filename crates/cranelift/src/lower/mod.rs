@@ -13,6 +13,7 @@ mod slots;
 mod tables;
 mod vectors;
 
+pub(crate) use memory::without_promises;
 pub(crate) use tables::{BINARY, FLOAT_CONDITIONS, INT_CONDITIONS, OVERFLOW, UNARY, key_of};
 
 use crate::Error;

@@ -3,7 +3,7 @@
 use crate::error::{Refusal, refuse};
 use crate::lower::{Environment, Site, Values};
 use cranelift_codegen::cursor::FuncCursor;
-use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{
     self as clif, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, TrapCode, types,
 };
@@ -79,6 +79,14 @@ fn instruction(at: &mut FuncCursor<'_>, stem: &str, site: &Site<'_>, ty: clif::T
         ("copysign", &[x, y]) => at.ins().fcopysign(x, y),
         ("minimum", &[x, y]) => at.ins().fmin(x, y),
         ("maximum", &[x, y]) => at.ins().fmax(x, y),
+        // Unlike C's `fmin` and `fmax`, these put -0 below +0 and pass over a signalling NaN.
+        ("minimumnum" | "maximumnum", &[x, y]) => {
+            let [x, y] = [(x, y), (y, x)].map(|(own, other)| {
+                let is_nan = at.ins().fcmp(FloatCC::Unordered, own, own);
+                at.ins().select(is_nan, other, own)
+            });
+            if stem == "minimumnum" { at.ins().fmin(x, y) } else { at.ins().fmax(x, y) }
+        }
         ("fma", &[x, y, z]) => at.ins().fma(x, y, z),
         ("bitreverse", &[x]) if on_bytes => at.ins().bitrev(x),
         ("fptosi", &[x]) if ty.bits() >= 32 => at.ins().fcvt_to_sint_sat(ty, x),
@@ -185,8 +193,8 @@ fn routine(
 ) -> Result<Option<clif::Value>, Refusal> {
     let is_single = args.first().is_some_and(|&arg| at.func.dfg.value_type(arg) == types::F32);
     let name = match stem {
-        "minnum" | "minimumnum" => "fmin",
-        "maxnum" | "maximumnum" => "fmax",
+        "minnum" => "fmin",
+        "maxnum" => "fmax",
         "powi" => {
             return env.library(at, if is_single { "__powisf2" } else { "__powidf2" }, args, ty).map(Some);
         }

@@ -118,3 +118,20 @@ fn refusals_name_the_thing_and_its_place() {
     assert!(matches!(program.jit(&[]), Err(Error::Undefined(name)) if name == "no_such_function"));
     assert!(program.object().unwrap().windows(16).any(|bytes| bytes == b"no_such_function"));
 }
+
+#[test]
+fn minimumnum_orders_the_zeros_and_passes_over_any_nan() {
+    let text = "fn @llvm.minimumnum.f64(f64, f64) -> f64 [effects()]
+        fn @f(%bits: i64) -> i64 {
+        entry:
+            %x: f64 = bitcast %bits
+            %first = call @llvm.minimumnum.f64(%x, 0.0)
+            %second = call @llvm.minimumnum.f64(0.0, %x)
+            %a: i64 = bitcast %first
+            %b: i64 = bitcast %second
+            %both = umin %a, %b
+            ret %both
+        }";
+    let (negative_zero, signalling_nan) = (1 << 63, 0x7ff4 << 48);
+    assert_eq!(run(text, &[negative_zero, signalling_nan]), [negative_zero, 0]);
+}

@@ -169,3 +169,25 @@ fn a_movable_load_is_still_hoisted() {
         assert_eq!(in_loops(&func, Opcode::Load), 0, "{func}");
     }
 }
+
+#[test]
+fn a_movable_load_in_the_other_byte_order_stays_behind_its_branch() {
+    let body = "v20 = icmp ult v10, v0; brif v20, block3, block2(v4); block3: v31 = select v20, v0, v3
+        v32 = load.i64 notrap readonly can_move big v31; jump block2(v32)";
+    let text = optimized(&summing(body), Options::new(Level::O1)).to_string();
+    assert!(text.contains(" big ") && !text.contains("can_move"), "{text}");
+}
+
+#[test]
+fn a_load_without_a_region_sees_a_store_with_one() {
+    // Only the store in the loop tells Cranelift that the slot may have changed since the first load.
+    let text = summing("v20 = ireduce.i8 v10; v21 = uextend.i64 v20; v22 = iadd v3, v21; store notrap v20, v22+8; v23 = load.i64 notrap v3; jump block2(v23)")
+        .replace("explicit_slot 64", "explicit_slot 512\nregion0 = 0 \"heap\"")
+        .replace("jump block1(v2, v2)", "v6 = iadd v3, v0\nstore notrap region0 v4, v6\njump block1(v2, v2)");
+    for options in levels() {
+        let mut program = Program::from_clif(&ClifFile::parse(&text).unwrap()).unwrap();
+        program.optimize(&options).unwrap();
+        // SAFETY: with an offset of 0, the function touches only its own stack slot.
+        assert_eq!(unsafe { program.jit(&[]).unwrap().call("f", &[0, 3]) }.unwrap(), [3]);
+    }
+}
