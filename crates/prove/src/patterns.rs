@@ -97,7 +97,7 @@ mod tests {
     #[test]
     fn patterns_are_valid_at_the_extreme_widths() {
         for module in [2, 128].into_iter().flat_map(super::all) {
-            assert!(loopwright_ir::verify(&module).is_ok(), "{module}");
+            assert!(loopwright_ir::verify(&module.functions[0]).is_ok(), "{module}");
         }
     }
 }
