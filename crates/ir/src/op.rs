@@ -525,7 +525,7 @@ bitflags::bitflags! {
         const TRAPS = 1 << 16;
         /// The loaded memory does not change while it can be loaded.
         const INVARIANT = 1 << 17;
-        /// The load is safe wherever its address is available.
+        /// The load is safe wherever its address is available, or any value that a pass may put in its place.
         const CAN_MOVE = 1 << 18;
         /// The callee does not touch the caller's stack.
         const TAIL = 1 << 19;

@@ -300,8 +300,10 @@ impl<'a> Hoister<'a> {
     ) -> Option<First> {
         let func = self.view.func;
         let mut all = First { term: self.recipe.int(true), hoists: 0, varies: false };
-        // A widenable condition may be taken to be true.
-        for part in condition.conjuncts(func).filter(|part| !part.is_widenable(func)) {
+        // A widenable condition of the nest may be taken to be true. One from outside may have other uses.
+        let (view, root) = (self.view, self.root);
+        let counts = |part: &Condition| !part.is_widenable(func) || view.is_invariant(root, part.value);
+        for part in condition.conjuncts(func).filter(counts) {
             let First { term, hoists, varies } = read(self, part.value)?;
             let term = if self.is_well_defined(part.value) { term } else { self.recipe.freeze(term) };
             let term = self.recipe.binary_int(BinOp::Xor, term, (!part.truth).into());

@@ -220,7 +220,11 @@ impl StagedTest {
             let args: Vec<Value> = args.iter().map(|&arg| self.recipe.emit(&mut builder, arg)).collect();
             let func = builder.func();
             let (op, flags, notes) = (func.op(*inst), func.flags(*inst), func.notes(*inst));
-            let flags = flags - Flags::POISON - Flags::TRAPS;
+            let mut flags = flags - Flags::POISON - Flags::TRAPS;
+            // Only a load that runs, or may run anywhere, promises that its memory stays as it is.
+            if !*is_certain && !flags.contains(Flags::CAN_MOVE) {
+                flags -= Flags::INVARIANT;
+            }
             let notes = if *is_certain { notes.in_new_scope() } else { notes.speculated() };
             let value = builder.annotated(notes).value(op, flags, &args, self.recipe.ty(*result));
             self.recipe.bind(*result, value);

@@ -2,8 +2,8 @@
 //!
 //! The loads always go. The stores move to the exits only if nothing else in the loop can see the location,
 //! whether by reading it or by leaving without an edge. An exit must not store where the program would not
-//! have, unless no one can tell; so where a store may not have run, a flag says whether it has. That also keeps
-//! type tags honest, since they speak only of accesses that run.
+//! have, so where a store may not have run, a flag says whether it has. Even writing the old value back would spread
+//! poison from some of its bytes to all. The flag also keeps type tags honest, since they speak only of accesses that run.
 
 use super::hoist::Hoisting;
 use super::{Survey, landing};
@@ -23,8 +23,6 @@ enum Stores {
     Stay,
     /// One has run before any exit, which stores again.
     Certain,
-    /// The exits store regardless, to memory that nobody else can reach.
-    Private,
     /// The exits store if the loop would have.
     Flagged,
 }
@@ -48,7 +46,7 @@ impl Promotion {
         body.exits.len()
             * match self.stores {
                 Stores::Stay => 0,
-                Stores::Certain | Stores::Private => 1,
+                Stores::Certain => 1,
                 Stores::Flagged => 4,
             }
     }
@@ -159,16 +157,13 @@ impl<'a> Candidate<'a> {
             || self.stores.iter().take(8).any(|&store| before_exits(store))
         {
             Stores::Certain
-        } else if is_readable && self.is_private() {
-            Stores::Private
         } else if survey.view.force || self.stores.iter().any(|&store| in_each_iteration(store)) {
             Stores::Flagged
         } else {
             // Tracking a conditional store costs every iteration more than the store costs some.
             Stores::Stay
         };
-        let loads_first =
-            stores == Stores::Private || self.loads.iter().any(|&load| !survey.precedes(self.leader, load));
+        let loads_first = self.loads.iter().any(|&load| !survey.precedes(self.leader, load));
         // Cold code is not worth a register.
         let is_hot = |inst: Inst| !survey.cold.contains(&func.block_of(inst));
         let pays = if stores == Stores::Stay {
@@ -229,14 +224,6 @@ impl<'a> Candidate<'a> {
             self.stores.iter().any(|&store| closes_every_run(store) && comes_before(rival, store))
         })
     }
-
-    /// Whether writing the old value back is harmless. No tag can vouch for a store that we make up.
-    fn is_private(&self) -> bool {
-        let (memory, untagged) = (&self.survey.memory, self.location.untagged());
-        let Survey { view, body, .. } = self.survey;
-        view.aliases.is_writable_and_unshared(self.location, body.preheader(view.func))
-            && memory.writers_of(untagged).take(self.stores.len() + 1).count() == self.stores.len()
-    }
 }
 
 pub(super) fn apply(
@@ -295,12 +282,6 @@ pub(super) fn apply(
         if has_stored != no {
             let block =
                 if has_stored == yes { landing(func, exit) } else { landing_if(func, exit, has_stored) };
-            let mut notes = notes;
-            if stores == Stores::Private {
-                // An added store may meet another iteration of a parallel loop around this one.
-                notes = notes.speculated();
-                notes.parallel = None;
-            }
             func.at_start(block).annotated(notes).store(access, pointer, last);
         }
     }
