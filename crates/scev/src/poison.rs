@@ -55,7 +55,8 @@ impl Scev<'_> {
     /// Whether poison in any unknown of `expr` makes `first` poison too. That it merely names the unknown is not
     /// enough: a step may never be taken, and the expander freezes a divisor.
     pub(crate) fn shows_unknowns_of(&self, first: Expr, expr: Expr) -> bool {
-        !self.any_part(expr, |part| matches!(self.kind(part), Kind::Unknown(value) if !self.is_poisoned_by(first, value, None)))
+        let is_shown = |unknown: Value| self.is_poisoned_by(first, unknown, None);
+        !self.any_part(expr, |part| matches!(self.kind(part), Kind::Unknown(value) if !is_shown(value)))
     }
 
     /// Whether `value` can be used at `at` without being taken out of a loop.

@@ -3,7 +3,7 @@
 //! The affine library turns each check into clauses about invariants. The [`Hoister`] says what is invariant, and
 //! which loads and divisions must run ahead of the nest for that. Here the two are put in order.
 
-use super::hoist::{First, Hoist, Hoister};
+use super::hoist::{Hoist, Hoister};
 use crate::driver::{Caveat, LoopView};
 use crate::tools::body::LoopBody;
 use crate::tools::cost;
@@ -55,7 +55,7 @@ impl<'a> TestBuilder<'a> {
         if self.hoister().invariant(condition.value).is_none() {
             return self.prover.ensure(condition, place);
         }
-        let Some(outcome) = self.invariant_outcome(condition) else { return false };
+        let Some(outcome) = self.hoister().first_outcome(condition) else { return false };
         let is_new = !self.is_tested(outcome.term);
         let can_pass = self.hoister().recipe.as_int(outcome.term) != Some(false.into());
         let has_room = !is_new || self.invariant_conditions.len() < MAX_INVARIANT_CONDITIONS;
@@ -74,17 +74,10 @@ impl<'a> TestBuilder<'a> {
         if self.hoister().invariant(condition.value).is_none() {
             return self.prover.implies(condition, place);
         }
-        let outcome = self.invariant_outcome(condition);
+        let outcome = self.hoister().first_outcome(condition);
         outcome.is_some_and(|outcome| {
             self.is_tested(outcome.term) && outcome.hoists & !self.prover.hoists() == 0
         })
-    }
-
-    /// A widenable condition from outside the nest may have other uses, which must all see one result.
-    fn invariant_outcome(&mut self, condition: Condition) -> Option<First> {
-        let func = self.view.func;
-        let is_widenable = condition.conjuncts(func).any(|part| part.is_widenable(func));
-        if is_widenable { None } else { self.hoister().first_outcome(condition) }
     }
 
     fn is_tested(&self, term: Term) -> bool {

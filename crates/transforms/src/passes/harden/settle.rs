@@ -4,6 +4,7 @@
 //! edit here picks one of the behaviours that the program already allowed.
 
 use super::hide::Hider;
+use crate::tools::promises::drop_promises;
 use loopwright_ir::{BinOp, Builder, Constant, Flags, Function, Globals, Inst, Op, Type, Value};
 
 /// `value`, or a definite stand-in if it is a constant that may be or hold poison or undef.
@@ -35,8 +36,8 @@ pub(super) fn may_differ_when_folded(func: &Function, inst: Inst) -> bool {
 /// Makes the results of `inst` depend on its operands alone. Returns an instruction that it has put just
 /// before `inst`, and that needs a shadow too.
 pub(super) fn inst(func: &mut Function, hider: &mut Hider<'_>, inst: Inst) -> Option<Inst> {
-    func.set_flags(inst, func.flags(inst) - Flags::POISON - Flags::FAST_MATH);
-    func.notes_mut(inst).facts = None;
+    drop_promises(func, inst);
+    func.set_flags(inst, func.flags(inst) - Flags::FAST_MATH);
     for index in 0..func.args(inst).len() {
         let arg = func.args(inst)[index];
         let arg = constant(&mut func.before(inst), hider, arg);

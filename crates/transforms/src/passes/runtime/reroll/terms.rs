@@ -302,7 +302,10 @@ impl<'a> Evaluator<'a> {
         let mut notes = func.notes(inst);
         (notes.offset, notes.location, notes.inlined_at) = (0, None, None);
         let mut operation = Operation { op: func.op(inst), flags: func.flags(inst), notes, result, args };
-        let is_number = |value: Value| matches!(func.as_constant(value), Some(Constant::Bits(bits)) if !is_delicate(func.ty(value), bits));
+        let is_number = |value: Value| match func.as_constant(value) {
+            Some(Constant::Bits(bits)) => !is_delicate(func.ty(value), bits),
+            _ => false,
+        };
         let is_constant = |arg: &Poly| {
             arg.atoms().all(|atom| matches!(atom, Atom::Symbol(at) if is_number(Value::new(at as usize))))
         };
