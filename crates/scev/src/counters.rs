@@ -149,7 +149,9 @@ impl Scev<'_> {
         }
         // It may trail another recurrence by one iteration.
         let next = self.affine(self.expr_of(self.next_value(lp, index)?), lp)?;
-        (self.add(start, next.step) == next.start).then(|| self.recurrence(lp, start, next.step))
+        // Poison in its start would last for one iteration only, and in a recurrence for all.
+        let trails = self.add(start, next.step) == next.start && self.shows_unknowns_of(next.start, start);
+        trails.then(|| self.recurrence(lp, start, next.step))
     }
 
     pub(crate) fn counter(&self, value: Value) -> Option<Counter> {

@@ -88,13 +88,16 @@ impl Scev<'_> {
     pub fn is_exact(&self, value: Value, at: impl Into<Point>) -> bool {
         let Some(expr) = self.expr(value) else { return false };
         let func = self.func;
-        // Each with the loop whose back edge was last followed to come to it.
+        // Each with the outermost loop whose back edge was followed to come to it.
         let mut parts: SmallVec<[(Value, Point, Option<Loop>); 8]> = smallvec![(value, at.into(), None)];
         let mut next = 0;
         while let Some(&(part, at, stepped)) = parts.get(next) {
             next += 1;
+            // An unknown of an earlier iteration is not the one that the expression names.
+            let is_earlier =
+                stepped.zip(func.def_block(part)).is_some_and(|(lp, home)| self.loops.contains(lp, home));
             if matches!(func.as_constant(part), Some(Constant::Bits(_) | Constant::Address(..)))
-                || self.is_poisoned_by(expr, part, stepped)
+                || !is_earlier && self.is_poisoned_by(expr, part, stepped)
                 || self.is_tested(part, at)
             {
                 continue;
@@ -108,7 +111,8 @@ impl Scev<'_> {
                             .loops
                             .loop_with_header(block)
                             .filter(|&lp| self.loops.contains(lp, func.source(edge)));
-                        (func.edge_args(edge)[index], edge.into(), repeated.or(stepped))
+                        let around = stepped.filter(|&lp| self.loops.contains(lp, block));
+                        (func.edge_args(edge)[index], edge.into(), around.or(repeated).or(stepped))
                     })
                     .collect(),
                 ValueDef::Result(inst, _)
@@ -120,7 +124,6 @@ impl Scev<'_> {
                 }
                 _ => SmallVec::new(),
             };
-            // An unknown of an earlier iteration is not the one that the expression names.
             let is_opaque = self.expr(part).is_some_and(|own| self.kind(own) == Kind::Unknown(part));
             if sources.is_empty() || is_opaque || parts.len() > MAX_VISITED {
                 return false;

@@ -181,7 +181,9 @@ fn a_movable_load_in_the_other_byte_order_stays_behind_its_branch() {
 #[test]
 fn a_load_without_a_region_sees_a_store_with_one() {
     // Only the store in the loop tells Cranelift that the slot may have changed since the first load.
-    let text = summing("v20 = ireduce.i8 v10; v21 = uextend.i64 v20; v22 = iadd v3, v21; store notrap v20, v22+8; v23 = load.i64 notrap v3; jump block2(v23)")
+    let body = "v20 = ireduce.i8 v10; v21 = uextend.i64 v20; v22 = iadd v3, v21; store notrap v20, v22+8
+        v23 = load.i64 notrap v3; jump block2(v23)";
+    let text = summing(body)
         .replace("explicit_slot 64", "explicit_slot 512\nregion0 = 0 \"heap\"")
         .replace("jump block1(v2, v2)", "v6 = iadd v3, v0\nstore notrap region0 v4, v6\njump block1(v2, v2)");
     for options in levels() {

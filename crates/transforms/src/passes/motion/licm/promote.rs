@@ -3,7 +3,8 @@
 //! The loads always go. The stores move to the exits only if nothing else in the loop can see the location,
 //! whether by reading it or by leaving without an edge. An exit must not store where the program would not
 //! have, so where a store may not have run, a flag says whether it has. Even writing the old value back would spread
-//! poison from some of its bytes to all. The flag also keeps type tags honest, since they speak only of accesses that run.
+//! poison from some of its bytes to all. The flag also keeps type tags honest, since they speak only of accesses
+//! that run.
 
 use super::hoist::Hoisting;
 use super::{Survey, landing};
