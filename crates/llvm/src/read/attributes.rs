@@ -73,7 +73,12 @@ pub(super) struct Promises {
     pub attributes: Attributes,
     /// Whether the value is tied to the frame or to the way that it is passed.
     pub pinned: bool,
+    /// Whether it has `dereferenceable_or_null`, for which the IR has no word.
+    pub is_null_or_readable: bool,
 }
+
+/// The inliner aligns the copy of a `byval` argument to at least this.
+const LEAST_COPY_ALIGN: u64 = 16;
 
 const MEMORY: Effects = Effects::READS.union(Effects::WRITES).union(Effects::OBSERVABLE);
 
@@ -108,7 +113,7 @@ impl<'a> Reader<'a> {
     /// Takes the attributes of a parameter or a result, up to a type or a value.
     pub(super) fn promises(&mut self, lex: &mut Lexer<'a>) -> Result<Promises> {
         let mut promises = Promises::default();
-        let (found, mut unless_null) = (&mut promises.attributes, 0);
+        let (found, mut unless_null, mut natural_align) = (&mut promises.attributes, 0, 0);
         loop {
             let word = lex.word();
             if lex.kind == Kind::String {
@@ -118,6 +123,9 @@ impl<'a> Reader<'a> {
                 if found.nonnull && found.noundef {
                     found.dereferenceable = found.dereferenceable.max(unless_null);
                 }
+                promises.is_null_or_readable = unless_null > 0;
+                // Without `align`, only the target knows how it aligns a copy.
+                promises.pinned |= found.align == 0 && natural_align > LEAST_COPY_ALIGN;
                 return Ok(promises);
             }
             lex.advance();
@@ -146,6 +154,7 @@ impl<'a> Reader<'a> {
                         found.dereferenceable.max(storage.map_or(0, |storage| storage.size));
                     if word == "byval" {
                         found.byval = Some(storage.map_or(0, |storage| storage.stride));
+                        natural_align = storage.map_or(0, |storage| storage.align);
                         promises.pinned |= storage.is_none();
                     }
                 }

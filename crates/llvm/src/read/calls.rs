@@ -13,6 +13,8 @@ use crate::types::{Shape, Ty};
 use loopwright_ir::{Constant, Effects, Flags, Op, RecordKind, Symbol, Value};
 use smallvec::SmallVec;
 
+/// These intrinsics have an operand that makes them volatile, which their attributes do not show.
+const MAY_BE_VOLATILE: [&str; 3] = ["llvm.mem", "llvm.experimental.memset.", "llvm.matrix.column.major."];
 /// The most bytes that a `byval` argument may add to a frame without the inliner's knowledge.
 const MAX_UNDECLARED_COPY: u64 = 64;
 
@@ -94,6 +96,14 @@ impl<'a> Body<'_, 'a> {
             return Ok(result);
         }
 
+        let name = symbol.map_or("", |symbol| &self.reader.globals[symbol].name);
+        if MAY_BE_VOLATILE.iter().any(|prefix| name.starts_with(prefix))
+            && self.args.iter().any(|&arg| self.func.as_int(arg) == Some(true.into()))
+        {
+            // The flag keeps the passes from going by the callee's effects.
+            call.added |= Effects::OBSERVABLE;
+            call.flags |= Flags::NO_INLINE;
+        }
         let mut effects = behaviour.effects() | call.added;
         let callable = symbol.and_then(|symbol| self.reader.globals[symbol].callable());
         if returned.noalias || callable.is_some_and(|callable| callable.effects.contains(Effects::UNIQUE)) {
@@ -183,7 +193,7 @@ impl<'a> Body<'_, 'a> {
             if self.lex.kind != Kind::Local {
                 let promises = self.reader.promises(&mut self.lex)?;
                 let found = promises.attributes;
-                if found.noundef || found.dereferenceable > 0 {
+                if found.noundef || found.dereferenceable > 0 || promises.is_null_or_readable {
                     call.added |= Effects::MAY_BE_UNDEFINED;
                 }
                 if let Some(size) = found.byval {

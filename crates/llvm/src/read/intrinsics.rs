@@ -141,7 +141,9 @@ impl<'a> Body<'_, 'a> {
             }
             (Intrinsic::Pinned | Intrinsic::Deoptimize, _) => {
                 self.is_pinned = true;
-                call.flags.set(Flags::MUST_TAIL, intrinsic == Intrinsic::Deoptimize);
+                if intrinsic == Intrinsic::Deoptimize {
+                    call.flags |= Flags::MUST_TAIL;
+                }
                 return Ok(None);
             }
             (Intrinsic::Guard, [Ty::I1, ..]) => (Op::Guard(0), Flags::empty()),

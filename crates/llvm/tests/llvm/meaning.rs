@@ -288,3 +288,40 @@ fn a_function_that_manages_the_state_of_the_processor_shares_no_code() {
         assert_ne!(both[0].target, both[1].target, "{attribute}");
     }
 }
+
+#[test]
+fn an_operand_can_make_an_intrinsic_volatile() {
+    let declaration = "declare void @llvm.memset.inline.p0.i64(ptr, i8, i64, i1) memory(argmem: write)";
+    for is_volatile in [false, true] {
+        let call = format!("call void @llvm.memset.inline.p0.i64(ptr %p, i8 0, i64 8, i1 {is_volatile})");
+        assert_eq!(call_effects(declaration, &call).contains(Effects::OBSERVABLE), is_volatile);
+    }
+}
+
+#[test]
+fn a_promise_about_an_argument_keeps_a_call_in_its_place() {
+    let declaration = "declare ptr @g(ptr) speculatable memory(none) nounwind willreturn";
+    assert!(call_effects(declaration, "%r = call ptr @g(ptr %p)").is_empty());
+    let promising = call_effects(declaration, "%r = call ptr @g(ptr dereferenceable_or_null(8) %p)");
+    assert_eq!(promising, Effects::MAY_BE_UNDEFINED);
+}
+
+#[test]
+fn a_copy_whose_alignment_is_up_to_the_target_is_not_inlined() {
+    let is_inlined = |align: &str| {
+        let head = "target triple = \"x86_64-unknown-linux-gnu\"";
+        let text = format!("{head}\ndefine void @f(ptr byval(<64 x float>) {align} %p) {{\nret void\n}}");
+        !traits(&text).contains(Traits::NO_INLINE)
+    };
+    assert_eq!([is_inlined("align 256"), is_inlined("")], [true, false]);
+}
+
+#[test]
+fn a_branch_funnel_stays_a_tail_call() {
+    let text = "declare void @llvm.icall.branch.funnel(...)
+        define void @f(ptr nest %p, ...) {
+          musttail call void (...) @llvm.icall.branch.funnel(ptr %p, ptr %p, ptr @f, ...)
+          ret void
+        }";
+    assert_has(&edited(text, "f", |_| {}), &["musttail call"]);
+}
