@@ -22,29 +22,11 @@ pub(crate) fn export(
     scratch: &mut Scratch,
 ) -> Result<clif::Function, Error> {
     let mut out = scratch.without_body(source);
-    // Cranelift takes a load without a region to be apart from the stores that have one. A pass may have made such a
-    // load, or moved one ahead of the store without a region that kept Cranelift from relying on that.
-    let is_new_access =
-        |inst| matches!(func.op(inst), Op::Load(_) | Op::Store(_)) && func.notes(inst).kept.is_none();
-    let lacks_region = |inst: clif::Inst| {
-        let data = &source.dfg.insts[inst];
-        let flags = data.memflags().map(|flags| source.dfg.mem_flags[flags]);
-        data.opcode().can_load()
-            && flags.is_some_and(|flags| flags.alias_region().is_none() && !flags.readonly())
-    };
     let is_unchanged = func.revision() == origin.revision;
-    let keeps_regions = source.dfg.alias_regions.len() == 0
-        || !func.blocks().flat_map(|block| func.insts(block)).any(is_new_access)
-            && (is_unchanged
-                || !source
-                    .layout
-                    .blocks()
-                    .flat_map(|block| source.layout.block_insts(block))
-                    .any(lacks_region));
     let mut exporter = Exporter {
         source,
         origin,
-        keeps_regions,
+        keeps_regions: keeps_regions(func, source, is_unchanged),
         barriers: if is_unchanged { FxHashSet::default() } else { crate::polls::barriers(func) },
         try_calls: FxHashMap::default(),
         handler_addresses: Vec::new(),
@@ -60,6 +42,28 @@ pub(crate) fn export(
         }
     }
     Ok(out)
+}
+
+/// Whether the alias regions of `source` still hold. Cranelift takes a load without a region to be apart from the stores
+/// that have one. A pass may have made such a load, or moved one ahead of the store without a region that kept Cranelift
+/// from relying on that.
+fn keeps_regions(func: &Function, source: &clif::Function, is_unchanged: bool) -> bool {
+    if source.dfg.alias_regions.len() == 0 {
+        return true;
+    }
+    let is_new_access =
+        |inst| matches!(func.op(inst), Op::Load(_) | Op::Store(_)) && func.notes(inst).kept.is_none();
+    if func.blocks().flat_map(|block| func.insts(block)).any(is_new_access) {
+        return false;
+    }
+    let lacks_region = |inst: clif::Inst| {
+        let data = &source.dfg.insts[inst];
+        let flags = data.memflags().map(|flags| source.dfg.mem_flags[flags]);
+        data.opcode().can_load()
+            && flags.is_some_and(|flags| flags.alias_region().is_none() && !flags.readonly())
+    };
+    is_unchanged
+        || !source.layout.blocks().flat_map(|block| source.layout.block_insts(block)).any(lacks_region)
 }
 
 struct Exporter<'a> {
@@ -108,7 +112,10 @@ impl Exporter<'_> {
             // A branch may have folded the address, which is then no longer safe above that branch.
             let new = if old.can_move() { without_promises(old) } else { old };
             let new = new.with_alias_region(old.alias_region().filter(|_| self.keeps_regions));
-            *flags = at.func.dfg.mem_flags.insert(new).or_else(|_| refuse("one more set of memory flags"))?;
+            if new != old {
+                *flags =
+                    at.func.dfg.mem_flags.insert(new).or_else(|_| refuse("one more set of memory flags"))?;
+            }
         }
 
         let (new, dfg) = clif::InstBuilderBase::build(at.ins(), data, from.ctrl_typevar(old));

@@ -251,10 +251,14 @@ pub struct Callable {
 }
 
 impl Callable {
+    /// Whether it has a `byval` parameter.
+    pub fn copies_an_argument(&self) -> bool {
+        self.params.iter().any(|param| param.byval.is_some())
+    }
+
     /// The effects of a call that lists none: the callee's, and the reading of the arguments that it copies.
     pub(crate) fn call_effects(&self) -> Effects {
-        let copies = self.params.iter().any(|param| param.byval.is_some());
-        self.effects | if copies { Effects::READS_ARGS } else { Effects::empty() }
+        self.effects | if self.copies_an_argument() { Effects::READS_ARGS } else { Effects::empty() }
     }
 }
 

@@ -88,6 +88,13 @@ pub struct Attributes {
     pub payload: Option<Payload>,
 }
 
+impl Attributes {
+    /// The alignment that a pass gives to its copy of this `byval` argument.
+    pub fn copy_align(&self) -> u64 {
+        self.align.max(16)
+    }
+}
+
 /// An access of type `access` at `offset` bytes into an object of type `base`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -67,10 +67,8 @@ impl Aliases<'_> {
 
     /// Whether nothing changes `location` while it can be read.
     pub fn is_constant(&self, location: Location) -> bool {
-        let objects = &self.pointer(location.pointer).objects;
-        // A slot may stand for the copies of many calls, each of which was invariant by itself.
-        location.invariant && !objects.iter().any(|object| matches!(object, Object::Stack(_)))
-            || objects.iter().all(|&object| match object {
+        location.invariant
+            || self.pointer(location.pointer).objects.iter().all(|&object| match object {
                 Object::Global(symbol) => self.globals[symbol].data().is_some_and(|data| data.constant),
                 Object::Restricted(param) => {
                     self.globals.attributes(self.func, param).is_some_and(|promised| promised.readonly)

@@ -1,7 +1,7 @@
 //! Where a value cannot be poison, because the program would have been undefined.
 
 use crate::{Expr, Kind, Point, Scev};
-use loopwright_ir::{Constant, Flags, Inst, Op, Use, Value, ValueDef};
+use loopwright_ir::{Constant, Inst, Op, Use, Value, ValueDef};
 use loopwright_loops::Loop;
 use smallvec::{SmallVec, smallvec};
 
@@ -115,9 +115,7 @@ impl Scev<'_> {
                         (func.edge_args(edge)[index], edge.into(), around.or(repeated).or(stepped))
                     })
                     .collect(),
-                ValueDef::Result(inst, _)
-                    if !func.flags(inst).intersects(Flags::POISON) && func.notes(inst).facts.is_none() =>
-                {
+                ValueDef::Result(inst, _) if func.promises_nothing(inst) => {
                     let inputs =
                         if func.op(inst) == Op::Select { func.args(inst).into() } else { self.inputs(part) };
                     inputs.iter().map(|&input| (input, at, stepped)).collect()

@@ -43,6 +43,12 @@ impl Function {
         self.insts[inst].flags
     }
 
+    /// Whether neither the flags nor the notes of `inst` promise anything of its result, so that they cannot make it poison.
+    #[inline]
+    pub fn promises_nothing(&self, inst: Inst) -> bool {
+        !self.flags(inst).intersects(Flags::POISON) && self.notes(inst).facts.is_none()
+    }
+
     /// The operands of `inst`, without the arguments of its edges.
     #[inline]
     pub fn args(&self, inst: Inst) -> &[Value] {

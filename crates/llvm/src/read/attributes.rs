@@ -77,9 +77,6 @@ pub(super) struct Promises {
     pub is_null_or_readable: bool,
 }
 
-/// The inliner aligns the copy of a `byval` argument to at least this.
-const LEAST_COPY_ALIGN: u64 = 16;
-
 const MEMORY: Effects = Effects::READS.union(Effects::WRITES).union(Effects::OBSERVABLE);
 
 impl<'a> Reader<'a> {
@@ -125,7 +122,7 @@ impl<'a> Reader<'a> {
                 }
                 promises.is_null_or_readable = unless_null > 0;
                 // Without `align`, only the target knows how it aligns a copy.
-                promises.pinned |= found.align == 0 && natural_align > LEAST_COPY_ALIGN;
+                promises.pinned |= found.align == 0 && natural_align > found.copy_align();
                 return Ok(promises);
             }
             lex.advance();

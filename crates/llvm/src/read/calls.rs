@@ -13,8 +13,6 @@ use crate::types::{Shape, Ty};
 use loopwright_ir::{Constant, Effects, Flags, Op, RecordKind, Symbol, Value};
 use smallvec::SmallVec;
 
-/// These intrinsics have an operand that makes them volatile, which their attributes do not show.
-const MAY_BE_VOLATILE: [&str; 3] = ["llvm.mem", "llvm.experimental.memset.", "llvm.matrix.column.major."];
 /// The most bytes that a `byval` argument may add to a frame without the inliner's knowledge.
 const MAX_UNDECLARED_COPY: u64 = 64;
 
@@ -96,8 +94,7 @@ impl<'a> Body<'_, 'a> {
             return Ok(result);
         }
 
-        let name = symbol.map_or("", |symbol| &self.reader.globals[symbol].name);
-        if MAY_BE_VOLATILE.iter().any(|prefix| name.starts_with(prefix))
+        if signature.may_be_volatile
             && self.args.iter().any(|&arg| self.func.as_int(arg) == Some(true.into()))
         {
             // The flag keeps the passes from going by the callee's effects.

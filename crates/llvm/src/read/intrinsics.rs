@@ -52,6 +52,11 @@ fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
+/// Whether the function `name` has an operand that makes a call volatile, which its attributes do not show.
+pub(super) fn may_be_volatile(name: &str) -> bool {
+    starts_with_any(name, &["llvm.mem", "llvm.experimental.memset.", "llvm.matrix.column.major."])
+}
+
 /// What a call of the intrinsic `llvm.NAME` may do, given what its declaration states.
 ///
 /// LLVM replaces the stated attributes by those of its own table, so their absence proves nothing.

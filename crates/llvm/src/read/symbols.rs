@@ -22,6 +22,8 @@ pub(super) struct Signature<'a> {
     pub convention: &'a str,
     pub behaviour: Behaviour,
     pub intrinsic: Option<Intrinsic>,
+    /// Whether an operand can make a call volatile.
+    pub may_be_volatile: bool,
     /// The flags of a call, if it is a function of the mathematical library.
     pub mathematics: Flags,
 }
@@ -50,8 +52,9 @@ impl<'a> Reader<'a> {
             return Err(at.error(format!("@{name} is defined twice")));
         }
         self.source.spellings.push(at.text());
-        let intrinsic = Intrinsic::named(&self.globals[symbol].name);
-        self.signatures.push(Signature { intrinsic, ..Signature::default() });
+        let name = &self.globals[symbol].name;
+        let (intrinsic, may_be_volatile) = (Intrinsic::named(name), intrinsics::may_be_volatile(name));
+        self.signatures.push(Signature { intrinsic, may_be_volatile, ..Signature::default() });
         Ok(symbol)
     }
 

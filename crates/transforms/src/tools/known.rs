@@ -191,8 +191,7 @@ fn well_defined_within(func: &Function, globals: Option<&Globals>, value: Value,
     };
     preserves
         && depth > 0
-        && !func.flags(inst).intersects(Flags::POISON)
-        && func.notes(inst).facts.is_none()
+        && func.promises_nothing(inst)
         && args.iter().all(|&arg| well_defined_within(func, globals, arg, depth - 1))
 }
 

@@ -7,8 +7,3 @@ pub fn drop_promises(func: &mut Function, inst: Inst) {
     func.set_flags(inst, func.flags(inst) - Flags::POISON);
     func.notes_mut(inst).facts = None;
 }
-
-/// Whether `inst` has neither flags nor promises in its notes.
-pub fn promises_nothing(func: &Function, inst: Inst) -> bool {
-    func.flags(inst).is_empty() && func.notes(inst).facts.is_none()
-}

@@ -264,9 +264,8 @@ impl<'a> Builder<'a> {
     /// The item for a use of `symbol` that is no direct call, through which anyone may call it.
     fn escaping_item(&mut self, symbol: Symbol) -> Result<usize, Refusal> {
         let data = &self.module.globals[symbol];
-        let is_copied =
-            |callable: &loopwright_ir::Callable| callable.params.iter().any(|param| param.byval.is_some());
-        if !self.interface.symbols.contains_key(&symbol) && data.callable().is_some_and(is_copied) {
+        let copies = data.callable().is_some_and(|callable| callable.copies_an_argument());
+        if !self.interface.symbols.contains_key(&symbol) && copies {
             // Without a description, an indirect call would not know to copy the argument.
             return refuse(format!("the address of @{}, which has a `byval` parameter,", data.name));
         } else if self.is_defined(symbol)

@@ -18,7 +18,6 @@ use crate::driver::LoopView;
 use crate::tools::clauses::{Operand, TestCode};
 use crate::tools::known::is_well_defined;
 use crate::tools::linear::LinearAccess;
-use crate::tools::promises::promises_nothing;
 use crate::tools::recipe::{Recipe, Term};
 use loopwright_affine::{Hoists, Invariant, Invariants, Purpose};
 use loopwright_ir::{BinOp, Condition, Effects, Flags, Inst, Int, IntPred, Op, Type, Value, ValueDef};
@@ -538,7 +537,7 @@ impl<'a> Hoister<'a> {
             || match func.def(value) {
                 ValueDef::Result(inst, 0) => {
                     matches!(func.op(inst), Op::Binary(BinOp::Add | BinOp::Sub | BinOp::Mul))
-                        && promises_nothing(func, inst)
+                        && func.promises_nothing(inst)
                         && all(func.args(inst))
                 }
                 ValueDef::Param(block, index) => loops.loop_with_header(block).is_some_and(|lp| {
@@ -551,7 +550,7 @@ impl<'a> Hoister<'a> {
                     let is_compared = latch.filter(|&inst| func.op(inst) == Op::Branch).is_some_and(|branch| {
                         matches!(func.def_op(func.args(branch)[0]), Some((Op::ICmp(_), args)) if args.contains(&next))
                     });
-                    let is_plain = func.def_inst(next).is_some_and(|inst| promises_nothing(func, inst));
+                    let is_plain = func.def_inst(next).is_some_and(|inst| func.promises_nothing(inst));
                     counter == value && (is_plain || is_compared) && all(&[start, step])
                 }),
                 _ => false,

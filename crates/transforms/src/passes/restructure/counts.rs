@@ -5,7 +5,6 @@ use super::stays_in_loop;
 use crate::driver::LoopView;
 use crate::tools::body::LoopBody;
 use crate::tools::expand::Expander;
-use crate::tools::promises::promises_nothing;
 use crate::tools::recipe::{Recipe, Term};
 use loopwright_ir::{BinOp, Edge, Function, Int, IntPred, Op, Value};
 use loopwright_loops::Loop;
@@ -136,7 +135,7 @@ impl CountedExit {
         next.find_map(|(index, next)| {
             let (inst, step) = step_of(func, body, index)?;
             let is_defined = compared.contains(next)
-                || promises_nothing(func, inst) && compared.contains(&func.args(inst)[0]);
+                || func.promises_nothing(inst) && compared.contains(&func.args(inst)[0]);
             let is_unit = func.ty(*next).is_int() && (step.is_one() || step.is_all_ones());
             (is_unit && is_defined).then_some((index, step))
         })

@@ -4,7 +4,6 @@
 //! and the constant is one of the things that it may be.
 
 use crate::tools::fold::{fold, taken_edge};
-use crate::tools::promises::promises_nothing;
 use loopwright_ir::{Block, Function, Inst, IntPred, Op, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -25,7 +24,7 @@ impl Knowledge {
             && pred.is_equality()
             && func.as_int(constant).is_some()
             && !func.is_constant(subject)
-            && func.def_inst(condition).is_some_and(|inst| promises_nothing(func, inst))
+            && func.def_inst(condition).is_some_and(|inst| func.promises_nothing(inst))
         {
             if truth == (pred == IntPred::Eq) {
                 self.learn_equal(subject, constant);

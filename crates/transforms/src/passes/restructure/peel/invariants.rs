@@ -6,7 +6,6 @@ use crate::passes::restructure::replicate::step_of;
 use crate::passes::restructure::stays_in_loop;
 use crate::tools::body::LoopBody;
 use crate::tools::clone::Copies;
-use crate::tools::promises::promises_nothing;
 use loopwright_ir::{CastOp, Edge, Effects, Flags, Function, Inst, Int, Op, Use, Value, ValueDef};
 use loopwright_loops::Loop;
 use loopwright_memory::LoopMemory;
@@ -132,7 +131,7 @@ pub fn followers(func: &Function, body: &LoopBody) -> Vec<Follower> {
             _ => (func.flags(inst), step),
         };
         let is_exact =
-            narrowed.is_none() || func.def_inst(next).is_some_and(|cast| promises_nothing(func, cast));
+            narrowed.is_none() || func.def_inst(next).is_some_and(|cast| func.promises_nothing(cast));
         is_exact.then_some(Follower { index, op: func.op(inst), flags, step })
     };
     func.edge_args(body.back_edge).iter().enumerate().filter_map(follower).collect()

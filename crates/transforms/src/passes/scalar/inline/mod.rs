@@ -12,7 +12,9 @@ use crate::driver::Context;
 use crate::tools::cost;
 use crate::{Level, Outcome};
 use loopwright_cfg::reverse_postorder;
-use loopwright_ir::{Block, Callable, Effects, Flags, Function, Globals, Inst, Linkage, Op, Symbol, Traits};
+use loopwright_ir::{
+    Block, Callable, Effects, Flags, Function, Globals, Inst, Linkage, Op, Symbol, Traits, Type,
+};
 use rustc_hash::FxHashMap;
 use scopes::{Instance, Restrictions};
 use std::cell::OnceCell;
@@ -65,6 +67,10 @@ enum Reason {
     OpaqueUnwinding,
     #[error("the callee may loop forever, which would be undefined in the caller")]
     MayNotProgress,
+    #[error(
+        "a load may take the callee's copy of an argument for unchanging, and all calls would share one copy"
+    )]
+    InvariantCopy,
     #[error("the callee's frame is too large for what the caller may still add to its own")]
     LargeFrame,
     #[error("the iterations of a parallel loop would share the callee's frame")]
@@ -92,6 +98,10 @@ struct Summary {
     has_cycle: bool,
     is_recursive: bool,
     unwinds_opaquely: bool,
+    /// The types of the exceptions that it passes on.
+    resumed: Vec<Type>,
+    /// Whether it has an `invariant` load, or a call that may lead to one in this module.
+    may_load_invariant: bool,
     restrictions: OnceCell<Restrictions>,
 }
 
@@ -105,12 +115,13 @@ struct Room {
 }
 
 impl Summary {
-    fn of(callee: &Function, globals: &Globals) -> Self {
+    fn of(cx: &Context<'_>, callee: &Function) -> Self {
         let order = reverse_postorder(callee);
         let mut seen = fixedbitset::FixedBitSet::with_capacity(callee.block_bound());
         let (mut cost, mut frame, mut effects) = (0, 0u64, Effects::empty());
         let (mut has_cycle, mut is_recursive, mut unwinds_opaquely) = (false, false, false);
         let (mut outgoing, mut has_parallel_access) = (0, false);
+        let (mut resumed, mut may_load_invariant) = (Vec::new(), false);
         for &block in &order {
             seen.insert(block.as_u32() as usize);
             has_cycle |= callee
@@ -129,8 +140,12 @@ impl Summary {
                 unwinds_opaquely |=
                     callee.effects(inst).contains(Effects::MAY_UNWIND) && !op.is_call() && op != Op::Resume;
                 has_parallel_access |= callee.notes(inst).parallel.is_some();
-                if op.is_call() {
-                    outgoing = outgoing.max(stack_arguments(callee, globals, inst));
+                may_load_invariant |= callee.flags(inst).contains(Flags::INVARIANT);
+                if op == Op::Resume {
+                    resumed.push(callee.ty(callee.args(inst)[0]));
+                } else if op.is_call() {
+                    may_load_invariant |= callee.callee(inst).is_none_or(|symbol| cx.is_defined(symbol));
+                    outgoing = outgoing.max(stack_arguments(callee, cx.globals, inst));
                 } else if let Op::Alloca(access) = op {
                     // One of variable size is freed where the callee returns.
                     let count = callee.args(inst).first().and_then(|&count| callee.as_int(count));
@@ -140,6 +155,7 @@ impl Summary {
                 }
             }
         }
+        resumed.dedup();
         Self {
             order,
             cost,
@@ -150,6 +166,8 @@ impl Summary {
             has_cycle,
             is_recursive,
             unwinds_opaquely,
+            resumed,
+            may_load_invariant,
             restrictions: OnceCell::new(),
         }
     }
@@ -268,15 +286,12 @@ fn judge<'a>(
     if func.size() + callee.size() > if is_required { 8 * room.size } else { room.size } {
         return Err(Reason::Budget);
     }
-    let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(callee, cx.globals));
+    let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(cx, callee));
     let gains_promise = (cx.globals.traits(func) - declared.traits).contains(Traits::MUST_PROGRESS);
-    let has_frame = summary.has_locals || declared.params.iter().any(|param| param.byval.is_some());
-    let caught = func.results(call).last().map(|exception| func.ty(exception));
-    let resumes_with_other_type =
-        |last: Inst| callee.op(last) == Op::Resume && caught != Some(callee.ty(callee.args(last)[0]));
-    let mut terminators = summary.order.iter().filter_map(|&block| callee.terminator(block));
+    let has_frame = summary.has_locals || declared.copies_an_argument();
+    let caught = func.results(call).last().filter(|_| func.op(call).is_terminator());
     match threshold {
-        _ if func.op(call).is_terminator() && terminators.any(resumes_with_other_type) => {
+        _ if caught.is_some_and(|exception| summary.resumed.iter().any(|&ty| ty != func.ty(exception))) => {
             Err(Reason::Mismatch)
         }
         _ if summary.is_recursive => Err(Reason::Recursive),
@@ -285,6 +300,7 @@ fn judge<'a>(
         }
         _ if summary.unwinds_opaquely && func.op(call).is_terminator() => Err(Reason::OpaqueUnwinding),
         _ if summary.has_cycle && gains_promise => Err(Reason::MayNotProgress),
+        _ if summary.may_load_invariant && declared.copies_an_argument() => Err(Reason::InvariantCopy),
         _ if has_frame && func.notes(call).parallel.is_some() => Err(Reason::SharedFrame),
         _ if summary.has_parallel_access && func.notes(call).parallel.is_some() => {
             Err(Reason::NestedParallel)

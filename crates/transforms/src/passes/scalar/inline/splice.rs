@@ -63,15 +63,13 @@ pub fn inline(
         func.loop_hints_mut(copy).must_progress |=
             declared.traits.contains(Traits::MUST_PROGRESS) && func.incoming(copy).len() > 1;
     }
-    // These hold for one call. The copy of a `byval` argument is filled anew for the next.
-    let mut lapsed = Flags::CAN_MOVE;
-    lapsed.set(Flags::INVARIANT, declared.params.iter().any(|param| param.byval.is_some()));
     let originals: Vec<Inst> = order.iter().flat_map(|&block| callee.insts(block)).collect();
     let mut pairs = Vec::with_capacity(originals.len());
     for original in originals.into_iter().rev() {
         if let Some(copy) = copies.inst(original).filter(|&copy| func.has_inst(copy)) {
             let (block, is_call) = (func.block_of(copy), func.op(copy).is_call());
-            func.set_flags(copy, func.flags(copy) - lapsed);
+            // This promise holds for one call.
+            func.set_flags(copy, func.flags(copy) - Flags::CAN_MOVE);
             connect(func, copy, &next);
             // A call that became an invoke now ends its block.
             let copy =
@@ -91,7 +89,7 @@ fn copy_byval_args(func: &mut Function, call: Inst, declared: &Callable, args: &
         let bytes = func.int(func.offset_type(), size.into());
         let mut b = func.before(call);
         let alloca = b.inst(
-            Op::Alloca(Access::new(size as u32, param.align.max(16))),
+            Op::Alloca(Access::new(size as u32, param.copy_align())),
             Flags::empty(),
             &[],
             &[Type::Ptr],

@@ -270,16 +270,30 @@ fn cut(slices: &[Slice], pointer_bits: u32) -> Option<Vec<Slot>> {
 /// Whether what one copy brings to `slot` may leave by another. Copies keep poison in its own bytes, and on the way
 /// through one value it would spread to their neighbours.
 fn is_copied_through(func: &Function, slices: &[Slice], slot: &Slot) -> bool {
-    let own = || slices.iter().filter(|slice| slice.bytes.contains(&slot.bytes.start));
     let is_copy = |slice: &Slice| matches!(func.op(slice.inst), Op::MemCopy | Op::MemMove);
-    let writes = || own().filter(|slice| slice.operand == 0 && !matches!(func.op(slice.inst), Op::Load(_)));
-    let may_follow_copy = |out: &Slice| {
-        let earlier = writes().filter(|write| {
-            func.block_of(write.inst) == func.block_of(out.inst) && func.precedes(write.inst, out.inst)
-        });
-        earlier.reduce(|a, b| if func.precedes(a.inst, b.inst) { b } else { a }).is_none_or(is_copy)
-    };
-    writes().any(is_copy) && own().filter(|slice| slice.operand == 1).any(may_follow_copy)
+    let is_write = |slice: &Slice| slice.operand == 0;
+    let mut accesses: Vec<&Slice> = slices
+        .iter()
+        .filter(|slice| {
+            slice.bytes.contains(&slot.bytes.start) && !matches!(func.op(slice.inst), Op::Load(_))
+        })
+        .collect();
+    if !accesses.iter().any(|slice| is_write(slice) && is_copy(slice)) {
+        return false;
+    }
+    let in_order = |a: Inst, b: Inst| func.precedes(b, a).cmp(&func.precedes(a, b));
+    let block = |slice: &Slice| func.block_of(slice.inst);
+    accesses.sort_unstable_by(|a, b| block(a).cmp(&block(b)).then_with(|| in_order(a.inst, b.inst)));
+    accesses.chunk_by(|a, b| block(a) == block(b)).any(|accesses| {
+        // A block may begin with what any copy has brought.
+        let mut holds_copy = true;
+        accesses.iter().any(|slice| {
+            if is_write(slice) {
+                holds_copy = is_copy(slice);
+            }
+            holds_copy && !is_write(slice)
+        })
+    })
 }
 
 /// Replaces a load or a store that has another type than its slot, or covers several.

@@ -52,9 +52,8 @@ pub fn call_effects(func: &Function, globals: &Globals, call: Inst, effects: Eff
     // Operands that a bridge has added, and the copies of `byval` arguments, are read by the call itself.
     let is_plain = !func.flags(call).contains(Flags::NO_INLINE) && !effects.contains(Effects::SAFEPOINT);
     let callee = func.callee(call).and_then(|symbol| globals[symbol].callable());
-    let may_copy = |callee: &Callable| {
-        callee.traits.contains(Traits::VARIADIC) || callee.params.iter().any(|param| param.byval.is_some())
-    };
+    let may_copy =
+        |callee: &Callable| callee.traits.contains(Traits::VARIADIC) || callee.copies_an_argument();
     let Some(callee) = callee.filter(|callee| is_plain && !may_copy(callee)) else {
         return effects;
     };
