@@ -44,16 +44,20 @@ pub(crate) fn export(
     Ok(out)
 }
 
-/// Whether the alias regions of `source` still hold. Cranelift takes a load without a region to be apart from the stores
-/// that have one. A pass may have made such a load, or moved one ahead of the store without a region that kept Cranelift
-/// from relying on that.
+/// Whether the alias regions of `source` still hold. An access that has lost its type tag may meet those of other
+/// regions. And Cranelift takes a load without a region to be apart from the stores that have one. A pass may have made
+/// such a load, or moved one ahead of the store without a region that kept Cranelift from relying on that.
 fn keeps_regions(func: &Function, source: &clif::Function, is_unchanged: bool) -> bool {
     if source.dfg.alias_regions.len() == 0 {
         return true;
     }
-    let is_new_access =
-        |inst| matches!(func.op(inst), Op::Load(_) | Op::Store(_)) && func.notes(inst).kept.is_none();
-    if func.blocks().flat_map(|block| func.insts(block)).any(is_new_access) {
+    let is_new_or_untagged = |inst| {
+        let notes = func.notes(inst);
+        let needs_tag = |flags: MemFlagsData| flags.alias_region().is_some() && !flags.readonly();
+        matches!(func.op(inst), Op::Load(_) | Op::Store(_))
+            && kept_flags(source, notes).is_none_or(|flags| needs_tag(flags) && notes.type_tag.is_none())
+    };
+    if func.blocks().flat_map(|block| func.insts(block)).any(is_new_or_untagged) {
         return false;
     }
     let lacks_region = |inst: clif::Inst| {
@@ -64,6 +68,11 @@ fn keeps_regions(func: &Function, source: &clif::Function, is_unchanged: bool) -
     };
     is_unchanged
         || !source.layout.blocks().flat_map(|block| source.layout.block_insts(block)).any(lacks_region)
+}
+
+/// The flags of the access in `source` from which an access with these `notes` stems.
+fn kept_flags(source: &clif::Function, notes: Notes) -> Option<MemFlagsData> {
+    notes.kept.map(|kept| source.dfg.mem_flags[clif::MemFlags::new(flags_index(kept))])
 }
 
 struct Exporter<'a> {
@@ -199,8 +208,7 @@ impl Environment for Exporter<'_> {
     }
 
     fn mem_flags(&self, notes: Notes) -> MemFlagsData {
-        let kept = notes.kept.map(|kept| self.source.dfg.mem_flags[clif::MemFlags::new(flags_index(kept))]);
-        let flags = kept.unwrap_or(MemFlagsData::new());
+        let flags = kept_flags(self.source, notes).unwrap_or(MemFlagsData::new());
         flags.with_alias_region(flags.alias_region().filter(|_| self.keeps_regions))
     }
 

@@ -24,6 +24,15 @@ impl Globals {
         };
         !meets_inside(self, a, b, common).or_else(|| meets_inside(self, b, a, common)).unwrap_or(false)
     }
+
+    /// Whether bytes that a load with `tag` has read keep their type if a store with it writes them back. An access
+    /// without a tag, or of a type that others derive from, may read bytes of several types.
+    pub fn is_one_type(&self, tag: Option<TypeTag>) -> bool {
+        match tag {
+            None => self.type_tags().len() == 0,
+            Some(tag) => !self.type_nodes().any(|(_, fields)| fields[..] == [(0, self[tag].access)]),
+        }
+    }
 }
 
 /// If the path of `outer` leads through the object type of `inner`, whether the accesses may meet there.

@@ -80,12 +80,12 @@ fn instruction(at: &mut FuncCursor<'_>, stem: &str, site: &Site<'_>, ty: clif::T
         ("minimum", &[x, y]) => at.ins().fmin(x, y),
         ("maximum", &[x, y]) => at.ins().fmax(x, y),
         // Unlike C's `fmin` and `fmax`, these put -0 below +0 and pass over a signalling NaN.
-        ("minimumnum" | "maximumnum", &[x, y]) => {
+        ("minnum" | "maxnum" | "minimumnum" | "maximumnum", &[x, y]) => {
             let [x, y] = [(x, y), (y, x)].map(|(own, other)| {
                 let is_nan = at.ins().fcmp(FloatCC::Unordered, own, own);
                 at.ins().select(is_nan, other, own)
             });
-            if stem == "minimumnum" { at.ins().fmin(x, y) } else { at.ins().fmax(x, y) }
+            if stem.starts_with("min") { at.ins().fmin(x, y) } else { at.ins().fmax(x, y) }
         }
         ("fma", &[x, y, z]) => at.ins().fma(x, y, z),
         ("bitreverse", &[x]) if on_bytes => at.ins().bitrev(x),
@@ -193,8 +193,6 @@ fn routine(
 ) -> Result<Option<clif::Value>, Refusal> {
     let is_single = args.first().is_some_and(|&arg| at.func.dfg.value_type(arg) == types::F32);
     let name = match stem {
-        "minnum" => "fmin",
-        "maxnum" => "fmax",
         "powi" => {
             return env.library(at, if is_single { "__powisf2" } else { "__powidf2" }, args, ty).map(Some);
         }

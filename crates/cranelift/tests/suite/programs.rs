@@ -120,7 +120,7 @@ fn refusals_name_the_thing_and_its_place() {
 }
 
 #[test]
-fn minimumnum_orders_the_zeros_and_passes_over_any_nan() {
+fn minimumnum_and_minnum_order_the_zeros_and_pass_over_any_nan() {
     let text = "fn @llvm.minimumnum.f64(f64, f64) -> f64 [effects()]
         fn @f(%bits: i64) -> i64 {
         entry:
@@ -133,5 +133,10 @@ fn minimumnum_orders_the_zeros_and_passes_over_any_nan() {
             ret %both
         }";
     let (negative_zero, signalling_nan) = (1 << 63, 0x7ff4 << 48);
-    assert_eq!(run(text, &[negative_zero, signalling_nan]), [negative_zero, 0]);
+    for name in ["minimumnum", "minnum"] {
+        assert_eq!(
+            run(&text.replace("minimumnum", name), &[negative_zero, signalling_nan]),
+            [negative_zero, 0]
+        );
+    }
 }

@@ -193,3 +193,23 @@ fn a_load_without_a_region_sees_a_store_with_one() {
         assert_eq!(unsafe { program.jit(&[]).unwrap().call("f", &[0, 3]) }.unwrap(), [3]);
     }
 }
+
+#[test]
+fn a_promoted_cell_takes_no_region_from_an_access_that_never_runs() {
+    let body = "v20 = iconst.i64 100; v21 = icmp ule v10, v20; brif v21, block3, block7
+        block7: v22 = load.i64 notrap region0 v3; v23 = imul v22, v10; jump block8(v23)
+        block3: v24 = load.i64 notrap region1 v3; jump block8(v24)
+        block8(v25: i64): v26 = iadd v25, v25; store notrap v26, v3; jump block2(v25)";
+    let text = summing(body)
+        .replace("explicit_slot 64", "explicit_slot 64\nregion0 = 0 \"a\"\nregion1 = 1 \"b\"")
+        .replace(
+            "jump block1(v2, v2)",
+            "store notrap v2, v3\nv6 = iadd v3, v0\nstore notrap region1 v4, v6\njump block1(v2, v2)",
+        );
+    for options in levels() {
+        let mut program = Program::from_clif(&ClifFile::parse(&text).unwrap()).unwrap();
+        program.optimize(&options).unwrap();
+        // SAFETY: with an offset of 0, the function touches only its own stack slot.
+        assert_eq!(unsafe { program.jit(&[]).unwrap().call("f", &[0, 3]) }.unwrap(), [1 + 2 + 4]);
+    }
+}

@@ -11,9 +11,9 @@
 
 use super::coordinates::same_iteration;
 use super::{Access, Coordinates, Place, Region, Statement, deepest_dim};
-use loopwright_ir::Function;
+use loopwright_ir::{Function, Globals};
 
-pub fn assign(func: &Function, region: &mut Region, coordinates: &mut Coordinates<'_>) {
+pub fn assign(func: &Function, globals: &Globals, region: &mut Region, coordinates: &mut Coordinates<'_>) {
     for variable in 0..region.variables.len() {
         let users: Vec<usize> = region.users(variable).collect();
         let Some(&last) = users.last() else { continue };
@@ -33,9 +33,12 @@ pub fn assign(func: &Function, region: &mut Region, coordinates: &mut Coordinate
     // A store gives the bytes its type, even if it leaves them as they are.
     let tag = |access: &Access| access.place.model().and_then(|model| func.notes(model).type_tag);
     let keeps_type = |statement: &Statement| {
-        let mut own =
-            statement.accesses.iter().filter(|access| access.place.is_same(&statement.write().place));
-        own.all(|access| tag(access) == tag(statement.write()))
+        let write = statement.write();
+        let mut own = statement.accesses.iter().filter(|access| access.place.is_same(&write.place));
+        own.all(|access| {
+            access.place.model() == write.place.model()
+                || tag(access) == tag(write) && globals.is_one_type(tag(write))
+        })
     };
     region.statements.retain(|statement| !(statement.is_idle() && keeps_type(statement)));
 }

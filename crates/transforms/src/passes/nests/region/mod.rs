@@ -285,7 +285,7 @@ impl Region {
         coordinates: &mut Coordinates<'_>,
     ) -> Result<Self, Reason> {
         let mut region = statements::find(view, outline, coordinates)?;
-        destinations::assign(view.func, &mut region, coordinates);
+        destinations::assign(view.func, view.globals, &mut region, coordinates);
         Ok(region)
     }
 

@@ -119,6 +119,14 @@ fn is_vouched_for(func: &Function, load: Inst, store: Inst) -> bool {
         && func.flags(store).contains(func.flags(load))
 }
 
+/// Whether a part of `args` has cancelled in a `term` of data. The rolled loop would still compute that part, with its
+/// poison and the promises of its loads, for the copies that never did.
+fn drops_operand(term: &Poly, args: &[Poly]) -> bool {
+    let is_computed = |atom: Atom| matches!(atom, Atom::Index(at) if at >= RESERVED_INDICES);
+    let is_lost = |atom: Atom| (is_computed(atom) || matches!(atom, Atom::Symbol(_))) && !term.mentions(atom);
+    term.atoms().any(is_computed) && args.iter().flat_map(Poly::atoms).any(is_lost)
+}
+
 impl<'a> Evaluator<'a> {
     pub fn new(view: &'a LoopView<'a>, region: &'a Region, factor: usize) -> Self {
         Self {
@@ -174,7 +182,8 @@ impl<'a> Evaluator<'a> {
             ValueDef::Result(inst, index) if func.effects(inst).is_empty() && func.op(inst) != Op::Freeze => {
                 let args: Vec<Poly> = func.args(inst).iter().map(|&arg| self.value(state, arg)).collect();
                 let result = (index, func.ty(value));
-                self.arithmetic(value, &args).unwrap_or_else(|| self.operation(inst, result, args))
+                let term = self.arithmetic(value, &args).filter(|term| !drops_operand(term, &args));
+                term.unwrap_or_else(|| self.operation(inst, result, args))
             }
             _ => self.unknown(),
         };

@@ -94,7 +94,9 @@ impl<'a> Memory<'a> {
                 is_load
                     || value(func, earlier) == value(func, inst)
                         && func.notes(earlier).type_tag == func.notes(inst).type_tag
-                        && (writes(func, earlier) || !func.effects(inst).may_leave())
+                        && (writes(func, earlier)
+                            || !func.effects(inst).may_leave()
+                                && self.globals.is_one_type(func.notes(inst).type_tag))
             };
             if let Some((earlier, _)) = earlier
                 .filter(|&(earlier, since)| is_redundant(earlier) && self.is_intact(func, watched, since))
