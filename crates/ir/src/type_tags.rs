@@ -25,13 +25,15 @@ impl Globals {
         !meets_inside(self, a, b, common).or_else(|| meets_inside(self, b, a, common)).unwrap_or(false)
     }
 
-    /// Whether bytes that a load with `tag` has read keep their type if a store with it writes them back. An access
-    /// without a tag, or of a type that others derive from, may read bytes of several types.
+    /// Whether bytes that a load with `tag` has read keep their type if a store with it writes them back. They may have had
+    /// another if there is no tag, if other types derive from the tag's, or if it is that of a field too.
     pub fn is_one_type(&self, tag: Option<TypeTag>) -> bool {
-        match tag {
-            None => self.type_tags().len() == 0,
-            Some(tag) => !self.type_nodes().any(|(_, fields)| fields[..] == [(0, self[tag].access)]),
-        }
+        let Some(TypeTagData { base, access, .. }) = tag.map(|tag| &self[tag]) else {
+            return self.type_tags().len() == 0;
+        };
+        !self
+            .type_nodes()
+            .any(|(_, fields)| fields[..] == [(0, *access)] || fields.iter().any(|(_, ty)| ty == base))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which function refers to which.
 
 use super::Unit;
-use loopwright_ir::{Constant, Function, Globals, Symbol, Value};
+use loopwright_ir::{Constant, Flags, Function, Globals, Symbol, Value};
 use std::sync::OnceLock;
 
 /// References between the bodies of a module, which are named by their position.
@@ -19,6 +19,8 @@ pub(super) struct CallGraph {
     /// The references to each body when the stage began, and now.
     reference_counts: Vec<u32>,
     remaining: Vec<u32>,
+    /// Whether any body has an `invariant` load.
+    pub has_invariant_load: bool,
     /// Whether each body lies on a cycle of references, or between two.
     is_cyclic: OnceLock<Vec<bool>>,
 }
@@ -28,6 +30,7 @@ pub(super) struct CallGraph {
 pub(super) struct Mentions {
     list: Vec<(Symbol, bool)>,
     calls_indirectly: bool,
+    has_invariant_load: bool,
     revision: Option<u64>,
 }
 
@@ -38,7 +41,7 @@ impl Mentions {
             return;
         }
         self.list.clear();
-        self.calls_indirectly = false;
+        (self.calls_indirectly, self.has_invariant_load) = (false, false);
         let mut note = |value: Value, is_call: bool| {
             if let Some(Constant::Address(symbol, _)) = func.as_constant(value)
                 && globals[symbol].data().is_none()
@@ -48,6 +51,7 @@ impl Mentions {
         };
         for block in func.blocks() {
             for inst in func.insts(block) {
+                self.has_invariant_load |= func.flags(inst).contains(Flags::INVARIANT);
                 // An alias hides its function as a pointer does.
                 self.calls_indirectly |= func.op(inst).is_call()
                     && func.callee(inst).is_none_or(|symbol| globals[symbol].callable().is_none());
@@ -106,6 +110,7 @@ impl CallGraph {
             indirect_callees,
             remaining: reference_counts.clone(),
             reference_counts,
+            has_invariant_load: units.iter().flatten().any(|unit| unit.mentions.has_invariant_load),
             is_cyclic: OnceLock::new(),
         }
     }

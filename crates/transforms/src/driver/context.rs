@@ -424,6 +424,11 @@ impl<'a> Context<'a> {
         self.shared.calls.body(symbol).is_some()
     }
 
+    /// Whether any body of the module has an `invariant` load.
+    pub fn has_invariant_load(&self) -> bool {
+        self.shared.calls.has_invariant_load
+    }
+
     /// Whether the function may come to call itself through the bodies of the module.
     pub fn may_recur(&self) -> bool {
         self.shared.calls.body(self.func.symbol()).is_some_and(|at| self.shared.calls.may_recur(at))

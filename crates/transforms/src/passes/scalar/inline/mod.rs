@@ -100,8 +100,6 @@ struct Summary {
     unwinds_opaquely: bool,
     /// The types of the exceptions that it passes on.
     resumed: Vec<Type>,
-    /// Whether it has an `invariant` load, or a call that may lead to one in this module.
-    may_load_invariant: bool,
     restrictions: OnceCell<Restrictions>,
 }
 
@@ -115,13 +113,13 @@ struct Room {
 }
 
 impl Summary {
-    fn of(cx: &Context<'_>, callee: &Function) -> Self {
+    fn of(callee: &Function, globals: &Globals) -> Self {
         let order = reverse_postorder(callee);
         let mut seen = fixedbitset::FixedBitSet::with_capacity(callee.block_bound());
         let (mut cost, mut frame, mut effects) = (0, 0u64, Effects::empty());
         let (mut has_cycle, mut is_recursive, mut unwinds_opaquely) = (false, false, false);
         let (mut outgoing, mut has_parallel_access) = (0, false);
-        let (mut resumed, mut may_load_invariant) = (Vec::new(), false);
+        let mut resumed = Vec::new();
         for &block in &order {
             seen.insert(block.as_u32() as usize);
             has_cycle |= callee
@@ -140,12 +138,10 @@ impl Summary {
                 unwinds_opaquely |=
                     callee.effects(inst).contains(Effects::MAY_UNWIND) && !op.is_call() && op != Op::Resume;
                 has_parallel_access |= callee.notes(inst).parallel.is_some();
-                may_load_invariant |= callee.flags(inst).contains(Flags::INVARIANT);
                 if op == Op::Resume {
                     resumed.push(callee.ty(callee.args(inst)[0]));
                 } else if op.is_call() {
-                    may_load_invariant |= callee.callee(inst).is_none_or(|symbol| cx.is_defined(symbol));
-                    outgoing = outgoing.max(stack_arguments(callee, cx.globals, inst));
+                    outgoing = outgoing.max(stack_arguments(callee, globals, inst));
                 } else if let Op::Alloca(access) = op {
                     // One of variable size is freed where the callee returns.
                     let count = callee.args(inst).first().and_then(|&count| callee.as_int(count));
@@ -167,7 +163,6 @@ impl Summary {
             is_recursive,
             unwinds_opaquely,
             resumed,
-            may_load_invariant,
             restrictions: OnceCell::new(),
         }
     }
@@ -286,7 +281,7 @@ fn judge<'a>(
     if func.size() + callee.size() > if is_required { 8 * room.size } else { room.size } {
         return Err(Reason::Budget);
     }
-    let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(cx, callee));
+    let summary = summaries.entry(symbol).or_insert_with(|| Summary::of(callee, cx.globals));
     let gains_promise = (cx.globals.traits(func) - declared.traits).contains(Traits::MUST_PROGRESS);
     let has_frame = summary.has_locals || declared.copies_an_argument();
     let caught = func.results(call).last().filter(|_| func.op(call).is_terminator());
@@ -300,7 +295,7 @@ fn judge<'a>(
         }
         _ if summary.unwinds_opaquely && func.op(call).is_terminator() => Err(Reason::OpaqueUnwinding),
         _ if summary.has_cycle && gains_promise => Err(Reason::MayNotProgress),
-        _ if summary.may_load_invariant && declared.copies_an_argument() => Err(Reason::InvariantCopy),
+        _ if declared.copies_an_argument() && cx.has_invariant_load() => Err(Reason::InvariantCopy),
         _ if has_frame && func.notes(call).parallel.is_some() => Err(Reason::SharedFrame),
         _ if summary.has_parallel_access && func.notes(call).parallel.is_some() => {
             Err(Reason::NestedParallel)
