@@ -23,7 +23,7 @@ enum Part {
     Table,
     /// What `simplify` and the folder make of short functions
     Rewrites,
-    /// The loops of small nests with checks
+    /// The loops of small nests with checks or accesses
     Nests,
     /// The loops of the fuzzer's programs
     Programs,

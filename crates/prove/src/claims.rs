@@ -1,5 +1,6 @@
 //! What scalar evolution says of the loops of a function, as statements to prove.
 
+use crate::accesses::Dependence;
 use crate::{Topic, probes};
 use loopwright_ir::{Block, Edge, Function, Inst, Int, Op, Value, ValueDef};
 use loopwright_loops::Loop;
@@ -30,6 +31,12 @@ pub enum Statement {
     ExitValue(Edge, Value, Expr),
     /// What the probe states is true, unless an operand is poison.
     Probe(Inst),
+    Meets(Dependence),
+    /// In no iteration does the store write a byte of the load, which stands ahead of its loop.
+    Spares {
+        store: Inst,
+        load: Inst,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -96,15 +103,17 @@ pub fn of_loop(scev: &Scev<'_>, lp: Loop) -> Vec<Claim> {
     claims
 }
 
-/// The values on which a branch, a check or a probe depends, other than through memory.
-pub fn tested_values(func: &Function) -> FxHashSet<Value> {
+/// The values on which a branch, a check, a probe or the addresses of the `claims` depend, other than through memory.
+pub fn tested_values(func: &Function, claims: &[Claim]) -> FxHashSet<Value> {
     let is_test = |&inst: &Inst| {
         matches!(func.op(inst), Op::Branch | Op::Switch | Op::TrapIf(_) | Op::Guard(_))
             || probes::comparison(func, inst).is_some()
     };
     let tests = func.blocks().flat_map(|block| func.insts(block)).filter(is_test);
-    let (mut pending, mut found): (Vec<Value>, _) =
-        (tests.flat_map(|inst| func.args(inst)).copied().collect(), FxHashSet::default());
+    let accesses = claims.iter().filter_map(|claim| claim.statement.accesses()).flatten();
+    let mut pending: Vec<Value> = tests.flat_map(|inst| func.args(inst)).copied().collect();
+    pending.extend(accesses.map(|access| func.args(access)[0]));
+    let mut found = FxHashSet::default();
     while let Some(value) = pending.pop() {
         match func.def(value) {
             _ if !found.insert(value) => {}
@@ -127,13 +136,24 @@ impl Statement {
         }
     }
 
+    /// The loads and stores that it is about.
+    pub fn accesses(&self) -> Option<[Inst; 2]> {
+        match *self {
+            Self::Meets(Dependence { pair, .. }) => Some(pair),
+            Self::Spares { store, load } => Some([store, load]),
+            _ => None,
+        }
+    }
+
     /// A block in the loops that it is about.
     pub fn place(&self, scev: &Scev<'_>) -> Block {
         let (func, _, loops) = scev.subject();
         match *self {
             Self::Invariant(lp, _) => loops.header(lp),
             Self::Leaves(_, exit, _) | Self::ExitValue(exit, ..) => func.source(exit),
-            Self::Probe(probe) => func.block_of(probe),
+            Self::Probe(inst)
+            | Self::Meets(Dependence { pair: [inst, _], .. })
+            | Self::Spares { store: inst, .. } => func.block_of(inst),
         }
     }
 
@@ -144,17 +164,24 @@ impl Statement {
     pub fn is_closed_form(&self) -> bool {
         matches!(self, Self::Invariant(_, Invariant::Equals(..)) | Self::ExitValue(..))
     }
+
     pub fn describe(&self, scev: &Scev<'_>) -> String {
         let (func, _, loops) = scev.subject();
         let place = |lp: &Loop| func.block_label(loops.header(*lp));
         let way = |edge: &Edge| {
             format!("{} to {}", func.block_label(func.source(*edge)), func.block_label(func.target(*edge)))
         };
-        let count = |Count(expr, assumptions): &Count| {
-            let given = assumptions
+        let given = |assumptions: &[Assumption]| -> String {
+            assumptions
                 .iter()
-                .map(|assumption| format!(", given {}", scev.display_assumption(assumption)));
-            format!("{} back edges{}", scev.display(*expr), given.collect::<String>())
+                .map(|assumption| format!(", given {}", scev.display_assumption(assumption)))
+                .collect()
+        };
+        let count = |Count(expr, assumptions): &Count| {
+            format!("{} back edges{}", scev.display(*expr), given(assumptions))
+        };
+        let address = |access: &Inst| {
+            scev.expr(func.args(*access)[0]).map(|expr| scev.display(expr).to_string()).unwrap_or_default()
         };
         match self {
             Self::Invariant(_, Invariant::Equals(_, expr)) => {
@@ -172,6 +199,18 @@ impl Statement {
             Self::ExitValue(exit, _, expr) => format!("{} passes {}", way(exit), scev.display(*expr)),
             Self::Probe(probe) => {
                 format!("the probe of {:?} holds", probes::comparison(func, *probe).map(|(pred, ..)| pred))
+            }
+            Self::Meets(Dependence { pair: [a, b], distances, assumptions, .. }) => {
+                let each = distances.iter().flatten().map(|(_, distance)| format!(" {distance}"));
+                let when = if distances.is_some() {
+                    format!("at the distances{}", each.collect::<String>())
+                } else {
+                    "never".to_owned()
+                };
+                format!("{} and {} meet {when}{}", address(a), address(b), given(assumptions))
+            }
+            Self::Spares { store, load } => {
+                format!("the store to {} misses {}", address(store), address(load))
             }
         }
     }

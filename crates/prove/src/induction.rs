@@ -6,19 +6,39 @@
 //! ```
 //! The parameters of iteration `k - 1` are anything that meets the invariants. That iteration is there only to show
 //! that the loop has not ended in it. Loops are taken to have fewer than 2^60 iterations.
+//!
+//! For a dependence the nest is run twice from one entry, so that each access is in an arbitrary iteration of its own.
 
+use crate::accesses::Dependence;
 use crate::claims::{Count, Invariant, Statement};
 use crate::probes;
 use crate::run::{Passage, Run};
 use crate::semantics::{Scalar, evaluate};
 use crate::smt::{Formulas, Term};
-use loopwright_ir::{BinOp, Block, Flags, Globals, Int, IntPred, Op, Value};
+use loopwright_ir::{BinOp, Block, Flags, Globals, Inst, Int, IntPred, Op, Value};
 use loopwright_loops::Loop;
 use loopwright_scev::{Assumption, Expr, Kind, Scev, Sign};
 use rustc_hash::FxHashMap;
 
 /// The bits of the number of an iteration, with a sign. That of the next one cannot wrap in 64 bits.
 const COUNT_BITS: u32 = 61;
+
+/// One run of a load or a store.
+struct Visit<'f> {
+    /// When it is reached with an address that is not poison.
+    happens: Term<'f>,
+    address: Term<'f>,
+    size: u32,
+    iterations: FxHashMap<Loop, Term<'f>>,
+}
+
+impl<'f> Visit<'f> {
+    fn overlaps(&self, other: &Self) -> Term<'f> {
+        let starts_within =
+            |a: &Self, b: &Self| (a.address - b.address).compare(IntPred::Ult, b.address.with(b.size.into()));
+        self.happens & other.happens & (starts_within(self, other) | starts_within(other, self))
+    }
+}
 
 pub struct Induction<'f> {
     run: Run<'f>,
@@ -36,6 +56,8 @@ pub struct Induction<'f> {
     iterations: FxHashMap<Loop, Term<'f>>,
     /// All variables that have stood for such a number.
     counters: Vec<Term<'f>>,
+    /// The first access of a dependence, from the first run of its nest.
+    first_visit: Option<Visit<'f>>,
 }
 
 impl<'f> Induction<'f> {
@@ -64,6 +86,7 @@ impl<'f> Induction<'f> {
             call,
             iterations: FxHashMap::default(),
             counters: Vec::new(),
+            first_visit: None,
         };
         this.run.block(func.entry(), this.call.clone());
         this.run_blocks(None, true);
@@ -75,7 +98,17 @@ impl<'f> Induction<'f> {
         let (func, dom, loops) = self.scev.subject();
         for &block in &dom.reverse_postorder()[1..] {
             match loops.loop_with_header(block) {
-                Some(inner) if loops.parent(inner) == lp => self.run_loop(inner, looks_back),
+                Some(inner) if loops.parent(inner) == lp => {
+                    self.run_loop(inner, looks_back);
+                    if let Some(&&Statement::Meets(Dependence { root, pair: [first, second], .. })) =
+                        self.given.last()
+                        && root == inner
+                    {
+                        self.first_visit = Some(self.visit(first));
+                        self.focus = self.focus.and(Some(func.block_of(second)));
+                        self.run_loop(inner, looks_back);
+                    }
+                }
                 None if loops.innermost(block) == lp => {
                     let entry = self.join(block, |_| true);
                     // This says nothing new, but spares the solver a case for each way from the dominator.
@@ -181,16 +214,60 @@ impl<'f> Induction<'f> {
     }
 
     fn compare_count(&mut self, lp: Loop, pred: IntPred, Count(count, assumptions): &Count) -> Term<'f> {
-        let Scalar { bits, mut poison } = self.expr(*count);
-        for assumption in assumptions {
-            let &Assumption::Holds(pred, a, b) = assumption else {
-                unreachable!("counts assume only comparisons")
-            };
-            let (a, b) = (self.expr(a), self.expr(b));
-            poison = poison | a.poison | b.poison | !a.bits.compare(pred, b.bits);
-        }
+        let Scalar { bits, poison } = self.expr(*count);
+        let poison = poison | !self.all_hold(assumptions);
         let wide = 64.max(bits.width() + 1);
         poison | self.iterations[&lp].resize(wide, true).compare(pred, bits.resize(wide, false))
+    }
+
+    /// Whether the assumptions are true, and none is poison.
+    fn all_hold(&mut self, assumptions: &[Assumption]) -> Term<'f> {
+        let formulas = self.run.formulas;
+        let mut compare = |pred: IntPred, a: Expr, b: Expr| {
+            let (a, b) = (self.expr(a), self.expr(b));
+            !a.poison & !b.poison & a.bits.compare(pred, b.bits)
+        };
+        formulas.all(assumptions.iter().map(|assumption| match *assumption {
+            Assumption::Holds(pred, a, b) => compare(pred, a, b),
+            Assumption::Disjoint(a, b) => compare(IntPred::Ule, a.1, b.0) | compare(IntPred::Ule, b.1, a.0),
+            _ => unreachable!("there is no other kind"),
+        }))
+    }
+
+    /// The last run of `access`.
+    fn visit(&mut self, access: Inst) -> Visit<'f> {
+        let (Op::Load(bytes) | Op::Store(bytes)) = self.run.func.op(access) else {
+            unreachable!("it is an access")
+        };
+        let address = self.run.value(self.run.func.args(access)[0]);
+        // A block that was skipped may do anything.
+        let reached = self.run.reached.get(&access).copied().unwrap_or(self.run.formulas.truth(true));
+        Visit {
+            happens: reached & !address.poison,
+            address: address.bits,
+            size: bytes.size(),
+            iterations: self.iterations.clone(),
+        }
+    }
+
+    /// When the two accesses share a byte although the dependence rules that out.
+    fn meet_unforeseen(&mut self, Dependence { pair, distances, assumptions, .. }: &Dependence) -> Term<'f> {
+        let (first, second) = (self.first_visit.take().expect("its nest has run twice"), self.visit(pair[1]));
+        let formulas = self.run.formulas;
+        let is_allowed = distances.iter().map(|distances| {
+            formulas.all(distances.iter().map(|(lp, distance)| {
+                let actual = second.iterations[lp] - first.iterations[lp];
+                let signs = [
+                    (distance.may_be_backward(), IntPred::Slt),
+                    (distance.allows(0), IntPred::Eq),
+                    (distance.may_be_forward(), IntPred::Sgt),
+                ];
+                let has_sign =
+                    signs.map(|(may, pred)| formulas.truth(may) & actual.compare(pred, actual.with(0)));
+                distance.exact().map_or(formulas.any(has_sign), |exact| actual.equals(actual.with(exact)))
+            }))
+        });
+        self.all_hold(assumptions) & first.overlaps(&second) & !formulas.any(is_allowed)
     }
 
     /// When `statement` fails. For an invariant, which must be among the given ones, that is in the first iteration
@@ -221,6 +298,8 @@ impl<'f> Induction<'f> {
                 let reached = self.run.reached.get(&probe).copied().unwrap_or(self.run.formulas.truth(false));
                 reached & !a.poison & !b.poison & !a.bits.compare(pred, b.bits)
             }
+            Statement::Meets(ref dependence) => self.meet_unforeseen(dependence),
+            Statement::Spares { store, load } => self.visit(store).overlaps(&self.visit(load)),
         }
     }
 

@@ -18,6 +18,10 @@ pub enum Topic {
     Count,
     /// The condition of a check or a branch that a pass removed still holds.
     RemovedTest,
+    /// Two accesses share a byte only at the distances that the analysis allows, if its run-time test passes.
+    Dependence,
+    /// No store of a loop overlaps a load that a pass has taken out of it.
+    HoistedLoad,
 }
 
 /// What came of one question.
@@ -70,6 +74,8 @@ impl fmt::Display for Ledger {
                 Topic::NoWrap => "Counters that do not wrap",
                 Topic::Count => "Trip counts",
                 Topic::RemovedTest => "Removed tests",
+                Topic::Dependence => "Dependences",
+                Topic::HoistedLoad => "Hoisted loads",
             };
             writeln!(f, "| {name} | {proved} | {refuted} | {open} | {timed_out} |")?;
         }

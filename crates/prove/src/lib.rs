@@ -6,6 +6,7 @@
 //!   refutation only if the formula is exact, or if the interpreter confirms it.
 //! - Poison is modelled. Undef, the contents of memory and the objects of pointers are not.
 
+mod accesses;
 mod chains;
 mod claims;
 mod induction;

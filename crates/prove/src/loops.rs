@@ -4,7 +4,7 @@ use crate::claims::{self, Claim, Statement};
 use crate::induction::Induction;
 use crate::run::{literals, variables};
 use crate::smt::{Answer, Formulas, Solver, Theory};
-use crate::{Ledger, Topic, Verdict, nests, probes, transformed};
+use crate::{Ledger, Topic, Verdict, accesses, nests, probes, transformed};
 use loopwright_cfg::DomTree;
 use loopwright_ir::{Function, Globals, Module, Traits, Type, Value};
 use loopwright_loops::LoopForest;
@@ -16,7 +16,10 @@ use std::io;
 /// What gives the loops of a front end their usual form.
 const PREPARATION: &str = "mem2reg,inline,mem2reg,simplify,gvn,rotate,licm,simplify,lcssa";
 /// The passes that remove tests because of a run-time test, a trip count or a proof.
-const PASSES: [&str; 6] = ["rce", "rce<strategy=split>", "predicate", "indvars", "peel", "unroll<factor=2>"];
+const REMOVE_TESTS: &[&str] =
+    &["rce", "rce<strategy=split>", "predicate", "indvars", "peel", "unroll<factor=2>"];
+/// The passes that take loads out of a loop because of a run-time test.
+const HOIST_LOADS: &[&str] = &["rce", "reloads"];
 /// An example with at most this many iterations of each loop is quick to run.
 const FEW_ITERATIONS: i128 = 30;
 
@@ -34,16 +37,20 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// A small nest with checks and without memory, whose numbers the solver is free to choose.
+    /// A small nest with checks or with accesses, whose numbers the solver is free to choose.
     pub fn nest(seed: u64) -> Self {
-        let module = nests::draw(&mut Dice::new(&bytes_from_seed(seed)));
+        let module = nests::draw(&mut Dice::new(&bytes_from_seed(seed)), seed % 4 >= 2);
         let module = transformed(&module, if seed.is_multiple_of(2) { PREPARATION } else { "lcssa" });
         Self::runnable(module)
     }
 
-    /// A module whose `main` takes only integers.
+    /// A module whose `main` takes integers, and arrays of the size that drawn nests expect.
     pub(crate) fn runnable(module: Module) -> Self {
-        let call = module.function("main").map(|main| vec!["0".to_owned(); main.params(main.entry()).len()]);
+        let literal =
+            |ty: Type| if ty == Type::Ptr { format!("[i8 x {}]", nests::ARRAY_SIZE) } else { "0".to_owned() };
+        let call = module
+            .function("main")
+            .map(|main| main.params(main.entry()).iter().map(|&param| literal(main.ty(param))).collect());
         Self { module, name: "main".into(), call }
     }
 
@@ -97,21 +104,37 @@ pub fn prove_loops(solver: &mut Solver, subject: &Subject, ledger: &mut Ledger) 
             callable.traits -= Traits::MUST_PROGRESS;
         }
     }
-    prove_function(solver, &subject, subject.module.clone(), None, ledger)?;
-    let mut probed = subject.module.clone();
-    probes::insert(subject.function_in(&mut probed));
-    for passes in PASSES {
-        prove_function(solver, &subject, transformed(&probed, passes), Some(passes), ledger)?;
+    for aim in [Aim::Loops, Aim::Dependences] {
+        prove_function(solver, &subject, subject.module.clone(), aim, ledger)?;
+    }
+    let kinds =
+        [(probes::insert as fn(&mut Function), REMOVE_TESTS), (probes::insert_behind_loads, HOIST_LOADS)];
+    for (insert_probes, lists) in kinds {
+        let mut probed = subject.module.clone();
+        insert_probes(subject.function_in(&mut probed));
+        for passes in lists {
+            prove_function(solver, &subject, transformed(&probed, passes), Aim::Probes(passes), ledger)?;
+        }
     }
     Ok(())
 }
 
-/// Proves the probes of a `module` that `passes` have made of the subject, or else the claims about its loops.
+/// What is to be proved of a function.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Aim<'a> {
+    /// What scalar evolution claims.
+    Loops,
+    Dependences,
+    /// The probes, after these passes.
+    Probes(&'a str),
+}
+
+/// Proves one `aim` for a `module` that is the subject's, or has been made of it.
 pub(crate) fn prove_function(
     solver: &mut Solver,
     subject: &Subject,
     mut module: Module,
-    passes: Option<&str>,
+    aim: Aim<'_>,
     ledger: &mut Ledger,
 ) -> io::Result<()> {
     let func = subject.function_in(&mut module);
@@ -119,29 +142,13 @@ pub(crate) fn prove_function(
     let loops = LoopForest::new(&*func, &dom);
     loops.loops().for_each(|_| _ = func.add_param(func.entry(), Type::I64));
     let func = module.function(&subject.name).expect("it has just been found");
-    let probes = probes::untested(func);
-    if !loops.is_reducible() || passes.is_some() && probes.is_empty() {
+    if !loops.is_reducible() {
         return Ok(());
     }
     let scev = Scev::new(func, &module.globals, &dom, &loops);
-    let mut order: Vec<_> = loops.loops().collect();
-    order.sort_by_key(|&lp| dom.rpo_index(loops.header(lp)));
-    let mut claims: Vec<Claim> = order.into_iter().flat_map(|lp| claims::of_loop(&scev, lp)).collect();
-    if passes.is_some() {
-        // Only the invariants of the loops on the way to a probe are of use.
-        let precedes_probe = |lp| {
-            probes.iter().any(|&probe| dom.rpo_index(loops.header(lp)) <= dom.rpo_index(func.block_of(probe)))
-        };
-        claims.retain(|claim| matches!(claim.statement, Statement::Invariant(lp, _) if precedes_probe(lp)));
-        claims.iter_mut().for_each(|claim| claim.topic = None);
-        claims.extend(
-            probes
-                .iter()
-                .map(|&probe| Claim { statement: Statement::Probe(probe), topic: Some(Topic::RemovedTest) }),
-        );
-    }
-
-    let tested = claims::tested_values(func);
+    let passes = if let Aim::Probes(passes) = aim { Some(passes) } else { None };
+    let mut claims = claims_for(aim, &scev, &module.globals);
+    let tested = claims::tested_values(func, &claims);
     let mut prover = Prover { solver, globals: &module.globals, scev: &scev, tested, proved: Vec::new() };
     claims.retain(|claim| claim.topic.is_some() || prover.steers(&claim.statement));
     let answers = prover.prove_all(&claims)?;
@@ -174,6 +181,38 @@ pub(crate) fn prove_function(
         });
     }
     Ok(())
+}
+
+/// The claims of `aim`, after the invariants that may help to prove them.
+fn claims_for(aim: Aim<'_>, scev: &Scev<'_>, globals: &Globals) -> Vec<Claim> {
+    let (func, dom, loops) = scev.subject();
+    let mut order: Vec<_> = loops.loops().collect();
+    order.sort_by_key(|&lp| dom.rpo_index(loops.header(lp)));
+    let of_loops = order.into_iter().flat_map(|lp| claims::of_loop(scev, lp));
+    let goals = match aim {
+        Aim::Loops => return of_loops.collect(),
+        Aim::Dependences => accesses::dependences(scev, globals),
+        Aim::Probes(_) => {
+            let claim = |probe| Claim { statement: Statement::Probe(probe), topic: Some(Topic::RemovedTest) };
+            probes::untested(func)
+                .into_iter()
+                .map(claim)
+                .chain(accesses::hoisted_loads(scev, globals))
+                .collect()
+        }
+    };
+    // Only the invariants of the loops on the way to a goal are of use.
+    let places = goals.iter().flat_map(|Claim { statement, .. }| {
+        statement
+            .accesses()
+            .into_iter()
+            .flatten()
+            .map(|access| func.block_of(access))
+            .chain([statement.place(scev)])
+    });
+    let Some(last) = places.map(|block| dom.rpo_index(block)).max() else { return goals };
+    let helps = |claim: &Claim| matches!(claim.statement, Statement::Invariant(lp, _) if dom.rpo_index(loops.header(lp)) <= last);
+    of_loops.filter(helps).map(|claim| Claim { topic: None, ..claim }).chain(goals).collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]

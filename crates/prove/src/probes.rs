@@ -9,6 +9,8 @@
 //! ```
 //! A probe is an opaque instruction behind a test, and states that test's outcome. Passes copy it with its loop. Where
 //! its test has gone, it must follow from what the pass has put there instead, here `n <= len`.
+//!
+//! A probe behind a load only uses its result, and so shows if the load has left the loop.
 
 use loopwright_cfg::DomTree;
 use loopwright_ir::{
@@ -26,10 +28,21 @@ const MAX_JUMPS: u32 = 3;
 
 type Comparison = (IntPred, Value, Value);
 
+/// It is not `unique`, since `reloads` leaves a loop with such an instruction alone.
+fn load_probe() -> Op {
+    Op::Opaque(Payload::from_u32(FIRST_PAYLOAD - 1), EFFECTS - Effects::UNIQUE)
+}
+
 /// The comparison that `inst` states, if it is a probe.
 pub fn comparison(func: &Function, inst: Inst) -> Option<Comparison> {
     let (Op::Opaque(payload, _), &[a, b]) = (func.op(inst), func.args(inst)) else { return None };
     Some((*IntPred::ALL.get(payload.as_u32().checked_sub(FIRST_PAYLOAD)? as usize)?, a, b))
+}
+
+/// The load whose result `inst` uses, if it is the probe of one.
+pub fn load(func: &Function, inst: Inst) -> Option<Inst> {
+    let loaded = (func.op(inst) == load_probe()).then(|| func.args(inst)[0])?;
+    func.def_inst(loaded).filter(|&load| matches!(func.op(load), Op::Load(_)))
 }
 
 /// The last instruction before `inst` that is no probe.
@@ -72,6 +85,15 @@ pub fn insert(func: &mut Function) {
                 func.before(inst).inst(op, Flags::empty(), &[a, b], &[]);
             }
         }
+    }
+}
+
+/// Puts a probe behind each load.
+pub fn insert_behind_loads(func: &mut Function) {
+    let insts = func.blocks().flat_map(|block| func.insts(block));
+    for load in insts.filter(|&inst| matches!(func.op(inst), Op::Load(_))).collect::<Vec<_>>() {
+        let (loaded, next) = (func.result(load), func.next_inst(load).expect("a load is no terminator"));
+        func.before(next).inst(load_probe(), Flags::empty(), &[loaded], &[]);
     }
 }
 

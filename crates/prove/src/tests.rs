@@ -1,8 +1,9 @@
 //! Planted faults, which the prover must refute. `cargo test -p loopwright-prove -- --ignored` runs them.
 
-use crate::claims::{Count, Invariant, Statement};
+use crate::accesses::{self, Dependence};
+use crate::claims::{self, Claim, Count, Invariant, Statement};
 use crate::induction::Induction;
-use crate::loops::prove_function;
+use crate::loops::{Aim, prove_function};
 use crate::rewrites::prove_refinement;
 use crate::smt::{Answer, Formulas, Theory};
 use crate::{Ledger, Solver, Subject, Topic, Verdict, probes, transformed};
@@ -71,7 +72,7 @@ fn a_weakened_run_time_test_is_not_proved() {
     let emitted = transformed(&probed, "rce<strategy=version>").to_string();
     let is_proved = |module: Module| {
         let mut ledger = Ledger::default();
-        prove_function(&mut solver(), &subject, module, Some("rce"), &mut ledger).unwrap();
+        prove_function(&mut solver(), &subject, module, Aim::Probes("rce"), &mut ledger).unwrap();
         assert!(ledger.unproved.iter().all(|(verdict, _)| *verdict == Verdict::Open), "{ledger}");
         ledger.proved(Topic::RemovedTest) == 1
     };
@@ -114,5 +115,70 @@ fn counts_and_closed_forms_that_are_off_by_one_fail() {
         assert_eq!(answer(right), Answer::Never, "{}", right.describe(&scev));
         assert_eq!(answer(wrong), Answer::With(Vec::new()), "{}", wrong.describe(&scev));
         proved.extend(right.param().is_none_or(|param| param == counter).then_some(right));
+    }
+}
+
+const FILL: &str = "fn @main(%p: ptr, %limit: ptr, %n: i64, %spare: i64) {
+entry:
+    jump head(0)
+head(%i: i64):
+    %n_now: i64 = load %limit
+    %offset = mul %i, 4
+    %at = ptradd %p, %offset
+    store %at, i32 1
+    %next = add %i, 1
+    %more = icmp slt %next, %n_now
+    br %more, head(%next), done
+done:
+    ret
+}";
+
+#[test]
+#[ignore = "needs z3"]
+fn a_weakened_test_for_overlap_is_not_proved() {
+    let subject = Subject::runnable(parse(FILL).unwrap());
+    let mut probed = parse(FILL).unwrap();
+    probes::insert_behind_loads(&mut probed.functions[0]);
+    let emitted = transformed(&probed, "reloads").to_string();
+    let is_proved = |text: &str| {
+        let mut ledger = Ledger::default();
+        prove_function(&mut solver(), &subject, parse(text).unwrap(), Aim::Probes("reloads"), &mut ledger)
+            .unwrap();
+        assert!(ledger.unproved.iter().all(|(verdict, _)| *verdict == Verdict::Open), "{ledger}");
+        ledger.proved(Topic::HoistedLoad) == 1
+    };
+    assert!(is_proved(&emitted), "{emitted}");
+    for (right, wrong) in [(", 8\n", ", 7\n"), ("smul_overflow", "sadd_overflow")] {
+        assert!(!is_proved(&emitted.replace(right, wrong)), "{wrong} in\n{emitted}");
+    }
+}
+
+#[test]
+#[ignore = "needs z3"]
+fn a_dependence_fails_without_its_test_or_its_distance() {
+    let Module { functions, globals, .. } = &parse(&FILL.replace("%next, %n_now", "%next, %n")).unwrap();
+    let (func, dom) = (&functions[0], DomTree::new(&functions[0]));
+    let loops = LoopForest::new(func, &dom);
+    let scev = Scev::new(func, globals, &dom, &loops);
+    let of_loop = claims::of_loop(&scev, loops.loops().next().unwrap());
+    let invariants = of_loop.iter().filter(|claim| claim.topic.is_some() && claim.statement.is_invariant());
+    let answer = |statement: &Statement| {
+        let given: Vec<&Statement> =
+            invariants.clone().map(|claim| &claim.statement).chain([statement]).collect();
+        let formulas = Formulas::default();
+        let failure = Induction::new(&formulas, globals, &scev, &given, None).failure(statement);
+        solver().solve(failure, &[], &[Theory::Integers]).unwrap()
+    };
+    // The load never meets the store, and the store meets itself only in the same iteration.
+    let claims = accesses::dependences(&scev, globals);
+    assert_eq!(claims.len(), 2);
+    for Claim { statement: right, .. } in &claims {
+        let Statement::Meets(dependence) = right.clone() else { panic!("it is a dependence") };
+        let wrong = match dependence.distances {
+            None => Dependence { assumptions: Vec::new(), ..dependence },
+            Some(_) => Dependence { distances: None, ..dependence },
+        };
+        assert_eq!(answer(right), Answer::Never, "{}", right.describe(&scev));
+        assert_eq!(answer(&Statement::Meets(wrong)), Answer::With(Vec::new()), "{}", right.describe(&scev));
     }
 }
