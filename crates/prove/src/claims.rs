@@ -31,6 +31,7 @@ pub enum Statement {
     ExitValue(Edge, Value, Expr),
     /// What the probe states is true, unless an operand is poison.
     Probe(Inst),
+    /// Two accesses share a byte only where this allows it.
     Meets(Dependence),
     /// In no iteration does the store write a byte of the load, which stands ahead of its loop.
     Spares {

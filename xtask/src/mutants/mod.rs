@@ -80,6 +80,7 @@ pub fn run(args: &Args) -> Result<()> {
 
 /// Copies the tree with the switches in it. Returns the description of each mutant.
 fn copy_tree(sh: &Shell, copy: &Path) -> Result<Vec<String>> {
+    remove_leftovers(sh, &sh.create_dir(copy)?, &sh.current_dir())?;
     let mut mutants = Vec::new();
     for path in cmd!(sh, "git ls-files --cached --others --exclude-standard").read()?.lines() {
         let Ok(mut bytes) = sh.read_binary_file(path) else { continue };
@@ -98,4 +99,17 @@ fn copy_tree(sh: &Shell, copy: &Path) -> Result<Vec<String>> {
         }
     }
     Ok(mutants)
+}
+
+/// Removes from an earlier `copy` what `original` no longer has, such as a file test that would now fail.
+fn remove_leftovers(sh: &Shell, copy: &Path, original: &Path) -> Result<()> {
+    for path in sh.read_dir(copy)? {
+        let twin = original.join(path.strip_prefix(copy)?);
+        if !twin.exists() {
+            sh.remove_path(&path)?;
+        } else if path.is_dir() {
+            remove_leftovers(sh, &path, &twin)?;
+        }
+    }
+    Ok(())
 }
