@@ -238,6 +238,35 @@ fn calls_touch_what_their_effects_allow() {
 }
 
 #[test]
+fn only_a_live_object_of_the_function_takes_an_added_store() {
+    let Module { functions, globals, .. } = &parse(
+        "fn @keep
+        fn @f(%promised: ptr [noalias, writable, dereferenceable(4)], %readable: ptr [noalias, dereferenceable(4)], %short: ptr [noalias, writable, dereferenceable(2)]) {
+        entry:
+            %escaped = alloca 4
+            %ended = alloca 4
+            %unborn = alloca 4
+            call @keep(%escaped)
+            lifetime_start %ended
+            lifetime_end %ended
+            jump later
+        later:
+            lifetime_start %unborn
+            ret
+        }",
+    )
+    .unwrap();
+    let (func, aliases) = (&functions[0], Aliases::new(&functions[0], globals));
+    for name in ["promised", "readable", "short", "escaped", "ended", "unborn"] {
+        assert_eq!(
+            aliases.is_writable_and_unshared(place(func, name), func.entry()),
+            name == "promised",
+            "{name}"
+        );
+    }
+}
+
+#[test]
 fn bodies_show_their_effects() {
     let infer = |attributes: &str, body: &str| {
         let text = format!("data @g [size(8)]\nfn @f(%p: ptr) -> ptr {attributes} {{\nentry:\n{body}\n}}");
