@@ -8,13 +8,45 @@ use crate::rewrites::prove_refinement;
 use crate::smt::{Answer, Formulas, Theory};
 use crate::{Ledger, Solver, Subject, Topic, Verdict, probes, transformed};
 use loopwright_cfg::DomTree;
-use loopwright_ir::Module;
 use loopwright_ir::text::parse;
+use loopwright_ir::{Function, Globals, Module};
 use loopwright_loops::LoopForest;
 use loopwright_scev::Scev;
 
 fn solver() -> Solver {
     Solver::start(1_000_000).unwrap()
+}
+
+/// Asserts that what `passes` make of `text` has one proved claim on `topic`, and none after any of the replacements.
+fn assert_only_the_emitted_test_is_proved(
+    text: &str,
+    insert_probes: fn(&mut Function),
+    passes: &str,
+    topic: Topic,
+    replacements: [(&str, &str); 2],
+) {
+    let mut probed = parse(text).unwrap();
+    let subject = Subject::runnable(probed.clone());
+    insert_probes(&mut probed.functions[0]);
+    let emitted = transformed(&probed, passes).to_string();
+    let is_proved = |text: &str| {
+        let mut ledger = Ledger::default();
+        prove_function(&mut solver(), &subject, parse(text).unwrap(), Aim::Probes(passes), &mut ledger)
+            .unwrap();
+        assert!(ledger.unproved.iter().all(|(verdict, _)| *verdict == Verdict::Open), "{ledger}");
+        ledger.proved(topic) == 1
+    };
+    assert!(is_proved(&emitted), "{emitted}");
+    for (right, wrong) in replacements {
+        assert!(!is_proved(&emitted.replace(right, wrong)), "{wrong} in\n{emitted}");
+    }
+}
+
+/// Whether `statement` can fail where the `known` invariants hold.
+fn failure(globals: &Globals, scev: &Scev<'_>, known: &[&Statement], statement: &Statement) -> Answer {
+    let (formulas, given) = (Formulas::default(), [known, &[statement]].concat());
+    let failure = Induction::new(&formulas, globals, scev, &given, None).failure(statement);
+    solver().solve(failure, &[], &[Theory::Integers]).unwrap()
 }
 
 #[test]
@@ -66,20 +98,14 @@ done(%total: i64):
 #[test]
 #[ignore = "needs z3"]
 fn a_weakened_run_time_test_is_not_proved() {
-    let subject = Subject::runnable(parse(CHECKED_SUM).unwrap());
-    let mut probed = parse(CHECKED_SUM).unwrap();
-    probes::insert(&mut probed.functions[0]);
-    let emitted = transformed(&probed, "rce<strategy=version>").to_string();
-    let is_proved = |module: Module| {
-        let mut ledger = Ledger::default();
-        prove_function(&mut solver(), &subject, module, Aim::Probes("rce"), &mut ledger).unwrap();
-        assert!(ledger.unproved.iter().all(|(verdict, _)| *verdict == Verdict::Open), "{ledger}");
-        ledger.proved(Topic::RemovedTest) == 1
-    };
-    assert!(is_proved(parse(&emitted).unwrap()), "{emitted}");
-    for (right, wrong) in [(", -2", ", -3"), ("smul_overflow", "sadd_overflow")] {
-        assert!(!is_proved(parse(&emitted.replace(right, wrong)).unwrap()), "{wrong} in\n{emitted}");
-    }
+    let replacements = [(", -2", ", -3"), ("smul_overflow", "sadd_overflow")];
+    assert_only_the_emitted_test_is_proved(
+        CHECKED_SUM,
+        probes::insert,
+        "rce<strategy=version>",
+        Topic::RemovedTest,
+        replacements,
+    );
 }
 
 #[test]
@@ -107,11 +133,7 @@ fn counts_and_closed_forms_that_are_off_by_one_fail() {
     ];
     let mut proved = Vec::new();
     for (right, wrong) in &claims {
-        let answer = |statement| {
-            let (formulas, given) = (Formulas::default(), [&proved[..], &[statement]].concat());
-            let failure = Induction::new(&formulas, globals, &scev, &given, None).failure(statement);
-            solver().solve(failure, &[], &[Theory::Integers]).unwrap()
-        };
+        let answer = |statement| failure(globals, &scev, &proved, statement);
         assert_eq!(answer(right), Answer::Never, "{}", right.describe(&scev));
         assert_eq!(answer(wrong), Answer::With(Vec::new()), "{}", wrong.describe(&scev));
         proved.extend(right.param().is_none_or(|param| param == counter).then_some(right));
@@ -136,21 +158,14 @@ done:
 #[test]
 #[ignore = "needs z3"]
 fn a_weakened_test_for_overlap_is_not_proved() {
-    let subject = Subject::runnable(parse(FILL).unwrap());
-    let mut probed = parse(FILL).unwrap();
-    probes::insert_behind_loads(&mut probed.functions[0]);
-    let emitted = transformed(&probed, "reloads").to_string();
-    let is_proved = |text: &str| {
-        let mut ledger = Ledger::default();
-        prove_function(&mut solver(), &subject, parse(text).unwrap(), Aim::Probes("reloads"), &mut ledger)
-            .unwrap();
-        assert!(ledger.unproved.iter().all(|(verdict, _)| *verdict == Verdict::Open), "{ledger}");
-        ledger.proved(Topic::HoistedLoad) == 1
-    };
-    assert!(is_proved(&emitted), "{emitted}");
-    for (right, wrong) in [(", 8\n", ", 7\n"), ("smul_overflow", "sadd_overflow")] {
-        assert!(!is_proved(&emitted.replace(right, wrong)), "{wrong} in\n{emitted}");
-    }
+    let replacements = [(", 8\n", ", 7\n"), ("smul_overflow", "sadd_overflow")];
+    assert_only_the_emitted_test_is_proved(
+        FILL,
+        probes::insert_behind_loads,
+        "reloads",
+        Topic::HoistedLoad,
+        replacements,
+    );
 }
 
 #[test]
@@ -162,13 +177,8 @@ fn a_dependence_fails_without_its_test_or_its_distance() {
     let scev = Scev::new(func, globals, &dom, &loops);
     let of_loop = claims::of_loop(&scev, loops.loops().next().unwrap());
     let invariants = of_loop.iter().filter(|claim| claim.topic.is_some() && claim.statement.is_invariant());
-    let answer = |statement: &Statement| {
-        let given: Vec<&Statement> =
-            invariants.clone().map(|claim| &claim.statement).chain([statement]).collect();
-        let formulas = Formulas::default();
-        let failure = Induction::new(&formulas, globals, &scev, &given, None).failure(statement);
-        solver().solve(failure, &[], &[Theory::Integers]).unwrap()
-    };
+    let known: Vec<&Statement> = invariants.map(|claim| &claim.statement).collect();
+    let answer = |statement: &Statement| failure(globals, &scev, &known, statement);
     // The load never meets the store, and the store meets itself only in the same iteration.
     let claims = accesses::dependences(&scev, globals);
     assert_eq!(claims.len(), 2);

@@ -178,6 +178,16 @@ fn a_movable_load_in_the_other_byte_order_stays_behind_its_branch() {
     assert!(text.contains(" big ") && !text.contains("can_move"), "{text}");
 }
 
+/// Runs `text` at each level, with 0 for the offset from its stack slot.
+fn assert_sum_of_three_iterations(text: &str, sum: u128) {
+    for options in levels() {
+        let mut program = Program::from_clif(&ClifFile::parse(text).unwrap()).unwrap();
+        program.optimize(&options).unwrap();
+        // SAFETY: with an offset of 0, the function touches only its own stack slot.
+        assert_eq!(unsafe { program.jit(&[]).unwrap().call("f", &[0, 3]) }.unwrap(), [sum]);
+    }
+}
+
 #[test]
 fn a_load_without_a_region_sees_a_store_with_one() {
     // Only the store in the loop tells Cranelift that the slot may have changed since the first load.
@@ -186,12 +196,7 @@ fn a_load_without_a_region_sees_a_store_with_one() {
     let text = summing(body)
         .replace("explicit_slot 64", "explicit_slot 512\nregion0 = 0 \"heap\"")
         .replace("jump block1(v2, v2)", "v6 = iadd v3, v0\nstore notrap region0 v4, v6\njump block1(v2, v2)");
-    for options in levels() {
-        let mut program = Program::from_clif(&ClifFile::parse(&text).unwrap()).unwrap();
-        program.optimize(&options).unwrap();
-        // SAFETY: with an offset of 0, the function touches only its own stack slot.
-        assert_eq!(unsafe { program.jit(&[]).unwrap().call("f", &[0, 3]) }.unwrap(), [3]);
-    }
+    assert_sum_of_three_iterations(&text, 3);
 }
 
 #[test]
@@ -206,10 +211,5 @@ fn a_promoted_cell_takes_no_region_from_an_access_that_never_runs() {
             "jump block1(v2, v2)",
             "store notrap v2, v3\nv6 = iadd v3, v0\nstore notrap region1 v4, v6\njump block1(v2, v2)",
         );
-    for options in levels() {
-        let mut program = Program::from_clif(&ClifFile::parse(&text).unwrap()).unwrap();
-        program.optimize(&options).unwrap();
-        // SAFETY: with an offset of 0, the function touches only its own stack slot.
-        assert_eq!(unsafe { program.jit(&[]).unwrap().call("f", &[0, 3]) }.unwrap(), [1 + 2 + 4]);
-    }
+    assert_sum_of_three_iterations(&text, 1 + 2 + 4);
 }
