@@ -38,8 +38,8 @@ pub struct Args {
     /// The first seed
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// How many nests to draw. Rewrites get ten times as many seeds, and the fuzzer's programs a tenth
-    #[arg(long, default_value_t = 100)]
+    /// How many nests to draw. Rewrites get five times as many seeds, and the fuzzer's programs a twentieth
+    #[arg(long, default_value_t = 200)]
     count: u64,
     /// The widths at which rewrites are proved
     #[arg(long, value_delimiter = ',', default_value = "4,8,32,64", value_parser = clap::value_parser!(u8).range(2..=128))]
@@ -53,6 +53,9 @@ pub struct Args {
     /// Only the kernels whose name contains this
     #[arg(long, default_value = "")]
     only: String,
+    /// Of the claims about loops, only those about the output of this pass
+    #[arg(long)]
+    pass: Option<String>,
     /// What follows `clang`, `llvm-cov` and `llvm-profdata` in the names of LLVM's tools
     #[arg(long, default_value = "-22", allow_hyphen_values = true)]
     suffix: String,
@@ -71,7 +74,7 @@ pub fn run(args: &Args) -> Result<()> {
             Part::Table => compare_tables(solver, args.seed, ledger)?,
             Part::Rewrites => {
                 for &width in &args.widths {
-                    let proved = prove_rewrites(solver, width, seeds(args.count.saturating_mul(10)), ledger)?;
+                    let proved = prove_rewrites(solver, width, seeds(args.count.saturating_mul(5)), ledger)?;
                     if args.coverage {
                         report_coverage(
                             sh,
@@ -83,14 +86,14 @@ pub fn run(args: &Args) -> Result<()> {
                 }
             }
             Part::Nests => subjects.extend(seeds(args.count).map(Subject::nest)),
-            Part::Programs => subjects.extend(seeds(args.count.div_ceil(10)).map(Subject::generated)),
+            Part::Programs => subjects.extend(seeds(args.count.div_ceil(20)).map(Subject::generated)),
             Part::Kernels => subjects = kernels(sh, args)?,
         }
         for (index, subject) in subjects.iter().enumerate() {
             if std::io::stderr().is_terminal() {
                 eprint!("{index} of {}\r", subjects.len());
             }
-            prove_loops(solver, subject, ledger)?;
+            prove_loops(solver, subject, args.pass.as_deref(), ledger)?;
         }
         println!("{part:?}, in {:.0?}\n\n{ledger}", started.elapsed());
         refuted += save(sh, ledger, &folder.join(format!("{part:?}").to_lowercase()))?;

@@ -1,16 +1,16 @@
-//! Which accesses of a nest are said to miss each other, as statements to prove.
+//! Which accesses of a nest are said to miss each other, or to stay in their memory, as statements to prove.
 //!
 //! Only what follows from addresses is claimed. What the alias analysis knows of objects and type tags is left out.
 
 use crate::claims::{Claim, Statement};
 use crate::{Topic, probes};
-use loopwright_ir::{Globals, Inst, Op};
+use loopwright_ir::{Globals, Inst, Op, Value};
 use loopwright_loops::Loop;
 use loopwright_memory::{Alias, Aliases, Dependences, Distance, Location};
 use loopwright_scev::{Assumption, Scev};
 
 /// The pairs of a nest grow with the square of its accesses, so only the first are claimed.
-const MAX_PAIRS: usize = 8;
+pub const MAX_PAIRS: usize = 8;
 
 /// Where two accesses may share a byte in one run of the nest `root`, if the assumptions hold ahead of it.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,15 @@ pub struct Dependence {
     /// How many iterations of each loop around both lie between them. `None` if they never do.
     pub distances: Option<Vec<(Loop, Distance)>>,
     pub assumptions: Vec<Assumption>,
+}
+
+/// A load or a store, with the `address` that it had while it could trap, and the `base` of its memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LinearAccess {
+    pub access: Inst,
+    pub address: Value,
+    pub base: Value,
+    pub lengths: Vec<Value>,
 }
 
 /// What the dependence analysis says of each outermost nest.
@@ -76,7 +85,29 @@ pub fn hoisted_loads(scev: &Scev<'_>, globals: &Globals) -> Vec<Claim> {
     statements.into_iter().take(MAX_PAIRS).map(claim).collect()
 }
 
-fn may_alias(scev: &Scev<'_>, aliases: &Aliases<'_>, pair: [Inst; 2]) -> bool {
+/// That each access which has lost its possible trap is where it was, and within its linear memory.
+pub fn linear_accesses(scev: &Scev<'_>) -> Vec<Claim> {
+    let (func, dom, _) = scev.subject();
+    let fits = |probe: Inst| {
+        let (access, address) = (probes::untrapped(func, probe)?, func.args(probe)[0]);
+        let inner = |&inst: &Inst| func.def_inst(func.args(inst)[0]).filter(|_| func.op(inst) == Op::PtrAdd);
+        let memory = std::iter::successors(func.def_inst(address), inner).last()?;
+        let (Op::LinearMemory, &[base, length_at]) = (func.op(memory), func.args(memory)) else {
+            return None;
+        };
+        // The length never falls, so any that has been loaded will do.
+        let is_length = |&load: &Inst| {
+            matches!(func.op(load), Op::Load(bytes) if bytes.size() == 8)
+                && dom.strictly_dominates(func.block_of(load), func.block_of(access))
+        };
+        let lengths = func.users(length_at).filter(is_length).map(|load| func.result(load)).collect();
+        let statement = Statement::Fits(LinearAccess { access, address, base, lengths });
+        Some(Claim { statement, topic: Some(Topic::LinearAccess) })
+    };
+    func.blocks().flat_map(|block| func.insts(block)).filter_map(fits).collect()
+}
+
+pub fn may_alias(scev: &Scev<'_>, aliases: &Aliases<'_>, pair: [Inst; 2]) -> bool {
     let [a, b] = pair.map(|access| Location::of(scev.subject().0, access).expect("it is a load or a store"));
     aliases.alias(a, b) != Alias::No
 }

@@ -1,10 +1,12 @@
 //! What scalar evolution says of the loops of a function, as statements to prove.
 
-use crate::accesses::Dependence;
+use crate::accesses::{Dependence, LinearAccess};
+use crate::assumptions::Assumed;
+use crate::sums::Sum;
 use crate::{Topic, probes};
 use loopwright_ir::{Block, Edge, Function, Inst, Int, Op, Value, ValueDef};
 use loopwright_loops::Loop;
-use loopwright_scev::{Assumption, Expr, Scev, Sign};
+use loopwright_scev::{Assumption, Expr, Kind, Scev, Sign};
 use rustc_hash::FxHashSet;
 
 /// A number of back edges, which means something if the assumptions hold and it is not poison.
@@ -20,6 +22,10 @@ pub enum Invariant {
     Unwrapped(Value, Expr, Sign),
     /// The loop has taken at most so many back edges.
     AtMost(Count),
+    /// None of the sums is negative, unless one is poison.
+    Within(Vec<Sum>),
+    /// This holds if the edge has been taken on the way to the loop.
+    Behind(Edge, Box<Self>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +44,12 @@ pub enum Statement {
         store: Inst,
         load: Inst,
     },
+    /// The access has its old address, unless that is poison, and ends within one of the lengths.
+    Fits(LinearAccess),
+    /// The condition of the branch is no poison.
+    Definite(Inst),
+    /// This holds if the edge has been taken on the way to its nest.
+    Behind(Edge, Assumed),
 }
 
 #[derive(Clone, Debug)]
@@ -104,16 +116,15 @@ pub fn of_loop(scev: &Scev<'_>, lp: Loop) -> Vec<Claim> {
     claims
 }
 
-/// The values on which a branch, a check, a probe or the addresses of the `claims` depend, other than through memory.
+/// The values on which a branch, a check, a probe or the operands of the `claims` depend, other than through memory.
 pub fn tested_values(func: &Function, claims: &[Claim]) -> FxHashSet<Value> {
     let is_test = |&inst: &Inst| {
         matches!(func.op(inst), Op::Branch | Op::Switch | Op::TrapIf(_) | Op::Guard(_))
             || probes::comparison(func, inst).is_some()
     };
     let tests = func.blocks().flat_map(|block| func.insts(block)).filter(is_test);
-    let accesses = claims.iter().filter_map(|claim| claim.statement.accesses()).flatten();
     let mut pending: Vec<Value> = tests.flat_map(|inst| func.args(inst)).copied().collect();
-    pending.extend(accesses.map(|access| func.args(access)[0]));
+    pending.extend(claims.iter().flat_map(|claim| claim.statement.operands(func)));
     let mut found = FxHashSet::default();
     while let Some(value) = pending.pop() {
         match func.def(value) {
@@ -128,21 +139,45 @@ pub fn tested_values(func: &Function, claims: &[Claim]) -> FxHashSet<Value> {
     found
 }
 
+impl Invariant {
+    fn param(&self) -> Option<Value> {
+        match *self {
+            Self::Equals(param, _) | Self::Unwrapped(param, ..) => Some(param),
+            Self::Behind(_, ref inner) => inner.param(),
+            _ => None,
+        }
+    }
+}
+
 impl Statement {
     /// The parameter that it is about.
     pub fn param(&self) -> Option<Value> {
+        if let Self::Invariant(_, invariant) = self { invariant.param() } else { None }
+    }
+
+    /// The two accesses that it is about.
+    pub fn accesses(&self) -> Option<[Inst; 2]> {
         match *self {
-            Self::Invariant(_, Invariant::Equals(param, _) | Invariant::Unwrapped(param, ..)) => Some(param),
+            Self::Spares { store, load } => Some([store, load]),
+            _ => self.across_iterations().map(|(_, pair)| pair),
+        }
+    }
+
+    /// The nest of the first of two accesses, if each is in an iteration of its own.
+    pub fn across_iterations(&self) -> Option<(Loop, [Inst; 2])> {
+        match *self {
+            Self::Meets(Dependence { root, pair, .. })
+            | Self::Behind(_, Assumed::Apart { root, pair, .. }) => Some((root, pair)),
             _ => None,
         }
     }
 
-    /// The loads and stores that it is about.
-    pub fn accesses(&self) -> Option<[Inst; 2]> {
+    /// The values that it is about, and that no branch need depend on.
+    fn operands(&self, func: &Function) -> Vec<Value> {
         match *self {
-            Self::Meets(Dependence { pair, .. }) => Some(pair),
-            Self::Spares { store, load } => Some([store, load]),
-            _ => None,
+            Self::Fits(LinearAccess { access, address, .. }) => vec![func.args(access)[0], address],
+            Self::Behind(_, Assumed::Congruent(_, value, _)) => vec![value],
+            _ => self.accesses().into_iter().flatten().map(|access| func.args(access)[0]).collect(),
         }
     }
 
@@ -151,10 +186,17 @@ impl Statement {
         let (func, _, loops) = scev.subject();
         match *self {
             Self::Invariant(lp, _) => loops.header(lp),
-            Self::Leaves(_, exit, _) | Self::ExitValue(exit, ..) => func.source(exit),
+            Self::Leaves(_, edge, _)
+            | Self::ExitValue(edge, ..)
+            | Self::Behind(_, Assumed::Taken(edge, ..)) => func.source(edge),
             Self::Probe(inst)
+            | Self::Definite(inst)
             | Self::Meets(Dependence { pair: [inst, _], .. })
-            | Self::Spares { store: inst, .. } => func.block_of(inst),
+            | Self::Spares { store: inst, .. }
+            | Self::Fits(LinearAccess { access: inst, .. })
+            | Self::Behind(_, Assumed::Congruent(inst, ..) | Assumed::Apart { pair: [inst, _], .. }) => {
+                func.block_of(inst)
+            }
         }
     }
 
@@ -162,8 +204,15 @@ impl Statement {
         matches!(self, Self::Invariant(..))
     }
 
-    pub fn is_closed_form(&self) -> bool {
-        matches!(self, Self::Invariant(_, Invariant::Equals(..)) | Self::ExitValue(..))
+    /// Whether it says that a value equals a formula, with no extension in the way that could hide a wrap.
+    pub fn is_closed_form(&self, scev: &Scev<'_>) -> bool {
+        let is_extension = |part| matches!(scev.kind(part), Kind::Extend(..));
+        match *self {
+            Self::Behind(_, Assumed::Congruent(_, value, _)) => {
+                scev.expr(value).is_some_and(|expr| !scev.any_part(expr, is_extension))
+            }
+            _ => matches!(self, Self::Invariant(_, Invariant::Equals(..)) | Self::ExitValue(..)),
+        }
     }
 
     pub fn describe(&self, scev: &Scev<'_>) -> String {
@@ -184,6 +233,9 @@ impl Statement {
         let address = |access: &Inst| {
             scev.expr(func.args(*access)[0]).map(|expr| scev.display(expr).to_string()).unwrap_or_default()
         };
+        let all = |sums: &[Sum]| -> String {
+            sums.iter().map(|sum| format!(" [{} >= 0]", sum.describe(scev))).collect()
+        };
         match self {
             Self::Invariant(_, Invariant::Equals(_, expr)) => {
                 format!("a parameter is {}", scev.display(*expr))
@@ -193,6 +245,10 @@ impl Statement {
             }
             Self::Invariant(lp, Invariant::AtMost(most)) => {
                 format!("{} takes at most {}", place(lp), count(most))
+            }
+            Self::Invariant(lp, Invariant::Within(sums)) => format!("{} keeps to{}", place(lp), all(sums)),
+            Self::Invariant(lp, Invariant::Behind(_, inner)) => {
+                format!("behind the test, {}", Self::Invariant(*lp, (**inner).clone()).describe(scev))
             }
             Self::Leaves(lp, exit, exact) => {
                 format!("{} leaves from {} after {}", place(lp), way(exit), count(exact))
@@ -212,6 +268,22 @@ impl Statement {
             }
             Self::Spares { store, load } => {
                 format!("the store to {} misses {}", address(store), address(load))
+            }
+            Self::Fits(LinearAccess { access, .. }) => {
+                format!("{} is right, and in its memory", address(access))
+            }
+            Self::Definite(branch) => {
+                format!("the test in {} is no poison", func.block_label(func.block_of(*branch)))
+            }
+            Self::Behind(_, Assumed::Congruent(inst, _, sum)) => {
+                let block = func.block_label(func.block_of(*inst));
+                format!("behind the test, a value in {block} is {}", sum.describe(scev))
+            }
+            Self::Behind(_, Assumed::Taken(edge, sums, truth)) => {
+                format!("behind the test, from {} it is {truth} that{}", way(edge), all(sums))
+            }
+            Self::Behind(_, Assumed::Apart { pair: [a, b], wherever, .. }) => {
+                format!("behind the test, {} misses {}{}", address(a), address(b), all(wherever))
             }
         }
     }

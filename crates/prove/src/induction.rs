@@ -9,12 +9,14 @@
 //!
 //! For a dependence the nest is run twice from one entry, so that each access is in an arbitrary iteration of its own.
 
-use crate::accesses::Dependence;
+use crate::accesses::{Dependence, LinearAccess};
+use crate::assumptions::Assumed;
 use crate::claims::{Count, Invariant, Statement};
 use crate::probes;
 use crate::run::{Passage, Run};
 use crate::semantics::{Scalar, evaluate};
 use crate::smt::{Formulas, Term};
+use crate::sums::{State, Sum};
 use loopwright_ir::{BinOp, Block, Flags, Globals, Inst, Int, IntPred, Op, Value};
 use loopwright_loops::Loop;
 use loopwright_scev::{Assumption, Expr, Kind, Scev, Sign};
@@ -75,7 +77,7 @@ impl<'f> Induction<'f> {
         (run.has_floats, run.checks_addresses) = (false, focus.is_none());
         let (call, params) = (run.any_call(), func.params(func.entry()));
         let placeholders = &params[params.len() - scev.subject().2.len()..];
-        let substitutes = given.last().is_some_and(|goal| goal.is_closed_form());
+        let substitutes = given.last().is_some_and(|goal| goal.is_closed_form(scev));
         let mut this = Self {
             run,
             scev,
@@ -100,8 +102,8 @@ impl<'f> Induction<'f> {
             match loops.loop_with_header(block) {
                 Some(inner) if loops.parent(inner) == lp => {
                     self.run_loop(inner, looks_back);
-                    if let Some(&&Statement::Meets(Dependence { root, pair: [first, second], .. })) =
-                        self.given.last()
+                    if let Some((root, [first, second])) =
+                        self.given.last().and_then(|goal| goal.across_iterations())
                         && root == inner
                     {
                         self.first_visit = Some(self.visit(first));
@@ -210,6 +212,13 @@ impl<'f> Induction<'f> {
                         & bits.resize(wide, signed).equals(start.bits.resize(wide, signed) + travelled)
             }
             Invariant::AtMost(ref count) => self.compare_count(lp, IntPred::Sle, count),
+            Invariant::Within(ref sums) => {
+                let [holds, poison] = Sum::are_non_negative(sums, self);
+                holds | poison
+            }
+            Invariant::Behind(edge, ref inner) => {
+                self.run.edges[&edge].taken.implies(self.holds(lp, inner, params))
+            }
         }
     }
 
@@ -250,10 +259,14 @@ impl<'f> Induction<'f> {
         }
     }
 
+    fn first_visit(&self) -> &Visit<'f> {
+        self.first_visit.as_ref().expect("its nest has run twice")
+    }
+
     /// When the two accesses share a byte although the dependence rules that out.
     fn meet_unforeseen(&mut self, Dependence { pair, distances, assumptions, .. }: &Dependence) -> Term<'f> {
-        let (first, second) = (self.first_visit.take().expect("its nest has run twice"), self.visit(pair[1]));
-        let formulas = self.run.formulas;
+        let (is_assumed, second) = (self.all_hold(assumptions), self.visit(pair[1]));
+        let (first, formulas) = (self.first_visit(), self.run.formulas);
         let is_allowed = distances.iter().map(|distances| {
             formulas.all(distances.iter().map(|(lp, distance)| {
                 let actual = second.iterations[lp] - first.iterations[lp];
@@ -267,7 +280,38 @@ impl<'f> Induction<'f> {
                 distance.exact().map_or(formulas.any(has_sign), |exact| actual.equals(actual.with(exact)))
             }))
         });
-        self.all_hold(assumptions) & first.overlaps(&second) & !formulas.any(is_allowed)
+        is_assumed & first.overlaps(&second) & !formulas.any(is_allowed)
+    }
+
+    /// When an access has moved, or reaches beyond its memory.
+    fn strays(&mut self, &LinearAccess { access, address, base, ref lengths }: &LinearAccess) -> Term<'f> {
+        let (old, new) = (self.run.value(address), self.run.value(self.run.func.args(access)[0]));
+        let index = (old.bits - self.run.value(base).bits).resize(66, false);
+        let end = index + index.with(self.visit(access).size.into());
+        let (formulas, reached) = (self.run.formulas, self.run.reached[&access]);
+        let fits = lengths
+            .iter()
+            .map(|&length| end.compare(IntPred::Sle, self.run.value(length).bits.resize(66, false)));
+        reached & !old.poison & !(old.is_refined_by(new) & formulas.any(fits))
+    }
+
+    /// When the nest does not do what has been `assumed`.
+    fn breaks(&mut self, assumed: &Assumed) -> Term<'f> {
+        match *assumed {
+            Assumed::Congruent(inst, value, ref sum) => {
+                let value = self.run.value(value);
+                let sum = sum.wrapped(value.bits.width(), self);
+                self.run.reached[&inst] & !sum.poison & !value.is_refined_by(sum)
+            }
+            Assumed::Taken(edge, ref sums, truth) => {
+                let [holds, poison] = Sum::are_non_negative(sums, self);
+                self.run.edges[&edge].taken & !poison & if truth { !holds } else { holds }
+            }
+            Assumed::Apart { pair, ref wherever, .. } => {
+                let ([holds, poison], second) = (Sum::are_non_negative(wherever, self), self.visit(pair[1]));
+                holds & !poison & self.first_visit().overlaps(&second)
+            }
+        }
     }
 
     /// When `statement` fails. For an invariant, which must be among the given ones, that is in the first iteration
@@ -300,6 +344,11 @@ impl<'f> Induction<'f> {
             }
             Statement::Meets(ref dependence) => self.meet_unforeseen(dependence),
             Statement::Spares { store, load } => self.visit(store).overlaps(&self.visit(load)),
+            Statement::Fits(ref access) => self.strays(access),
+            Statement::Definite(branch) => {
+                self.run.reached[&branch] & self.run.value(self.run.func.args(branch)[0]).poison
+            }
+            Statement::Behind(passed, ref assumed) => self.run.edges[&passed].taken & self.breaks(assumed),
         }
     }
 
@@ -308,6 +357,20 @@ impl<'f> Induction<'f> {
         self.run
             .formulas
             .all(self.counters.iter().map(|counter| counter.compare(IntPred::Sle, counter.with(most))))
+    }
+}
+
+impl<'f> State<'f> for Induction<'f> {
+    fn formulas(&self) -> &'f Formulas {
+        self.run.formulas
+    }
+
+    fn counter(&self, lp: Loop) -> Term<'f> {
+        self.iterations[&lp]
+    }
+
+    fn first_counter(&self, lp: Loop) -> Term<'f> {
+        self.first_visit().iterations[&lp]
     }
 
     /// The twin of [`Scev::evaluate`].

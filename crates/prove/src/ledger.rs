@@ -22,6 +22,12 @@ pub enum Topic {
     Dependence,
     /// No store of a loop overlaps a load that a pass has taken out of it.
     HoistedLoad,
+    /// An access to a linear memory that can no longer trap has its old address, and lies within the memory.
+    LinearAccess,
+    /// The scheduler's test is no poison, and implies what the new loops are built from.
+    Schedule,
+    /// Likewise the vectorizer's.
+    Vectors,
 }
 
 /// What came of one question.
@@ -76,6 +82,9 @@ impl fmt::Display for Ledger {
                 Topic::RemovedTest => "Removed tests",
                 Topic::Dependence => "Dependences",
                 Topic::HoistedLoad => "Hoisted loads",
+                Topic::LinearAccess => "Accesses that lost their trap",
+                Topic::Schedule => "Assumptions of schedules",
+                Topic::Vectors => "Assumptions of vectors",
             };
             writeln!(f, "| {name} | {proved} | {refuted} | {open} | {timed_out} |")?;
         }

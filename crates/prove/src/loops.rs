@@ -1,10 +1,14 @@
-//! Proves what scalar evolution claims of a program's loops, and that the tests which passes remove were needless.
+//! Proves what scalar evolution claims of a program's loops, and what the run-time tests of the passes must imply.
 
-use crate::claims::{self, Claim, Statement};
+use crate::claims::{self, Claim, Invariant, Statement};
+use crate::exposed::{self, RunTimeTest};
 use crate::induction::Induction;
+use crate::nests::Work;
 use crate::run::{literals, variables};
 use crate::smt::{Answer, Formulas, Solver, Theory};
-use crate::{Ledger, Topic, Verdict, accesses, nests, probes, transformed};
+use crate::{
+    Ledger, Topic, Verdict, accesses, assumptions, nests, probes, transformed, transformed_with_roles,
+};
 use loopwright_cfg::DomTree;
 use loopwright_ir::{Function, Globals, Module, Traits, Type, Value};
 use loopwright_loops::LoopForest;
@@ -17,9 +21,11 @@ use std::io;
 const PREPARATION: &str = "mem2reg,inline,mem2reg,simplify,gvn,rotate,licm,simplify,lcssa";
 /// The passes that remove tests because of a run-time test, a trip count or a proof.
 const REMOVE_TESTS: &[&str] =
-    &["rce", "rce<strategy=split>", "predicate", "indvars", "peel", "unroll<factor=2>"];
+    &["rce", "rce<strategy=split>", "predicate", "indvars", "peel", "unroll<factor=2>", "fast-copy"];
 /// The passes that take loads out of a loop because of a run-time test.
 const HOIST_LOADS: &[&str] = &["rce", "reloads"];
+/// The passes that build new loops behind a run-time test. Tiles suit many a nest that has no better order.
+const BUILD_LOOPS: &[&str] = &["schedule,tile<size=4>", "vectorize"];
 /// An example with at most this many iterations of each loop is quick to run.
 const FEW_ITERATIONS: i128 = 30;
 
@@ -39,9 +45,11 @@ pub struct Subject {
 impl Subject {
     /// A small nest with checks or with accesses, whose numbers the solver is free to choose.
     pub fn nest(seed: u64) -> Self {
-        let module = nests::draw(&mut Dice::new(&bytes_from_seed(seed)), seed % 4 >= 2);
-        let module = transformed(&module, if seed.is_multiple_of(2) { PREPARATION } else { "lcssa" });
-        Self::runnable(module)
+        let work = [Work::Checks, Work::Reloads, Work::Copies, Work::LinearMemory][(seed / 2 % 4) as usize];
+        let module = nests::draw(&mut Dice::new(&bytes_from_seed(seed)), work);
+        // The scheduler takes only loops that are tested at the bottom.
+        let is_prepared = seed.is_multiple_of(2) || work == Work::Copies;
+        Self::runnable(transformed(&module, if is_prepared { PREPARATION } else { "lcssa" }))
     }
 
     /// A module whose `main` takes integers, and arrays of the size that drawn nests expect.
@@ -88,11 +96,17 @@ impl Subject {
     }
 }
 
-/// Proves the claims about the loops of `subject`, and then what each of several passes makes of it.
+/// Proves the claims about the loops of `subject`, and then what each of several passes makes of it. With `only`,
+/// it proves just the output of the passes whose name contains that.
 ///
 /// # Errors
 /// If the solver fails.
-pub fn prove_loops(solver: &mut Solver, subject: &Subject, ledger: &mut Ledger) -> io::Result<()> {
+pub fn prove_loops(
+    solver: &mut Solver,
+    subject: &Subject,
+    only: Option<&str>,
+    ledger: &mut Ledger,
+) -> io::Result<()> {
     // That a loop must end is a fact about its future, of which an induction knows nothing.
     let mut subject = subject.clone();
     for func in &mut subject.module.functions {
@@ -104,16 +118,26 @@ pub fn prove_loops(solver: &mut Solver, subject: &Subject, ledger: &mut Ledger) 
             callable.traits -= Traits::MUST_PROGRESS;
         }
     }
-    for aim in [Aim::Loops, Aim::Dependences] {
+    let is_chosen = |passes: &&&str| only.is_none_or(|name| passes.contains(name));
+    for aim in [Aim::Loops, Aim::Dependences].into_iter().filter(|_| only.is_none()) {
         prove_function(solver, &subject, subject.module.clone(), aim, ledger)?;
     }
-    let kinds =
-        [(probes::insert as fn(&mut Function), REMOVE_TESTS), (probes::insert_behind_loads, HOIST_LOADS)];
+    let kinds = [
+        (probes::insert as fn(&mut Function), REMOVE_TESTS),
+        (probes::insert_behind_loads, HOIST_LOADS),
+        (probes::insert_behind_traps, &["fast-copy"]),
+    ];
     for (insert_probes, lists) in kinds {
         let mut probed = subject.module.clone();
         insert_probes(subject.function_in(&mut probed));
-        for passes in lists {
+        for passes in lists.iter().filter(is_chosen) {
             prove_function(solver, &subject, transformed(&probed, passes), Aim::Probes(passes), ledger)?;
+        }
+    }
+    for passes in BUILD_LOOPS.iter().filter(is_chosen) {
+        let mut module = transformed_with_roles(&subject.module, passes);
+        for test in exposed::expose(subject.function_in(&mut module)) {
+            prove_function(solver, &subject, module.clone(), Aim::Test(passes, &test), ledger)?;
         }
     }
     Ok(())
@@ -127,6 +151,8 @@ pub(crate) enum Aim<'a> {
     Dependences,
     /// The probes, after these passes.
     Probes(&'a str),
+    /// What a test of these passes must imply.
+    Test(&'a str, &'a RunTimeTest),
 }
 
 /// Proves one `aim` for a `module` that is the subject's, or has been made of it.
@@ -146,7 +172,7 @@ pub(crate) fn prove_function(
         return Ok(());
     }
     let scev = Scev::new(func, &module.globals, &dom, &loops);
-    let passes = if let Aim::Probes(passes) = aim { Some(passes) } else { None };
+    let passes = if let Aim::Probes(passes) | Aim::Test(passes, _) = aim { Some(passes) } else { None };
     let mut claims = claims_for(aim, &scev, &module.globals);
     let tested = claims::tested_values(func, &claims);
     let mut prover = Prover { solver, globals: &module.globals, scev: &scev, tested, proved: Vec::new() };
@@ -198,8 +224,10 @@ fn claims_for(aim: Aim<'_>, scev: &Scev<'_>, globals: &Globals) -> Vec<Claim> {
                 .into_iter()
                 .map(claim)
                 .chain(accesses::hoisted_loads(scev, globals))
+                .chain(accesses::linear_accesses(scev))
                 .collect()
         }
+        Aim::Test(_, test) => assumptions::behind(test, scev, globals),
     };
     // Only the invariants of the loops on the way to a goal are of use.
     let places = goals.iter().flat_map(|Claim { statement, .. }| {
@@ -212,7 +240,18 @@ fn claims_for(aim: Aim<'_>, scev: &Scev<'_>, globals: &Globals) -> Vec<Claim> {
     });
     let Some(last) = places.map(|block| dom.rpo_index(block)).max() else { return goals };
     let helps = |claim: &Claim| matches!(claim.statement, Statement::Invariant(lp, _) if dom.rpo_index(loops.header(lp)) <= last);
-    of_loops.filter(helps).map(|claim| Claim { topic: None, ..claim }).chain(goals).collect()
+    // A guess about the loops behind a test may hold only once that has passed.
+    let as_guess = |Claim { statement, topic }| match (statement, topic, aim) {
+        (Statement::Invariant(lp, guess), None, Aim::Test(_, test)) if test.covers(loops, lp) => {
+            Statement::Invariant(lp, Invariant::Behind(test.passed, Box::new(guess)))
+        }
+        (statement, ..) => statement,
+    };
+    of_loops
+        .filter(helps)
+        .map(|claim| Claim { statement: as_guess(claim), topic: None })
+        .chain(goals)
+        .collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -266,7 +305,7 @@ impl<'a> Prover<'a> {
         let helps = |known: &&Statement| {
             self.steers(known)
                 || known.param() == statement.param()
-                || known.is_closed_form() && statement.is_closed_form()
+                || known.is_closed_form(self.scev) && statement.is_closed_form(self.scev)
         };
         let given: Vec<&Statement> = self.proved.iter().copied().filter(helps).chain([statement]).collect();
         let (formulas, focus) =

@@ -10,7 +10,8 @@
 //! A probe is an opaque instruction behind a test, and states that test's outcome. Passes copy it with its loop. Where
 //! its test has gone, it must follow from what the pass has put there instead, here `n <= len`.
 //!
-//! A probe behind a load only uses its result, and so shows if the load has left the loop.
+//! A probe behind a load only uses its result, and so shows if the load has left the loop. One behind an access
+//! that may trap keeps its address, for which the pass computes another.
 
 use loopwright_cfg::DomTree;
 use loopwright_ir::{
@@ -33,6 +34,10 @@ fn load_probe() -> Op {
     Op::Opaque(Payload::from_u32(FIRST_PAYLOAD - 1), EFFECTS - Effects::UNIQUE)
 }
 
+fn address_probe() -> Op {
+    Op::Opaque(Payload::from_u32(FIRST_PAYLOAD - 2), EFFECTS - Effects::UNIQUE)
+}
+
 /// The comparison that `inst` states, if it is a probe.
 pub fn comparison(func: &Function, inst: Inst) -> Option<Comparison> {
     let (Op::Opaque(payload, _), &[a, b]) = (func.op(inst), func.args(inst)) else { return None };
@@ -43,6 +48,16 @@ pub fn comparison(func: &Function, inst: Inst) -> Option<Comparison> {
 pub fn load(func: &Function, inst: Inst) -> Option<Inst> {
     let loaded = (func.op(inst) == load_probe()).then(|| func.args(inst)[0])?;
     func.def_inst(loaded).filter(|&load| matches!(func.op(load), Op::Load(_)))
+}
+
+/// The access whose address `inst` keeps, if that can no longer trap.
+pub fn untrapped(func: &Function, inst: Inst) -> Option<Inst> {
+    let access = func.prev_inst(inst).filter(|_| func.op(inst) == address_probe())?;
+    (is_access(func, access) && !func.flags(access).contains(Flags::TRAPS)).then_some(access)
+}
+
+pub fn is_access(func: &Function, inst: Inst) -> bool {
+    matches!(func.op(inst), Op::Load(_) | Op::Store(_))
 }
 
 /// The last instruction before `inst` that is no probe.
@@ -90,10 +105,23 @@ pub fn insert(func: &mut Function) {
 
 /// Puts a probe behind each load.
 pub fn insert_behind_loads(func: &mut Function) {
-    let insts = func.blocks().flat_map(|block| func.insts(block));
-    for load in insts.filter(|&inst| matches!(func.op(inst), Op::Load(_))).collect::<Vec<_>>() {
-        let (loaded, next) = (func.result(load), func.next_inst(load).expect("a load is no terminator"));
-        func.before(next).inst(load_probe(), Flags::empty(), &[loaded], &[]);
+    insert_behind(func, load_probe(), |func, inst| {
+        matches!(func.op(inst), Op::Load(_)).then(|| func.result(inst))
+    });
+}
+
+/// Puts a probe behind each access that may trap.
+pub fn insert_behind_traps(func: &mut Function) {
+    insert_behind(func, address_probe(), |func, inst| {
+        (is_access(func, inst) && func.flags(inst).contains(Flags::TRAPS)).then(|| func.args(inst)[0])
+    });
+}
+
+fn insert_behind(func: &mut Function, probe: Op, operand_of: fn(&Function, Inst) -> Option<Value>) {
+    for inst in func.blocks().flat_map(|block| func.insts(block)).collect::<Vec<_>>() {
+        if let Some((operand, next)) = operand_of(func, inst).zip(func.next_inst(inst)) {
+            func.before(next).inst(probe, Flags::empty(), &[operand], &[]);
+        }
     }
 }
 

@@ -197,6 +197,7 @@ impl<'f> Run<'f> {
             (Op::TrapIf(_), Some(fails)) => (undefined, leaves) = (fails.poison, fails.bits.is_set()),
             (Op::Guard(_), Some(holds)) => (undefined, leaves) = (holds.poison, holds.bits.is_zero()),
             (Op::WidenableCondition, _) => results.push(Scalar::defined(self.formulas.variable(1))),
+            (Op::LinearMemory, Some(&base)) => results.push(base),
             (Op::Freeze, Some(&Scalar { bits, poison })) => {
                 results
                     .push(Scalar::defined(poison.choose((self.choice)(self.formulas, bits.width()), bits)));
