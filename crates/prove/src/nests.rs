@@ -51,7 +51,9 @@ pub fn draw(dice: &mut Dice<'_>, work: Work) -> Module {
         }
     }
     if work == Work::LinearMemory {
-        entry += "%memory = linear_memory %p, %q\n";
+        // The solver takes the length for any number. The interpreter needs the true one.
+        entry += &format!("%length_at = alloca 8\nstore %length_at, i64 {ARRAY_SIZE}\n");
+        entry += "%memory = linear_memory %array, %length_at\n";
     }
     let text = format!("fn @log [effects(observable)]\nfn @main({params}) -> i{width} {{\n{entry}");
     let mut writer = Writer { dice, width, work, text, counters: Vec::new(), names: 0 };

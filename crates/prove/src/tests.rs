@@ -2,14 +2,15 @@
 
 use crate::accesses::{self, Dependence};
 use crate::claims::{self, Claim, Count, Invariant, Statement};
+use crate::exposed::{self, RunTimeTest, Vectors};
 use crate::induction::Induction;
 use crate::loops::{Aim, prove_function};
 use crate::rewrites::prove_refinement;
 use crate::smt::{Answer, Formulas, Theory};
-use crate::{Ledger, Solver, Subject, Topic, Verdict, probes, transformed};
+use crate::{Ledger, Solver, Subject, Topic, Verdict, probes, transformed, transformed_with_roles};
 use loopwright_cfg::DomTree;
 use loopwright_ir::text::parse;
-use loopwright_ir::{Function, Globals, Module};
+use loopwright_ir::{Condition, Function, Globals, Inst, Module};
 use loopwright_loops::LoopForest;
 use loopwright_scev::Scev;
 
@@ -191,4 +192,132 @@ fn a_dependence_fails_without_its_test_or_its_distance() {
         assert_eq!(answer(right), Answer::Never, "{}", right.describe(&scev));
         assert_eq!(answer(&Statement::Meets(wrong)), Answer::With(Vec::new()), "{}", right.describe(&scev));
     }
+}
+
+#[test]
+#[ignore = "needs z3"]
+fn an_access_that_may_leave_its_memory_or_has_moved_is_not_proved() {
+    let text = "fn @main(%memory: ptr, %start: i32, %n: i32) {
+    entry:
+        %length_at = alloca 8
+        store %length_at, i64 4096
+        %base = linear_memory %memory, %length_at
+        jump head(%start, 0)
+    head(%p: i32, %i: i32):
+        %offset: i64 = zext %p
+        %at = ptradd %base, %offset
+        store traps %at, %i
+        %on = add %p, 4
+        %next = add %i, 1
+        %more = icmp ne %next, %n
+        br %more, head(%on, %next), done
+    done:
+        ret
+    }";
+    let replacements = [("4294967296", "4294967300"), ("ptradd %memory", "ptradd %length_at")];
+    assert_only_the_emitted_test_is_proved(
+        text,
+        probes::insert_behind_traps,
+        "fast-copy",
+        Topic::LinearAccess,
+        replacements,
+    );
+}
+
+/// The one run-time test that some passes put into a function.
+struct Tested {
+    subject: Subject,
+    passes: &'static str,
+    module: Module,
+    test: RunTimeTest,
+}
+
+impl Tested {
+    fn new(text: &str, passes: &'static str) -> Self {
+        let original = parse(text).unwrap();
+        let mut module = transformed_with_roles(&original, passes);
+        let [test] = exposed::expose(&mut module.functions[0]).try_into().unwrap();
+        Self { subject: Subject::runnable(original), passes, module, test }
+    }
+
+    fn is_proved(&self, module: Module, test: &RunTimeTest) -> bool {
+        let mut ledger = Ledger::default();
+        prove_function(&mut solver(), &self.subject, module, Aim::Test(self.passes, test), &mut ledger)
+            .unwrap();
+        ledger.unproved.is_empty()
+    }
+
+    /// Asserts that the test is proved, but not once any of the conditions at these `positions` is left out.
+    fn assert_needs_conditions(&self, positions: &[usize]) {
+        assert!(self.is_proved(self.module.clone(), &self.test), "{}", self.module);
+        let func = &self.module.functions[0];
+        let parts = |&branch: &Inst| Condition { value: func.args(branch)[0], truth: true }.conjuncts(func);
+        let conditions: Vec<Condition> = self.test.branches.iter().flat_map(parts).collect();
+        for Condition { value, truth } in positions.iter().map(|&at| conditions[at]) {
+            let mut weakened = self.module.clone();
+            let truth = weakened.functions[0].int_constant(truth);
+            weakened.functions[0].replace_uses(value, truth);
+            assert!(!self.is_proved(weakened.clone(), &self.test), "{weakened}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs z3"]
+fn vectors_are_proved_only_with_their_whole_test_and_their_own_lanes() {
+    let text = "fn @main(%p: ptr, %q: ptr, %first: i32, %n: i32) {
+    entry:
+        jump head(0)
+    head(%i: i32):
+        %index = add %first, %i
+        %wide: i64 = sext %index
+        %offset = mul %wide, 4
+        %from = ptradd %q, %offset
+        %to = ptradd %p, %offset
+        %x: i32 = load %from
+        store %to, %x
+        %next = add %i, 1
+        %more = icmp slt %next, %n
+        br %more, head(%next), done
+    done:
+        ret
+    }";
+    let tested = Tested::new(text, "vectorize");
+    // The store does not run just ahead of the load, and the index does not wrap.
+    tested.assert_needs_conditions(&[1, 3]);
+    let vectors = tested.test.vectors.unwrap();
+    for wrong in [Vectors { lanes: vectors.lanes + 1, ..vectors }, Vectors { is_all: false, ..vectors }] {
+        let test = RunTimeTest { vectors: Some(wrong), ..tested.test.clone() };
+        assert!(!tested.is_proved(tested.module.clone(), &test), "{wrong:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs z3"]
+fn a_schedule_is_proved_only_with_its_whole_test() {
+    let text = "fn @main(%p: ptr, %q: ptr, %n: i32, %m: i32) {
+    entry:
+        jump columns(0)
+    columns(%j: i32):
+        jump rows(0)
+    rows(%i: i32):
+        %row = mul %i, 64
+        %index = add %row, %j
+        %offset: i64 = sext %index
+        %from = ptradd %q, %offset
+        %to = ptradd %p, %offset
+        %x: i8 = load %from
+        store %to, %x
+        %below = add %i, 1
+        %more = icmp slt %below, %n
+        br %more, rows(%below), latch
+    latch:
+        %beside = add %j, 1
+        %again = icmp slt %beside, %m
+        br %again, columns(%beside), done
+    done:
+        ret
+    }";
+    // Both loops run, the index does not wrap, the arrays and the rows are apart, and the ends do not overflow.
+    Tested::new(text, "schedule").assert_needs_conditions(&[0, 1, 2, 3, 4, 5]);
 }
