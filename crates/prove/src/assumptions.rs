@@ -272,13 +272,23 @@ fn places_in_vectors(scev: &Scev<'_>, walks: &[Walk<'_>]) -> Vec<usize> {
 /// The exits that the vectors do not test are not taken in the iterations that they run.
 fn counted_exits(scev: &Scev<'_>, lp: Loop, Vectors { count, is_all, .. }: Vectors) -> Vec<Assumed> {
     let (func, _, loops) = scev.subject();
+    // The vectors may test an exit whose count is wider than an address, or poison because a step is.
+    let has_unknown_step = |&param: &Value| {
+        let line = scev.expr(param).and_then(|expr| scev.affine(expr, lp));
+        line.is_some_and(|line| scev.as_constant(line.step).is_none())
+    };
+    let is_counted = |&exit: &Edge| {
+        let count = scev.exit_count_assuming(lp, exit, &mut Vec::new());
+        count.is_ok_and(|count| scev.width(count) <= func.pointer_bits())
+            && (is_all || !func.params(loops.header(lp)).iter().any(has_unknown_step))
+    };
     let count = Factor::Invariant(scev.expr(count).expect("it is an integer"), Sign::Unsigned);
     let spare = Sum::from(count).times(-1) + Factor::Counter(lp);
     let limits = if is_all { vec![spare.complement(), spare + 1] } else { vec![spare] };
     let edges = loops.blocks(lp).iter().flat_map(|&block| func.outgoing(block)).copied();
     edges
         .filter(|&edge| !loops.contains(lp, func.target(edge)))
-        .filter(|&exit| scev.exit_count_assuming(lp, exit, &mut Vec::new()).is_ok())
+        .filter(is_counted)
         .map(|exit| Assumed::Taken(exit, limits.clone(), true))
         .collect()
 }
