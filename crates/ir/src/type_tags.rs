@@ -13,28 +13,30 @@ impl Globals {
             return false;
         }
         let (a, b) = (&self[a], &self[b]);
-        let generalizations = |ty: TypeNode| {
-            successors(Some(ty), |&ty| self[ty].first().map(|&(_, parent)| parent)).take(MAX_DEPTH)
-        };
-        // Without a common type, the tags belong to different languages.
-        let Some(common) =
-            generalizations(a.access).find(|&ty| generalizations(b.access).any(|other| other == ty))
-        else {
-            return false;
-        };
+        let Some(common) = common_type(self, a, b) else { return false };
         !meets_inside(self, a, b, common).or_else(|| meets_inside(self, b, a, common)).unwrap_or(false)
     }
 
     /// Whether bytes that a load with `tag` has read keep their type if a store with it writes them back. They may have had
-    /// another if there is no tag, if other types derive from the tag's, or if it is that of a field too.
+    /// another if there is no tag, if other types derive from the tag's, if it is that of a field too, or if some tag
+    /// belongs to another language.
     pub fn is_one_type(&self, tag: Option<TypeTag>) -> bool {
-        let Some(TypeTagData { base, access, .. }) = tag.map(|tag| &self[tag]) else {
+        let Some(own @ TypeTagData { base, access, .. }) = tag.map(|tag| &self[tag]) else {
             return self.type_tags().len() == 0;
         };
-        !self
-            .type_nodes()
-            .any(|(_, fields)| fields[..] == [(0, *access)] || fields.iter().any(|(_, ty)| ty == base))
+        let extends =
+            |fields: &[(u64, TypeNode)]| fields == [(0, *access)] || fields.iter().any(|(_, ty)| ty == base);
+        !self.type_nodes().any(|(_, fields)| extends(fields))
+            && self.type_tags().all(|(_, other)| common_type(self, own, other).is_some())
     }
+}
+
+/// The nearest type from which both access types derive. Without one, the tags belong to different languages.
+fn common_type(globals: &Globals, a: &TypeTagData, b: &TypeTagData) -> Option<TypeNode> {
+    let generalizations = |ty: TypeNode| {
+        successors(Some(ty), |&ty| globals[ty].first().map(|&(_, parent)| parent)).take(MAX_DEPTH)
+    };
+    generalizations(a.access).find(|&ty| generalizations(b.access).any(|other| other == ty))
 }
 
 /// If the path of `outer` leads through the object type of `inner`, whether the accesses may meet there.

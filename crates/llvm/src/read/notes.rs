@@ -8,8 +8,8 @@ use crate::lexer::{Kind, Lexer};
 use crate::metadata::Operand;
 use crate::source::{Extras, Table};
 use loopwright_ir::{
-    Attributes, Facts, Flags, LoopHints, Notes, Op, Payload, Scope, ScopeSet, ScopeSetData, TypeNode,
-    TypeTag, TypeTagData,
+    Attributes, Callable, Facts, Flags, Function, LoopHints, Notes, Op, Payload, Scope, ScopeSet,
+    ScopeSetData, Symbol, Traits, TypeNode, TypeTag, TypeTagData,
 };
 use rustc_hash::FxHashMap;
 
@@ -195,6 +195,29 @@ impl<'a> Reader<'a> {
         self.cache.type_tags.insert(node, tag);
         self.cache.tag_nodes.push(node);
         tag
+    }
+
+    /// Some promises are only copied, so no pass knows of them. This keeps the passes from making them false.
+    pub(super) fn respect_copied_promises(&mut self, functions: &[Function]) {
+        // A tag that we cannot read is one of another language: any store may change the type of its bytes.
+        let has_foreign_tag = self.cache.type_tags.values().any(Option::is_none);
+        if has_foreign_tag {
+            let root = self.globals.add_type_node(Vec::new());
+            self.globals.add_type_tag(TypeTagData::scalar(root));
+        }
+        // A `byval` copy may be said never to change. After inlining, all calls would share one slot for it.
+        let has_copy =
+            |&symbol: &Symbol| self.globals[symbol].callable().is_some_and(Callable::copies_an_argument);
+        let copying: Vec<Symbol> = functions.iter().map(Function::symbol).filter(has_copy).collect();
+        let is_immutable =
+            |&tag: &u32| self.source.metadata.operands(tag).get(3).is_some_and(|flag| flag.int() != Some(0));
+        if !copying.is_empty()
+            && (has_foreign_tag
+                || self.cache.tag_nodes.iter().any(is_immutable)
+                || self.text.contains("invariant."))
+        {
+            copying.into_iter().for_each(|symbol| self.restrict(symbol, Traits::empty()));
+        }
     }
 
     fn type_tag_data(&mut self, node: u32) -> Option<TypeTagData> {

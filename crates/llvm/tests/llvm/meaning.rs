@@ -96,6 +96,38 @@ fn equal_nodes_are_one_type_and_one_scope() {
     assert!(scopes[0] == scopes[1] && scopes[0] != scopes[2]);
 }
 
+const TYPES: &str = r#"!0 = !{!"root"}
+    !1 = !{!"int", !0, i64 0}
+    !2 = !{!0, i64 4, !"int with a size"}"#;
+
+#[test]
+fn a_byval_copy_that_may_be_called_unchanging_is_not_inlined() {
+    let is_kept = |body: &str| {
+        let text = format!("define void @f(ptr byval(i32) %p) {{\n{body}\nret void\n}}\n{TYPES}");
+        traits(&text).contains(Traits::NO_INLINE)
+    };
+    assert!(!is_kept("load i32, ptr %p, !tbaa !{!1, !1, i64 0, i64 0}"));
+    for body in [
+        "load i32, ptr %p, !tbaa !{!1, !1, i64 0, i64 1}",
+        "load i32, ptr %p, !tbaa !{!2, !2, i64 0, i64 4, i64 1}",
+        "load atomic i32, ptr %p unordered, align 4, !invariant.load !{}",
+        "load i32, ptr %p, !invariant.group !{}",
+        "call ptr @llvm.invariant.start.p0(i64 4, ptr %p)",
+    ] {
+        assert!(is_kept(body), "{body}");
+    }
+}
+
+#[test]
+fn any_store_may_change_a_type_where_a_tag_is_only_copied() {
+    let keeps_types = |notes: &str| {
+        let text = format!("define void @f(ptr %p) {{\nstore i32 0, ptr %p{notes}\nret void\n}}\n{TYPES}");
+        module(&text).globals.is_one_type(None)
+    };
+    assert!(keeps_types(""));
+    assert!(!keeps_types(", !tbaa !{!2, !2, i64 0, i64 4}"));
+}
+
 #[test]
 fn a_constant_that_may_be_interposed_has_no_fixed_contents() {
     let module = module(
