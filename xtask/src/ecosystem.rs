@@ -20,8 +20,8 @@ const UNPUBLISHED_TESTS: [(&str, &str); 1] = [("ndarray", "oper")];
 /// The unit tests of these crates include a file that their package lacks.
 const WITHOUT_UNIT_TESTS: [&str; 1] = ["weezl"];
 const TEST_SECONDS: &str = "1800";
-/// Runs of each built workload; the fastest counts.
-const ROUNDS: usize = 5;
+/// Runs of each built workload; the fastest counts. A shared machine can be slow for seconds on end.
+const ROUNDS: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Args {

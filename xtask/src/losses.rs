@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long)]
     native: bool,
     /// Runs of each program; the fastest time of each loop counts
-    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// What follows `clang` in the compiler's name
     #[arg(long, default_value = "-22", allow_hyphen_values = true)]
