@@ -90,7 +90,8 @@ pub fn linear_accesses(scev: &Scev<'_>) -> Vec<Claim> {
     let (func, dom, _) = scev.subject();
     let fits = |probe: Inst| {
         let (access, address) = (probes::untrapped(func, probe)?, func.args(probe)[0]);
-        let inner = |&inst: &Inst| func.def_inst(func.args(inst)[0]).filter(|_| func.op(inst) == Op::PtrAdd);
+        let inner =
+            |&inst: &Inst| (func.op(inst) == Op::PtrAdd).then(|| func.def_inst(func.args(inst)[0]))?;
         let memory = std::iter::successors(func.def_inst(address), inner).last()?;
         let (Op::LinearMemory, &[base, length_at]) = (func.op(memory), func.args(memory)) else {
             return None;
@@ -107,7 +108,7 @@ pub fn linear_accesses(scev: &Scev<'_>) -> Vec<Claim> {
     func.blocks().flat_map(|block| func.insts(block)).filter_map(fits).collect()
 }
 
-pub fn may_alias(scev: &Scev<'_>, aliases: &Aliases<'_>, pair: [Inst; 2]) -> bool {
+fn may_alias(scev: &Scev<'_>, aliases: &Aliases<'_>, pair: [Inst; 2]) -> bool {
     let [a, b] = pair.map(|access| Location::of(scev.subject().0, access).expect("it is a load or a store"));
     aliases.alias(a, b) != Alias::No
 }

@@ -74,6 +74,7 @@ pub fn expose(func: &mut Function) -> Vec<RunTimeTest> {
     let dom = DomTree::new(&*func);
     let new_code: Vec<Block> = func.blocks().filter(|&block| !dom.is_reachable(block)).collect();
     new_code.into_iter().for_each(|block| func.remove_block(block));
+    tests.retain(|test| func.has_edge(test.passed));
     tests
 }
 
@@ -90,7 +91,11 @@ fn test_ahead_of(func: &Function, dom: &DomTree<Block>, header: Block) -> Option
         ends_in(block, Op::Branch).filter(|_| func.target(func.outgoing(block)[1]) == original)
     };
     let passing = |branch: Inst| func.outgoing(func.block_of(branch))[0];
-    let next = |&branch: &Inst| branch_of(func.target(passing(branch)));
+    let next = |&branch: &Inst| {
+        Some(func.target(passing(branch)))
+            .filter(|&block| func.incoming(block).len() == 1)
+            .and_then(branch_of)
+    };
     let branches: Vec<Inst> = std::iter::successors(branch_of(dom.idom(original)?), next).collect();
     let passed = passing(*branches.last()?);
     let mut vectors = None;

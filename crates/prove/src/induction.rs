@@ -105,6 +105,7 @@ impl<'f> Induction<'f> {
                     if let Some((root, [first, second])) =
                         self.given.last().and_then(|goal| goal.across_iterations())
                         && root == inner
+                        && looks_back
                     {
                         self.first_visit = Some(self.visit(first));
                         self.focus = self.focus.and(Some(func.block_of(second)));

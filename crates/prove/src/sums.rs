@@ -124,13 +124,16 @@ impl Factor {
             Self::Invariant(expr, _) => state.expr(expr),
             Self::Counter(lp) => Scalar::defined(state.counter(lp)),
             Self::FirstCounter(lp) => Scalar::defined(state.first_counter(lp)),
-            Self::Greatest(ref sums) => sums.iter().fold(Sum::from(0).wrapped(64, state), |a, sum| {
-                let b = sum.wrapped(64, state);
-                Scalar {
-                    bits: a.bits.compare(IntPred::Slt, b.bits).choose(b.bits, a.bits),
-                    poison: a.poison | b.poison,
-                }
-            }),
+            Self::Greatest(ref sums) => {
+                // A sum that wrapped here as it does in the program would hide that.
+                let width = sums.iter().map(Sum::exact_width).fold(64, u32::max);
+                let greatest = sums.iter().fold(Sum::from(0).wrapped(width, state), |a, sum| {
+                    let b = sum.wrapped(width, state);
+                    let bits = a.bits.compare(IntPred::Slt, b.bits).choose(b.bits, a.bits);
+                    Scalar { bits, poison: a.poison | b.poison }
+                });
+                Scalar { bits: greatest.bits.resize(64, true), ..greatest }
+            }
         }
     }
 }

@@ -18,7 +18,7 @@ fn solver() -> Solver {
     Solver::start(1_000_000).unwrap()
 }
 
-/// Asserts that what `passes` make of `text` has one proved claim on `topic`, and none after any of the replacements.
+/// Asserts that what `passes` make of `text` has its claims on `topic` proved, but not after any of the replacements.
 fn assert_only_the_emitted_test_is_proved(
     text: &str,
     insert_probes: fn(&mut Function),
@@ -35,7 +35,7 @@ fn assert_only_the_emitted_test_is_proved(
         prove_function(&mut solver(), &subject, parse(text).unwrap(), Aim::Probes(passes), &mut ledger)
             .unwrap();
         assert!(ledger.unproved.iter().all(|(verdict, _)| *verdict == Verdict::Open), "{ledger}");
-        ledger.proved(topic) == 1
+        ledger.proved(topic) > 0 && ledger.unproved.is_empty()
     };
     assert!(is_proved(&emitted), "{emitted}");
     for (right, wrong) in replacements {
@@ -194,32 +194,46 @@ fn a_dependence_fails_without_its_test_or_its_distance() {
     }
 }
 
+const LINEAR_FILL: &str = "fn @main(%memory: ptr, %start: i32, %n: i32) {
+entry:
+    %length_at = alloca 8
+    store %length_at, i64 4096
+    %base = linear_memory %memory, %length_at
+    jump head(%start, 0)
+head(%p: i32, %i: i32):
+    %offset: i64 = zext %p
+    %at = ptradd %base, %offset
+    store traps %at, %i
+    %on = add %p, 4
+    %next = add %i, 1
+    %more = icmp ne %next, %n
+    br %more, head(%on, %next), done
+done:
+    ret
+}";
+
 #[test]
 #[ignore = "needs z3"]
 fn an_access_that_may_leave_its_memory_or_has_moved_is_not_proved() {
-    let text = "fn @main(%memory: ptr, %start: i32, %n: i32) {
-    entry:
-        %length_at = alloca 8
-        store %length_at, i64 4096
-        %base = linear_memory %memory, %length_at
-        jump head(%start, 0)
-    head(%p: i32, %i: i32):
-        %offset: i64 = zext %p
-        %at = ptradd %base, %offset
-        store traps %at, %i
-        %on = add %p, 4
-        %next = add %i, 1
-        %more = icmp ne %next, %n
-        br %more, head(%on, %next), done
-    done:
-        ret
-    }";
     let replacements = [("4294967296", "4294967300"), ("ptradd %memory", "ptradd %length_at")];
     assert_only_the_emitted_test_is_proved(
-        text,
+        LINEAR_FILL,
         probes::insert_behind_traps,
         "fast-copy",
         Topic::LinearAccess,
+        replacements,
+    );
+}
+
+#[test]
+#[ignore = "needs z3"]
+fn a_widened_exit_that_is_early_or_late_is_not_proved() {
+    let replacements = [("icmp slt", "icmp sle"), (", -1\n", ", -2\n")];
+    assert_only_the_emitted_test_is_proved(
+        LINEAR_FILL,
+        probes::insert,
+        "fast-copy",
+        Topic::RemovedTest,
         replacements,
     );
 }
@@ -290,6 +304,25 @@ fn vectors_are_proved_only_with_their_whole_test_and_their_own_lanes() {
         let test = RunTimeTest { vectors: Some(wrong), ..tested.test.clone() };
         assert!(!tested.is_proved(tested.module.clone(), &test), "{wrong:?}");
     }
+}
+
+#[test]
+#[ignore = "needs z3"]
+fn vectors_that_could_end_an_endless_loop_are_not_proved() {
+    let text = "fn @main(%p: ptr, %n: i32) {
+    entry:
+        jump head(%p, 0)
+    head(%at: ptr, %i: i32):
+        store %at, i32 1
+        %on = ptradd %at, 4
+        %next = add %i, 1
+        %more = icmp ule %next, %n
+        br %more, head(%on, %next), done
+    done:
+        ret
+    }";
+    // The limit is not the greatest number.
+    Tested::new(text, "vectorize").assert_needs_conditions(&[1]);
 }
 
 #[test]
