@@ -209,8 +209,12 @@ impl<'a> Reader<'a> {
         let has_copy =
             |&symbol: &Symbol| self.globals[symbol].callable().is_some_and(Callable::copies_an_argument);
         let copying: Vec<Symbol> = functions.iter().map(Function::symbol).filter(has_copy).collect();
-        let is_immutable =
-            |&tag: &u32| self.source.metadata.operands(tag).get(3).is_some_and(|flag| flag.int() != Some(0));
+        let is_immutable = |&tag: &u32| {
+            // The flag follows the offset, or the parent where a type serves as its own tag.
+            let operands = self.source.metadata.operands(tag);
+            let is_type = operands.first().is_some_and(|name| name.node().is_none());
+            operands.get(if is_type { 2 } else { 3 }).is_some_and(|flag| flag.int() != Some(0))
+        };
         if !copying.is_empty()
             && (has_foreign_tag
                 || self.cache.tag_nodes.iter().any(is_immutable)

@@ -107,8 +107,10 @@ fn a_byval_copy_that_may_be_called_unchanging_is_not_inlined() {
         traits(&text).contains(Traits::NO_INLINE)
     };
     assert!(!is_kept("load i32, ptr %p, !tbaa !{!1, !1, i64 0, i64 0}"));
+    assert!(!is_kept("load i32, ptr %p, !tbaa !1"));
     for body in [
         "load i32, ptr %p, !tbaa !{!1, !1, i64 0, i64 1}",
+        "load i32, ptr %p, !tbaa !{!\"int\", !0, i64 1}",
         "load i32, ptr %p, !tbaa !{!2, !2, i64 0, i64 4, i64 1}",
         "load atomic i32, ptr %p unordered, align 4, !invariant.load !{}",
         "load i32, ptr %p, !invariant.group !{}",
