@@ -119,7 +119,7 @@ fn read_text<'a>(text: &'a str, default_triple: &str) -> Result<(Module, Source<
     }
     reader.source.trailing.push(&text[copied..]);
     reader.mark_taken_addresses(&mut module.functions);
-    reader.respect_copied_promises(&module.functions);
+    reader.keep_unchanging_copies(&module.functions);
     for (symbol, traits) in std::mem::take(&mut reader.restricted) {
         reader.restrict(symbol, traits);
     }

@@ -33,15 +33,8 @@ const KEPT: [&str; 16] = [
     "!llvm.preserve.access.index",
 ];
 /// The kinds that a call may lose, because they only promise something where it stands.
-const PROMISES: [&str; 7] = [
-    "!range",
-    "!tbaa",
-    "!callees",
-    "!noalias.addrspace",
-    "!llvm.mem.parallel_loop_access",
-    "!noundef",
-    "!nofree",
-];
+const PROMISES: [&str; 6] =
+    ["!range", "!callees", "!noalias.addrspace", "!llvm.mem.parallel_loop_access", "!noundef", "!nofree"];
 
 /// What has been made of the metadata so far.
 #[derive(Clone, Default)]
@@ -50,7 +43,7 @@ pub(super) struct Cache {
     pub tag_nodes: Vec<u32>,
     pub scope_lists: Vec<[Option<u32>; 2]>,
     type_nodes: FxHashMap<u32, Option<TypeNode>>,
-    type_tags: FxHashMap<u32, Option<TypeTag>>,
+    type_tags: FxHashMap<u32, TypeTag>,
     scope_sets: FxHashMap<[Option<u32>; 2], ScopeSet>,
     facts: FxHashMap<Payload, Facts>,
 }
@@ -115,8 +108,7 @@ impl<'a> Reader<'a> {
             let (kind, node) = (lex.take(), self.node(lex)?);
             match kind {
                 "!dbg" => found.notes.location = Some(Table::Nodes.payload(node as usize)),
-                "!tbaa" if self.type_tag(node).inspect(|&tag| found.notes.type_tag = Some(tag)).is_some() => {
-                }
+                "!tbaa" => found.notes.type_tag = Some(self.type_tag(node)),
                 "!alias.scope" => scopes[0] = Some(node),
                 "!noalias" => scopes[1] = Some(node),
                 "!llvm.loop" => found.loop_node = Some(node),
@@ -183,42 +175,35 @@ impl<'a> Reader<'a> {
         hints
     }
 
-    /// None for the form with sizes, which is then only copied.
-    pub(super) fn type_tag(&mut self, node: u32) -> Option<TypeTag> {
+    /// A tag that we cannot read, such as the form with sizes, gets a root of its own. It may then meet any access.
+    pub(super) fn type_tag(&mut self, node: u32) -> TypeTag {
         if let Some(&tag) = self.cache.type_tags.get(&node) {
             return tag;
         }
-        let tag = self.type_tag_data(node).map(|mut data| {
-            data.payload = Some(Table::Nodes.payload(node as usize));
-            self.globals.add_type_tag(data)
-        });
+        let mut data = self
+            .type_tag_data(node)
+            .unwrap_or_else(|| TypeTagData::scalar(self.globals.add_type_node(Vec::new())));
+        data.payload = Some(Table::Nodes.payload(node as usize));
+        let tag = self.globals.add_type_tag(data);
         self.cache.type_tags.insert(node, tag);
         self.cache.tag_nodes.push(node);
         tag
     }
 
-    /// Some promises are only copied, so no pass knows of them. This keeps the passes from making them false.
-    pub(super) fn respect_copied_promises(&mut self, functions: &[Function]) {
-        // A tag that we cannot read is one of another language: any store may change the type of its bytes.
-        let has_foreign_tag = self.cache.type_tags.values().any(Option::is_none);
-        if has_foreign_tag {
-            let root = self.globals.add_type_node(Vec::new());
-            self.globals.add_type_tag(TypeTagData::scalar(root));
-        }
-        // A `byval` copy may be said never to change. After inlining, all calls would share one slot for it.
+    /// A `byval` copy may be said never to change, in ways that no pass knows of. After inlining, all calls would share
+    /// one slot for it.
+    pub(super) fn keep_unchanging_copies(&mut self, functions: &[Function]) {
         let has_copy =
             |&symbol: &Symbol| self.globals[symbol].callable().is_some_and(Callable::copies_an_argument);
         let copying: Vec<Symbol> = functions.iter().map(Function::symbol).filter(has_copy).collect();
         let is_immutable = |&tag: &u32| {
-            // The flag follows the offset, or the parent where a type serves as its own tag.
+            // The flag follows the offset, or the parent where a type serves as its own tag. A size counts as one.
             let operands = self.source.metadata.operands(tag);
             let is_type = operands.first().is_some_and(|name| name.node().is_none());
             operands.get(if is_type { 2 } else { 3 }).is_some_and(|flag| flag.int() != Some(0))
         };
         if !copying.is_empty()
-            && (has_foreign_tag
-                || self.cache.tag_nodes.iter().any(is_immutable)
-                || self.text.contains("invariant."))
+            && (self.cache.tag_nodes.iter().any(is_immutable) || self.text.contains("invariant."))
         {
             copying.into_iter().for_each(|symbol| self.restrict(symbol, Traits::empty()));
         }

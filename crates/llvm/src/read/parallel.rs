@@ -141,7 +141,7 @@ impl Reader<'_> {
             let payload = attributes.payload.map(|payload| new.payload(payload));
             new.facts.extend(payload.map(|payload| self.facts(payload, attributes.clone())));
         }
-        new.type_tags.extend(copy.cache.tag_nodes.iter().filter_map(|&node| self.type_tag(node)));
+        new.type_tags.extend(copy.cache.tag_nodes.iter().map(|&node| self.type_tag(node)));
         new.scope_sets.extend(copy.cache.scope_lists.iter().map(|&lists| self.scope_set(lists)));
 
         for (symbol, learnt) in copy.globals.symbols() {

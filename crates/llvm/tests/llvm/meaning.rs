@@ -121,13 +121,21 @@ fn a_byval_copy_that_may_be_called_unchanging_is_not_inlined() {
 }
 
 #[test]
-fn any_store_may_change_a_type_where_a_tag_is_only_copied() {
-    let keeps_types = |notes: &str| {
-        let text = format!("define void @f(ptr %p) {{\nstore i32 0, ptr %p{notes}\nret void\n}}\n{TYPES}");
-        module(&text).globals.is_one_type(None)
-    };
-    assert!(keeps_types(""));
-    assert!(!keeps_types(", !tbaa !{!2, !2, i64 0, i64 4}"));
+fn tags_that_we_cannot_read_are_told_apart_and_may_meet() {
+    let module = module(&format!(
+        "define void @f(ptr %p) {{
+           store i32 0, ptr %p, !tbaa !{{!2, !2, i64 0, i64 4}}
+           store i32 0, ptr %p, !tbaa !{{!3, !3, i64 0, i64 4}}
+           ret void
+         }}
+         !3 = !{{!0, i64 4, !\"float with a size\"}}
+         {TYPES}"
+    ));
+    let (func, globals) = (&module.functions[0], &module.globals);
+    let stores = insts(func, |op| matches!(op, Op::Store(_)));
+    let [int, float] = [0, 1].map(|at| func.notes(stores[at]).type_tag.unwrap());
+    assert!(int != float && !globals.types_differ(int, float));
+    assert!(!globals.is_one_type(Some(int)) && !globals.is_one_type(None));
 }
 
 #[test]
