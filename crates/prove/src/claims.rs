@@ -59,6 +59,13 @@ pub struct Claim {
     pub topic: Option<Topic>,
 }
 
+/// The edges that leave `lp`.
+pub fn exits(scev: &Scev<'_>, lp: Loop) -> Vec<Edge> {
+    let (func, _, loops) = scev.subject();
+    let edges = loops.blocks(lp).iter().flat_map(|&block| func.outgoing(block));
+    edges.copied().filter(|&edge| !loops.contains(lp, func.target(edge))).collect()
+}
+
 /// The claims about `lp`, each after those that it is likely to rest on.
 pub fn of_loop(scev: &Scev<'_>, lp: Loop) -> Vec<Claim> {
     let (func, _, loops) = scev.subject();
@@ -88,8 +95,7 @@ pub fn of_loop(scev: &Scev<'_>, lp: Loop) -> Vec<Claim> {
         }
     }
 
-    let edges = loops.blocks(lp).iter().flat_map(|&block| func.outgoing(block));
-    let exits: Vec<Edge> = edges.copied().filter(|&edge| !loops.contains(lp, func.target(edge))).collect();
+    let exits = exits(scev, lp);
     for &exit in &exits {
         let mut assumptions = Vec::new();
         if let Ok(count) = scev.exit_count_assuming(lp, exit, &mut assumptions) {

@@ -3,7 +3,7 @@
 
 use super::{Assumed, Assumptions, insts_of};
 use crate::accesses::MAX_PAIRS;
-use crate::claims::Invariant;
+use crate::claims::{self, Invariant};
 use crate::exposed::Vectors;
 use crate::sums::{Factor, Sum};
 use loopwright_affine::Clauses;
@@ -105,8 +105,7 @@ fn counted_exits(scev: &Scev<'_>, lp: Loop, Vectors { count, is_all, .. }: Vecto
     };
     let count = Factor::Invariant(scev.expr(count).expect("it is an integer"), Sign::Unsigned);
     let spare = Sum::from(count).times(-1) + Factor::Counter(lp);
-    let edges = loops.blocks(lp).iter().flat_map(|&block| func.outgoing(block)).copied();
-    let exits = edges.filter(|&edge| !loops.contains(lp, func.target(edge))).filter(is_counted);
+    let exits = claims::exits(scev, lp).into_iter().filter(is_counted);
     Assumptions {
         invariants: Vec::from_iter(is_all.then(|| (lp, Invariant::Within(vec![spare.complement()])))),
         others: exits
