@@ -42,6 +42,8 @@ pub(super) struct Cache {
     /// The keys of `type_tags` and of `scope_sets`, in the order in which they came.
     pub tag_nodes: Vec<u32>,
     pub scope_lists: Vec<[Option<u32>; 2]>,
+    /// Whether some tag says that its memory never changes, or may say so in a form that we cannot read.
+    has_immutable_tag: bool,
     type_nodes: FxHashMap<u32, Option<TypeNode>>,
     type_tags: FxHashMap<u32, TypeTag>,
     scope_sets: FxHashMap<[Option<u32>; 2], ScopeSet>,
@@ -180,9 +182,10 @@ impl<'a> Reader<'a> {
         if let Some(&tag) = self.cache.type_tags.get(&node) {
             return tag;
         }
-        let mut data = self
-            .type_tag_data(node)
-            .unwrap_or_else(|| TypeTagData::scalar(self.globals.add_type_node(Vec::new())));
+        let known = self.type_tag_data(node);
+        let flag = self.source.metadata.operands(node).get(3).copied();
+        self.cache.has_immutable_tag |= known.is_none() || flag.is_some_and(|flag| flag.int() != Some(0));
+        let mut data = known.unwrap_or_else(|| TypeTagData::scalar(self.globals.add_type_node(Vec::new())));
         data.payload = Some(Table::Nodes.payload(node as usize));
         let tag = self.globals.add_type_tag(data);
         self.cache.type_tags.insert(node, tag);
@@ -196,27 +199,17 @@ impl<'a> Reader<'a> {
         let has_copy =
             |&symbol: &Symbol| self.globals[symbol].callable().is_some_and(Callable::copies_an_argument);
         let copying: Vec<Symbol> = functions.iter().map(Function::symbol).filter(has_copy).collect();
-        let is_immutable = |&tag: &u32| {
-            // The flag follows the offset, or the parent where a type serves as its own tag. A size counts as one.
-            let operands = self.source.metadata.operands(tag);
-            let is_type = operands.first().is_some_and(|name| name.node().is_none());
-            operands.get(if is_type { 2 } else { 3 }).is_some_and(|flag| flag.int() != Some(0))
-        };
-        if !copying.is_empty()
-            && (self.cache.tag_nodes.iter().any(is_immutable) || self.text.contains("invariant."))
-        {
+        if !copying.is_empty() && (self.cache.has_immutable_tag || self.text.contains("invariant.")) {
             copying.into_iter().for_each(|symbol| self.restrict(symbol, Traits::empty()));
         }
     }
 
+    /// Only the form that LLVM writes by default is read. LLVM rewrites the older one, and may merge types as it does.
     fn type_tag_data(&mut self, node: u32) -> Option<TypeTagData> {
-        let operands = self.source.metadata.operands(node);
-        let Some(base) = operands.first()?.node() else {
-            return self.type_node(node, 0).map(TypeTagData::scalar);
-        };
-        let mut data = TypeTagData::scalar(self.type_node(operands.get(1)?.node()?, 0)?);
-        data.base = self.type_node(base, 0)?;
-        data.offset = operands.get(2)?.int()?.try_into().ok()?;
+        let [base, access, offset, ..] = self.source.metadata.operands(node)[..] else { return None };
+        let mut data = TypeTagData::scalar(self.type_node(access.node()?, 0)?);
+        data.base = self.type_node(base.node()?, 0)?;
+        data.offset = offset.int()?.try_into().ok()?;
         Some(data)
     }
 

@@ -107,11 +107,13 @@ fn a_byval_copy_that_may_be_called_unchanging_is_not_inlined() {
         traits(&text).contains(Traits::NO_INLINE)
     };
     assert!(!is_kept("load i32, ptr %p, !tbaa !{!1, !1, i64 0, i64 0}"));
-    assert!(!is_kept("load i32, ptr %p, !tbaa !1"));
+    assert!(!is_kept("load i32, ptr %p, !tbaa !{!1, !1, i64 0}"));
     for body in [
         "load i32, ptr %p, !tbaa !{!1, !1, i64 0, i64 1}",
         "load i32, ptr %p, !tbaa !{!\"int\", !0, i64 1}",
         "load i32, ptr %p, !tbaa !{!2, !2, i64 0, i64 4, i64 1}",
+        "load i32, ptr %p, !tbaa !{!2, !2, i64 0, i64 0, i64 1}",
+        "load i32, ptr %p, !tbaa !{!{!\"int\", !0, i64 0}, !1, i64 0, i64 1}",
         "load atomic i32, ptr %p unordered, align 4, !invariant.load !{}",
         "load i32, ptr %p, !invariant.group !{}",
         "call ptr @llvm.invariant.start.p0(i64 4, ptr %p)",
@@ -122,20 +124,28 @@ fn a_byval_copy_that_may_be_called_unchanging_is_not_inlined() {
 
 #[test]
 fn tags_that_we_cannot_read_are_told_apart_and_may_meet() {
-    let module = module(&format!(
-        "define void @f(ptr %p) {{
-           store i32 0, ptr %p, !tbaa !{{!2, !2, i64 0, i64 4}}
-           store i32 0, ptr %p, !tbaa !{{!3, !3, i64 0, i64 4}}
-           ret void
-         }}
-         !3 = !{{!0, i64 4, !\"float with a size\"}}
-         {TYPES}"
-    ));
-    let (func, globals) = (&module.functions[0], &module.globals);
-    let stores = insts(func, |op| matches!(op, Op::Store(_)));
-    let [int, float] = [0, 1].map(|at| func.notes(stores[at]).type_tag.unwrap());
-    assert!(int != float && !globals.types_differ(int, float));
-    assert!(!globals.is_one_type(Some(int)) && !globals.is_one_type(None));
+    for [first, second] in [
+        ["!{!2, !2, i64 0, i64 4}", "!{!3, !3, i64 0, i64 4}"],
+        // LLVM makes one type of each of these pairs.
+        ["!{!\"int\", !0}", "!{!\"int\", !0}"],
+        ["!{!\"int\", !0}", "!{!\"int\", !0, i64 0}"],
+        ["!{!1, !1, i64 0}", "!{!{!\"int\", !0, i64 0}, !1, i64 0}"],
+    ] {
+        let module = module(&format!(
+            "define void @f(ptr %p) {{
+               store i32 0, ptr %p, !tbaa {first}
+               store i32 0, ptr %p, !tbaa {second}
+               ret void
+             }}
+             !3 = !{{!0, i64 4, !\"float with a size\"}}
+             {TYPES}"
+        ));
+        let (func, globals) = (&module.functions[0], &module.globals);
+        let stores = insts(func, |op| matches!(op, Op::Store(_)));
+        let [a, b] = [0, 1].map(|at| func.notes(stores[at]).type_tag.unwrap());
+        assert!(a != b && !globals.types_differ(a, b), "{second}");
+        assert!(!globals.is_one_type(Some(a)) && !globals.is_one_type(None), "{second}");
+    }
 }
 
 #[test]
