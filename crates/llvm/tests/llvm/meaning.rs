@@ -123,6 +123,12 @@ fn a_byval_copy_that_may_be_called_unchanging_is_not_inlined() {
 }
 
 #[test]
+fn no_store_changes_a_type_where_no_access_has_a_tag() {
+    let text = format!("define void @f(ptr %p) {{\nstore i32 0, ptr %p\nret void\n}}\n{TYPES}");
+    assert!(module(&text).globals.is_one_type(None));
+}
+
+#[test]
 fn tags_that_we_cannot_read_are_told_apart_and_may_meet() {
     for [first, second] in [
         ["!{!2, !2, i64 0, i64 4}", "!{!3, !3, i64 0, i64 4}"],
